@@ -1,8 +1,8 @@
-"""The first paper's comparison on `stairs`, cut to what two cores can do. It resumes if it is stopped.
+"""The first paper's comparison on `stairs`, as the tables of docs/networks.md. It resumes if it is stopped.
 
-    FORESTEP_DATA=... python benchmarks/networks_comparison.py OUT [--runs 3] [--no-loso] [--quick]
+    FORESTEP_DATA=... python benchmarks/networks_comparison.py OUT [--runs 13] [--workers N] [--short | --quick]
 
-`forestep compare examples/stairs-phase.toml` is the same at full length.
+Every model has its default settings, and 13 runs test each person once. That takes many hours without a GPU.
 """
 
 import argparse
@@ -24,10 +24,11 @@ PUBLISHED = {
     "m2": (92.76, 90.55, 91.42), "m3": (94.63, 92.48, 93.27), "m4": (95.71, 93.96, 94.68), "m5": (96.54, 95.02, 95.61),
     PROPOSED: (97.83, 96.41, 96.98), f"{PROPOSED}, each left out": (95.26, 94.18, 94.72),
 }  # fmt: skip
+PUBLISHED_CLASSES = {"transition": "94.1 / 92.9", "flexion": "98.0 / 97.4", "extension": "97.6 / 96.9"}
 
 
 def markdown(results):
-    """The table of docs/networks.md."""
+    """The tables of docs/networks.md."""
     now, ahead = (
         own["models"] | {f"{name}, each left out": alone for name, alone in own["left_out"].items()}
         for own in results["decisions"].values()
@@ -36,26 +37,40 @@ def markdown(results):
     yield "|---" * 8 + "|"
     for name, own in now.items():
         published = " / ".join(f"{figure:.1f}" for figure in PUBLISHED.get(name, ()))
-        p = number(own["test"]["accuracy"]["p"], 2) if own.get("test") else ""
+        p = number(own["test"]["accuracy"]["p"], 3) if own.get("test") else ""
         later = [spread(ahead[name]["over_runs"][figure]) for figure in ("accuracy", "macro_f1")]
         yield f"| {' | '.join([name, published, *(spread(own['over_runs'][f]) for f in FIGURES), p, *later])} |"
+    shown = [name for name in (PROPOSED, "stream-net") if name in now]
+    yield f"\n| {' | '.join(['class, now', 'paper: precision / recall', *shown])} |"
+    yield "|---" * (2 + len(shown)) + "|"
+    for label, published in PUBLISHED_CLASSES.items():
+        cells = [
+            " / ".join(
+                number(now[name]["over_runs"][f"{figure}:{label}"]["mean"]) for figure in ("precision", "recall")
+            )
+            for name in shown
+        ]
+        yield f"| {' | '.join([label, published, *cells])} |"
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("out", type=Path)
-    parser.add_argument("--runs", type=int, default=3)
-    parser.add_argument("--no-loso", action="store_true")
-    parser.add_argument("--quick", action="store_true")
+    parser.add_argument("--runs", type=int, default=13)
+    parser.add_argument("--workers", type=int, help="processes; they can share one GPU")
+    parser.add_argument("--no-loso", action="store_true", help="with under 13 runs, do not test the other people")
+    parser.add_argument("--short", action="store_true", help="4 epochs in place of 100, for a CPU")
+    parser.add_argument("--quick", action="store_true", help="only see that it runs")
     given = parser.parse_args()
-    results = forestep.compare(
-        STUDY,
-        Path(os.environ["FORESTEP_DATA"]) / "stairs",
-        out=given.out,
-        models=["cnn", "threshold"] if given.quick else [name for name in MODELS if name != "trees"],
-        runs=1 if given.quick else given.runs,
-        loso=[] if given.quick or given.no_loso else [PROPOSED],
-        settings=QUICK if given.quick else SHORT,
-        notify=lambda line: print(line, flush=True),
-    )
+    with forestep.parallel(given.workers):
+        results = forestep.compare(
+            STUDY,
+            Path(os.environ["FORESTEP_DATA"]) / "stairs",
+            out=given.out,
+            models=["cnn", "threshold"] if given.quick else MODELS,
+            runs=1 if given.quick else given.runs,
+            loso=[] if given.quick or given.no_loso else [PROPOSED],
+            settings=QUICK if given.quick else SHORT if given.short else {},
+            notify=lambda line: print(line, flush=True),
+        )
     print(*markdown(results), sep="\n")
