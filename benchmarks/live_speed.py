@@ -19,9 +19,10 @@ from pathlib import Path
 import numpy as np
 
 import forestep
-from forestep.live.loop import Loop, Wiring
+from forestep.live.loop import Loop
 from forestep.live.outputs import Outputs
 from forestep.live.udp import UdpSink, UdpSource
+from forestep.live.wiring import Wiring
 from forestep.simulation import ladder
 from forestep.units import known_factor
 

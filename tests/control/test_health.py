@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -53,6 +55,16 @@ def test_the_stated_durations(fault, column, shorter, longer):
         flipping = 250.0 * (-1) ** (np.arange(samples) // 20)
         rows[at : at + samples, column] = rows[at, column] if fault is Fault.FROZEN else flipping
         assert np.bitwise_or.reduce(watch(imu_health(), rows)[1], axis=None) == expected
+
+
+def test_a_thigh_that_turns_steadily_has_not_come_off():
+    health = imu_health()
+    health = replace(health, still_limits=np.tile([55.0, np.inf, np.inf, np.inf, np.inf], (4, 1)))
+    for rate_deg_s, expected in ((37.0, 0), (3.0, Fault.DETACHED)):
+        rng = np.random.default_rng(0)
+        rows = np.tile([0, 1, 0, 0, 65.0, 0], (300, 4)) + rng.normal(0, 0.01, (300, 24))
+        rows[280:, 4] += rate_deg_s - 65
+        assert np.bitwise_or.reduce(watch(health, rows / health.scale)[1], axis=None) == expected
 
 
 def test_one_dead_axis_shows_in_movement():

@@ -2,6 +2,7 @@
 
 import json
 import os
+import select
 import socket
 import struct
 import time
@@ -11,12 +12,13 @@ import numpy as np
 from control import rig
 
 from forestep.live.im948 import frame, im948_sources
-from forestep.live.loop import Loop, Wiring
+from forestep.live.loop import Loop
 from forestep.live.lsl import LslSource
 from forestep.live.outputs import Outputs
 from forestep.live.replay import ReplaySource
 from forestep.live.sink import Sink
 from forestep.live.udp import UdpSource
+from forestep.live.wiring import Wiring
 from forestep.runtime.pipeline import RawStream
 
 
@@ -25,6 +27,10 @@ def wait_until(condition, timeout_s=20):
     while not condition():
         assert time.monotonic() < give_up_s, "timed out"
         time.sleep(0.0002)
+
+
+def readable(opened):
+    return bool(select.select([opened], [], [], 0)[0])
 
 
 class Memory(Sink):

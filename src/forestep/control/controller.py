@@ -99,6 +99,11 @@ class Controller:
         self._last = Command(self._sequence, 0.0, valid_for_s, self.joints, zeros, self._signs, "starting")
         self._made_s = time.monotonic()
 
+    def twin(self) -> "Controller":
+        """A new Controller with the same model and settings."""
+        options = vars(self.settings) | {"modes": self.settings.modes or "all"}
+        return Controller(Recognizer(self.recognizer.model), **options)
+
     def replace_recognizer(self, recognizer: Recognizer) -> None:
         """Go on with the same model, newly calibrated. It settles afresh, and a disarming stays."""
         if recognizer.streams != self.recognizer.streams or recognizer.model.outputs != self.recognizer.model.outputs:
@@ -169,7 +174,7 @@ class Controller:
         stamps, rows = recognizer.received
         self._supervisor.hear(stream, stamps.item(0), stamps.item(-1), len(stamps), now_s)
         if (effort := self._efforts.get(stream)) is not None:
-            if effort.run(stamps, rows).item(-1):
+            if effort.follow(stamps, rows):
                 self._engaged.add(stream)
             else:
                 self._engaged.discard(stream)
@@ -261,4 +266,4 @@ class Controller:
         self._law.decide(np.zeros(1), np.zeros((1, columns)), np.zeros((1, 1)), np.zeros(1, np.int64))
         self._law.ramp(0.0, False)
         for name, effort in self._efforts.items():
-            effort.run(np.zeros(1), np.zeros((1, len(self.recognizer.streams[name]))))
+            effort.follow(np.zeros(1), np.zeros((1, len(self.recognizer.streams[name]))))

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from forestep.errors import ForestepError
 from forestep.runtime.model import ModelStream
-from forestep.signals.block import Rows, Times, kernel
+from forestep.signals.block import Rows, Times, bare_kernel, kernel
 from forestep.signals.health import ANGLE, ANGULAR_RATE, FASTEST_JOINT_DEG_S, Health
 
 MOVING_DEG_S = 25.0
@@ -52,25 +52,32 @@ class Effort:
         self._state[_LAST_S:] = 0
         self._state[_LAST_S] = np.nan
 
-    def run(self, times: Times, rows: Rows) -> NDArray[np.bool_]:
-        """For each row, whether the wearer has shown the movement to be their own."""
+    def follow(self, times: Times, rows: Rows) -> bool:
+        """Whether, by the last row, the wearer has shown the movement to be their own."""
         return _follow(times, rows, self._table, self._state)
 
+    def run(self, times: Times, rows: Rows) -> NDArray[np.bool_]:
+        """The same for each row."""
+        return _follow_each(times, rows, self._table, self._state)
 
-@kernel
-def _follow(times: Times, rows: Rows, table: Rows, state: Times) -> NDArray[np.bool_]:
-    engaged = np.empty(len(times), np.bool_)
+
+@bare_kernel
+def _follow(times: Times, rows: Rows, table: Rows, state: Times) -> bool:
     for i in range(len(times)):
         step_s = times[i] - state[_LAST_S]
         if np.isfinite(times[i]):
             state[_LAST_S] = times[i]
         if 0 < step_s < np.inf:
             _update(step_s, rows[i], table, state)
-        engaged[i] = state[_ENGAGED] > 0
-    return engaged
+    return state[_ENGAGED] > 0
 
 
 @kernel
+def _follow_each(times: Times, rows: Rows, table: Rows, state: Times) -> NDArray[np.bool_]:
+    return np.array([_follow(times[i : i + 1], rows[i : i + 1], table, state) for i in range(len(times))])
+
+
+@bare_kernel
 def _update(step_s: float, row: Times, table: Rows, state: Times) -> None:
     # Each axis is smoothed before it is squared, or an encoder's steps and a gyro's noise would count as speed.
     squares = 0.0

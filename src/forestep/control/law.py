@@ -7,11 +7,11 @@ from forestep.control.command import JOINTS
 from forestep.control.settings import Settings
 from forestep.errors import ForestepError, did_you_mean
 from forestep.runtime.model import Output
-from forestep.signals.block import Indices, Rows, Times, kernel
+from forestep.signals.block import Indices, Rows, Times, bare_kernel, kernel
 
 MODE_TARGET = "mode"
 _HORIZON_SLACK_MS = 50
-_LONGEST_LEAD_S = 0.025
+_LONGEST_LEAD_S = 0.05
 _TREND_S = 0.018
 _MODE_SMOOTHING_S = 0.04
 
@@ -44,8 +44,8 @@ class TorqueLaw:
         self._slew_nm_per_s = float(settings.slew_nm_per_s)
         self._ways = np.full(len(self.joints), -1)
         gate = settings.confidence_on, settings.confidence_off, settings.mode_on, settings.mode_off
-        # The ramp is a delay of its own, so a phase's probability is read half a ramp ahead along its trend.
-        lead_s = min(settings.peak_nm / settings.slew_nm_per_s / 2, _LONGEST_LEAD_S)
+        # The ramp is a delay of its own, so a phase's probability is read a ramp ahead along its trend.
+        lead_s = min(settings.peak_nm / settings.slew_nm_per_s, _LONGEST_LEAD_S)
         self._gate = np.array([*gate, lead_s, np.nan, 0, 0, *np.zeros(self._columns.size)], dtype=np.float64)
 
     def reset(self) -> None:
@@ -104,7 +104,7 @@ def _mode_columns(outputs: tuple[Output, ...], settings: Settings) -> Indices:
     return np.array([output.column + output.classes.index(mode) for mode in dict.fromkeys(settings.modes)], np.int64)
 
 
-@kernel
+@bare_kernel
 def _gate(time_s: float, scores: Times, columns: Indices, mode_columns: Indices, gate: Times, ways: Indices) -> None:
     """NaN counts as a probability of zero."""
     step_s = time_s - gate[_LAST_S] if time_s >= gate[_LAST_S] else _TREND_S
@@ -128,7 +128,7 @@ def _gate(time_s: float, scores: Times, columns: Indices, mode_columns: Indices,
                 ways[joint] = way
 
 
-@kernel
+@bare_kernel
 def _decide(
     times: Times, scores: Rows, features: Rows, fault_columns: Indices, columns: Indices, mode_columns: Indices,
     gate: Times, ways: Indices,
@@ -141,7 +141,7 @@ def _decide(
     return bits
 
 
-@kernel
+@bare_kernel
 def _ramp(
     step_nm: float, allowed: bool, gate: Times, ways: Indices, full_nm: Rows, shares: Rows, torques: Times
 ) -> None:

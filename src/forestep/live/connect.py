@@ -7,12 +7,12 @@ from forestep.control.command import Command
 from forestep.errors import ForestepError
 from forestep.live.im948 import im948_sources
 from forestep.live.json_lines import JsonLinesSink
-from forestep.live.loop import Wiring
 from forestep.live.lsl import LslSink, LslSource
 from forestep.live.replay import replay_file
 from forestep.live.sink import FunctionSink, Sink
 from forestep.live.source import Source
 from forestep.live.udp import UdpSink, UdpSource
+from forestep.live.wiring import Wiring
 
 SOURCES = "replay:FILE, udp:[HOST:]PORT, lsl[:NAME], im948:SENSOR=PORT,..."
 SINKS = "terminal, jsonl[:FILE], udp:[HOST:]PORT, lsl[:NAME]"

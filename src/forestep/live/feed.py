@@ -53,6 +53,8 @@ class Feed:
         self._owners: dict[str, tuple[str, ClockMap]] = {}
         self._routes: dict[Layout, tuple[str, ClockMap | None, list[_Route]]] = {}
         self._offered: dict[str, None] = {}
+        self.newest: Packet | None = None  # of those that held a wanted channel
+        self.newest_came_s = -math.inf
         self.faults: dict[str, bool] = {}  # reasons, and whether each is lasting; for the caller to clear
 
     def add(self, packet: Packet, now_s: float) -> None:
@@ -61,6 +63,7 @@ class Feed:
         sender, clock, routes = known
         if clock is None:
             return
+        self.newest, self.newest_came_s = packet, now_s
         for stamp_s, row in zip(packet.stamps_s, packet.rows, strict=True):
             time_s = clock.map(stamp_s, packet.stamps_s[-1], now_s)
             if clock.jumped:

@@ -3,41 +3,19 @@
 import math
 import select
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Sequence
 
 from forestep.calibration.opening import Opening
 from forestep.control.command import Command
 from forestep.control.controller import Controller
-from forestep.errors import ForestepError, did_you_mean
-from forestep.live.feed import Feed, Intake
+from forestep.errors import ForestepError
 from forestep.live.outputs import Outputs
 from forestep.live.record import Recorder
 from forestep.live.source import Source
 from forestep.live.summary import Summary
+from forestep.live.wiring import Wiring
 
 IDLE_S = 0.02  # without input, a command still goes out this often
-
-
-class Wiring:
-    """The channels that a Controller needs, under the names that the sources use."""
-
-    def __init__(self, controller: Controller, channels: Mapping[str, str], angles: Mapping[str, str]) -> None:
-        known = controller.recognizer.channels
-        for name in channels:
-            if name not in known:
-                raise ForestepError(f'the model has no channel "{name}". {did_you_mean(name, known)}')
-        if len({channels.get(name, name) for name in known}) < len(set(known)):
-            raise ForestepError("two of the model's channels would come from one of the source's. Rename both.")
-        if odd := angles.keys() ^ controller.settings.ranges_deg.keys():
-            raise ForestepError(f"{odd.pop()} needs both a range and a channel that measures its angle.")
-        model = controller.recognizer.model
-        self.study = model.about.get("study")  # as written; it says how to read a replayed file
-        self.streams = {
-            name: Intake(tuple(channels.get(own, own) for own in stream.channels), stream.units, stream.clock.rate_hz)
-            for name, stream in model.streams.items()
-        }
-        self.angles = {joint: Intake((name,), ("deg",), model.decision_rate_hz) for joint, name in angles.items()}
-        self.feed = Feed([*self.streams.values(), *self.angles.values()])
 
 
 class Loop:
@@ -64,8 +42,11 @@ class Loop:
     def arm(self) -> None:
         self._arming = True
 
-    def run(self, duration_s: float, wait_s: float) -> Summary:
-        """Until stopped, the time is up or a recording ends. Every channel must have come within `wait_s`."""
+    def run(self, duration_s: float, wait_s: float, idle: Callable[[float], None] | None = None) -> Summary:
+        """Until stopped, the time is up or a recording ends. Every channel must have come within `wait_s`.
+
+        `idle` may use the wait until the time that it is given, but must return as soon as there is input.
+        """
         wakers = [source.waker for source in self._sources if source.waker is not None]
         began_s = now_s = time.monotonic()
         check_s = began_s + wait_s
@@ -73,6 +54,8 @@ class Loop:
             until_s = self._sent_s + IDLE_S
             for source in self._sources:
                 until_s = min(until_s, source.due_s)
+            if idle is not None:
+                idle(until_s)
             timeout_s = max(until_s - time.monotonic(), 0.0)
             if wakers:
                 select.select(wakers, (), (), timeout_s)

@@ -2,6 +2,7 @@
 
 import json
 import math
+import select
 import socket
 import time
 from contextlib import suppress
@@ -49,7 +50,7 @@ class UdpSource(Source):
 
     def __init__(self, address: str) -> None:
         self.name, self._address = f"udp:{address}", address
-        self._layout = Layout(self.name, ())
+        self._layout, self._last_sound = Layout(self.name, ()), b"[]"
 
     def open(self) -> None:
         self._socket, place = _socket_for(self._address, lowest_port=0)
@@ -71,17 +72,24 @@ class UdpSource(Source):
             except OSError:
                 break
             try:
-                content = _decode(datagram)
-                packets += (
-                    [self._packet(sample) for sample in content] if type(content) is list else [self._packet(content)]
-                )
+                packets += self._packets(datagram)
+                self._last_sound = datagram
             except (ValueError, TypeError, KeyError, AttributeError, OverflowError, RecursionError):
                 self.discarded += 1
                 self.why_discarded = 'datagrams must be JSON objects with a number in "time_s"'
+            if not select.select((self._socket,), (), (), 0)[0]:  # quicker than a read that fails
+                break
         return packets
+
+    def rehearse(self) -> None:
+        self._packets(self._last_sound)
 
     def close(self) -> None:
         self._socket.close()
+
+    def _packets(self, datagram: bytes) -> list[Packet]:
+        content = _decode(datagram)
+        return [self._packet(sample) for sample in content] if type(content) is list else [self._packet(content)]
 
     def _packet(self, sample: dict[str, Any]) -> Packet:
         stamp_s = float(sample.pop("time_s"))
@@ -113,6 +121,9 @@ class UdpSink(Sink):
                 refused = isinstance(error, ConnectionError)
                 self._failure = "nothing is listening" if refused else f"failed ({error.strerror})"
                 self._failed_s = time.monotonic()
+
+    def rehearse(self, command: Command) -> None:
+        encode(command)
 
     def problem(self) -> str | None:
         return self._failure if time.monotonic() - self._failed_s < _PROBLEM_LASTS_S else None

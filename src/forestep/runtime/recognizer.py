@@ -133,9 +133,8 @@ class Recognizer:
             self._intent = Intent(self.legend, times, features, outputs, _NO_FLAGS)
         elif len(times):
             self._intent = Intent(self.legend, times[-1:].copy(), features[-1:].copy(), outputs[-1:].copy(), _NO_FLAGS)
-        if (
-            not before_s < last_s == self._pipeline.newest_s(stream)
-        ):  # dropped rows make no decision that could carry their fault
+        # Dropped rows make no decision that could carry their fault.
+        if not before_s < last_s == self._pipeline.newest_s(stream):
             self._intent = self._intent.flagged(self.model.streams[stream].sensors, Fault.BAD_TIME)
         return self._intent
 

@@ -90,8 +90,11 @@ class RunningChain:
             if isinstance(block, RowWise):
                 # Small arrays can serve again, by their length, if the next block is sure to copy from them.
                 spare: dict[int, Rows] | None = {} if isinstance(following, RowWise | Resampling) else None
-                self._steps.append((_direct(state) if typed else state.kernel, columns_out, state.arguments, spare))
+                function = _direct(state, _ROWS) if typed else state.kernel
+                self._steps.append((function, columns_out, state.arguments, spare))
             else:
+                if typed and isinstance(block, Resampling):
+                    state = state._replace(kernel=_direct(state, _TIMES, _ROWS))
                 self._steps.append((block.run, None, state, None))
             columns_in, typed = columns_out, isinstance(block, RowWise | Resampling)
         self.width = columns_in
@@ -116,9 +119,9 @@ class RunningChain:
         return times, rows
 
 
-def _direct(call: Call) -> Callable[..., None]:
+def _direct(call: Call, *outputs: Any) -> Callable[..., Any]:
     """The compiled code itself. numba's look at each argument's type costs more than many a kernel's work."""
-    types = _TIMES, _ROWS, _ROWS, *map(numba.typeof, call.arguments)
+    types = _TIMES, _ROWS, *outputs, *map(numba.typeof, call.arguments)
     return cast(Any, call.kernel).compile(types)
 
 

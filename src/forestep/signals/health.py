@@ -21,7 +21,7 @@ FREE_FALL_S = 0.15  # a shank reads under 0.2 g for nearly this long in brisk st
 LIGHT_G, LIGHT_S = 0.4, 0.35  # a shallower fall counts when it lasts, or when every accelerometer feels it
 STILL_DEG_S, STILL_S = 5.0, 0.12
 QUIET_G = 0.1  # a still gyro is less telling beside an accelerometer that changes more than this
-MOVING_DEG_S = 40.0
+MOVING_DEG_S, USUAL_BIAS_DEG_S = 40.0, 20.0
 ACTIVITY_S, RECENT_S = 0.5, 0.05
 FASTEST_JOINT_DEG_S = 2000.0
 LEADING_ZEROS_S = 0.5  # Delsys sends zeros while it starts
@@ -300,7 +300,9 @@ def _check_attached(step_s: float, sensors: Rows, signs: Rows) -> None:
             elif other != s and int(sensors[other, _BITS]) != _DETACHED:  # its activity means nothing
                 company = 0.0
         company = company if company < np.inf else 0.0
-        signs[_NOW, s, COMPANY] = company * (0.6 if signs[_NOW, s, SHAKE] > QUIET_G else 1.0)
+        # A thigh in stance can turn at one rate for a moment. Few gyros have a bias that large.
+        contrast = company - max(sensors[s, _SPEED] - USUAL_BIAS_DEG_S, 0.0)
+        signs[_NOW, s, COMPANY] = contrast * (0.6 if signs[_NOW, s, SHAKE] > QUIET_G else 1.0)
         signs[_NOW, s, ALONE] += step_s if company > MOVING_DEG_S / 2 else 0.0
         for sign in range(SHAKE + 1):
             signs[_MOST, s, sign] = max(signs[_MOST, s, sign], signs[_NOW, s, sign])
