@@ -15,7 +15,7 @@ import forestep
 from forestep.runtime.pipeline import RawStream
 from forestep.signals.faults import BRIEF, NO_FAULT, Fault
 from forestep.simulation.faults import SENSOR_FAULTS
-from forestep.training.health import fit_health
+from forestep.training.health import fit_health, survey
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 STUDIES = {
@@ -39,9 +39,11 @@ def held_out(dataset, stream):
     """Each trial, its rows, and limits that were fitted without its person."""
     raws = {trial: dataset.raw(trial)[stream] for trial in dataset.trials}
     owner = {trial: trial.subject if len(dataset.subjects) > 1 else trial.name for trial in raws}
+    unfitted = dataset.streams[stream].inputs[0]
+    surveys = {trial: survey(unfitted, raw) for trial, raw in raws.items()}
     for fold in range(FOLDS):
         tested = sorted(set(owner.values()))[fold::FOLDS]
-        health = fit_health(dataset.streams[stream].inputs[0], [raws[t] for t in raws if owner[t] not in tested])
+        health = fit_health(unfitted, [surveys[t] for t in raws if owner[t] not in tested])
         yield from ((trial, raw, health) for trial, raw in raws.items() if owner[trial] in tested)
 
 

@@ -12,7 +12,7 @@ from forestep.runtime.pipeline import RawStream
 from forestep.signals.faults import Fault
 from forestep.signals.health import Health
 from forestep.simulation.faults import SENSOR_FAULTS
-from forestep.training.health import fit_health
+from forestep.training.health import fit_health, survey
 
 
 def watch(health, rows, rate_hz=100.0):
@@ -21,8 +21,12 @@ def watch(health, rows, rate_hz=100.0):
     return out[:, : rows.shape[1]], out[:, rows.shape[1] :].astype(int)
 
 
+def fit_to(health, recordings):
+    return fit_health(health, [survey(health, recording) for recording in recordings])
+
+
 def fitted(quantity, rows, rate_hz):
-    return fit_health(Health.watching([(0, quantity, 1.0)]), [RawStream(np.arange(len(rows)) / rate_hz, rows[:, None])])
+    return fit_to(Health.watching([(0, quantity, 1.0)]), [RawStream(np.arange(len(rows)) / rate_hz, rows[:, None])])
 
 
 def imu_health():
@@ -98,9 +102,9 @@ def test_emg_may_start_with_zeros_but_not_change_its_unit():
 
 def test_a_spike_in_training_widens_no_limit():
     times, rows, at = rig.bout()
-    clean = fit_health(imu_health(), [RawStream(times, rows)])
+    clean = fit_to(imu_health(), [RawStream(times, rows)])
     rows[at], rows[at + 50] = 1e6, np.nan
-    np.testing.assert_allclose(fit_health(imu_health(), [RawStream(times, rows)]).high, clean.high, rtol=0.05)
+    np.testing.assert_allclose(fit_to(imu_health(), [RawStream(times, rows)]).high, clean.high, rtol=0.05)
 
 
 @given(st.lists(st.integers(1, 399), max_size=12), st.sampled_from(list(SENSOR_FAULTS)))
@@ -119,6 +123,6 @@ def test_real_gait_of_other_people_raises_no_alarm(real_data):
         name: RawStream(frame["time_s"].to_numpy(), frame[list(rig.CHANNELS)].to_numpy())
         for name, frame in frames.items()
     }
-    health = fit_health(imu_health(), [own for name, own in raw.items() if name < "s07"])
+    health = fit_to(imu_health(), [own for name, own in raw.items() if name < "s07"])
     alarmed = [name for name, own in raw.items() if name >= "s07" and watch(health, own.rows, 56.35)[1].any()]
     assert len(alarmed) <= 1

@@ -23,11 +23,8 @@ class Affine(RowWise):
         return len(self.offset)
 
     def new_state(self, columns_in: int) -> Call:
-        return Call(
-            _multiply,
-            self.width(columns_in),
-            (np.ascontiguousarray(np.argwhere(self.matrix)), self.matrix[self.matrix != 0], self.offset),
-        )
+        arguments = np.ascontiguousarray(np.argwhere(self.matrix)), self.matrix[self.matrix != 0], self.offset
+        return Call(_multiply, self.width(columns_in), arguments)
 
 
 @bare_kernel

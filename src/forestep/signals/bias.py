@@ -5,7 +5,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from forestep.signals.block import Indices, Rows, State, Times, kernel, require, require_columns
+from forestep.signals.block import Call, Indices, Rows, RowWise, Times, bare_kernel, require, require_columns
 
 _AT_REST_DEG_S = 20.0  # from the mean so far
 _LARGEST_BIAS_DEG_S = 45.0
@@ -13,7 +13,7 @@ _BEGAN_S, _COUNT, _FOUND, _MEAN = range(4)
 
 
 @dataclass(frozen=True, eq=False)
-class Bias:
+class Bias(RowWise):
     """Subtracts each gyro's mean over its first `rest_s` without movement, and until then the mean so far.
 
     A stream that begins in movement passes unchanged until it rests for that long.
@@ -28,19 +28,22 @@ class Bias:
         require_columns(self.gyros, columns_in - 2)
         return columns_in
 
-    def new_state(self, columns_in: int) -> State:
-        return np.zeros((len(self.gyros), _MEAN + 3)), np.ones(len(self.gyros), dtype=np.bool_)
-
-    def run(self, state: State, times: Times, rows: Rows) -> tuple[Times, Rows]:
-        return times, _subtract(times, rows, self.gyros, self.rest_s, *state)
+    def new_state(self, columns_in: int) -> Call:
+        state = np.zeros((len(self.gyros), _MEAN + 3)), np.ones(len(self.gyros), dtype=np.bool_)
+        return Call(_subtract, self.width(columns_in), (self.gyros, self.rest_s, *state))
 
 
-@kernel
-def _subtract(times: Times, rows: Rows, gyros: Indices, rest_s: Times, state: Rows, trusted: np.ndarray) -> Rows:
-    out = rows.copy()
+@bare_kernel
+def _subtract(
+    times: Times, rows: Rows, out: Rows, gyros: Indices, rest_s: Times, state: Rows, trusted: np.ndarray
+) -> None:
     for i in range(len(rows)):
+        for column in range(rows.shape[1]):
+            out[i, column] = rows[i, column]
         for g, first in enumerate(gyros):
-            if not state[g, _FOUND] and np.isfinite(times[i] + rows[i, first : first + 3].sum()):
+            if not state[g, _FOUND] and np.isfinite(
+                times[i] + rows[i, first] + rows[i, first + 1] + rows[i, first + 2]
+            ):
                 size = away = 0.0
                 for axis in range(3):
                     size = max(size, abs(rows[i, first + axis]))
@@ -57,4 +60,3 @@ def _subtract(times: Times, rows: Rows, gyros: Indices, rest_s: Times, state: Ro
             if state[g, _FOUND] or trusted[g]:
                 for axis in range(3):
                     out[i, first + axis] -= state[g, _MEAN + axis]
-    return out

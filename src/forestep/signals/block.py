@@ -3,6 +3,7 @@
 import zlib
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
 from itertools import zip_longest
 from typing import Any, ClassVar, NamedTuple, Protocol, TypeVar, cast
 
@@ -121,8 +122,12 @@ class RunningChain:
 
 def _direct(call: Call, *outputs: Any) -> Callable[..., Any]:
     """The compiled code itself. numba's look at each argument's type costs more than many a kernel's work."""
-    types = _TIMES, _ROWS, *outputs, *map(numba.typeof, call.arguments)
-    return cast(Any, call.kernel).compile(types)
+    return _compiled(call.kernel, (_TIMES, _ROWS, *outputs, *map(numba.typeof, call.arguments)))
+
+
+@cache
+def _compiled(function: Any, types: tuple[Any, ...]) -> Callable[..., Any]:
+    return function.compile(types)
 
 
 class _Checksummed(CompileResultCacheImpl):

@@ -30,16 +30,13 @@ class Bridge(RowWise):
 
     def new_state(self, columns_in: int) -> Call:
         # Last value, samples since it came, and samples until settled.
-        return Call(
-            _bridge,
-            self.width(columns_in),
-            (
-                self.mask_columns,
-                np.tile([np.nan, 0.0, self.settle_samples], (len(self.mask_columns), 1)),
-                self.hold_samples,
-                self.settle_samples,
-            ),
+        arguments = (
+            self.mask_columns,
+            np.tile([np.nan, 0.0, self.settle_samples], (len(self.mask_columns), 1)),
+            self.hold_samples,
+            self.settle_samples,
         )
+        return Call(_bridge, self.width(columns_in), arguments)
 
 
 @bare_kernel

@@ -5,13 +5,13 @@ from typing import ClassVar
 
 import numpy as np
 
-from forestep.signals.block import Indices, Rows, State, Times, kernel, require, require_columns
+from forestep.signals.block import Call, Indices, Rows, RowWise, Times, bare_kernel, require, require_columns
 
 MAX_TICKS = 2000
 
 
 @dataclass(frozen=True, eq=False)
-class Context:
+class Context(RowWise):
     """Weighted sums of the means of some spans of the past, then the standard deviations of some, for each column.
 
     Unlike `History` it invents no past, since a single sample of EMG says nothing of its level: a span that reaches
@@ -36,20 +36,19 @@ class Context:
         require(-1 <= self.at_rest < columns_in and self.kept_ticks > 0, "a bad column of rest")
         return (len(self.weights) + len(self.spreads)) * len(self.columns)
 
-    def new_state(self, columns_in: int) -> State:
-        past = np.zeros((self.spans.max(), len(self.columns)))
-        sums = np.zeros((2, len(past) + 1, len(self.columns)))
-        return past, sums, np.zeros(len(self.columns), dtype=np.int64), np.array([0, 1], dtype=np.int64)
-
-    def run(self, state: State, times: Times, rows: Rows) -> tuple[Times, Rows]:
-        return times, _look_back(
-            rows, self.columns, self.spans, self.weights, self.spreads, self.at_rest, self.kept_ticks, *state
-        )
+    def new_state(self, columns_in: int) -> Call:
+        count, longest = len(self.columns), self.spans.max()
+        settings = self.columns, self.spans, self.weights, self.spreads, self.at_rest, self.kept_ticks
+        state = np.zeros((longest, count)), np.zeros(count, dtype=np.int64), np.array([0, 1], dtype=np.int64)
+        scratch = np.zeros((2, longest + 1, count)), *np.empty((2, len(self.spans), count))
+        return Call(_look_back, self.width(columns_in), (*settings, *state, *scratch))
 
 
-@kernel
+@bare_kernel
 def _look_back(
+    times: Times,
     rows: Rows,
+    out: Rows,
     columns: Indices,
     spans: Indices,
     weights: Rows,
@@ -57,13 +56,13 @@ def _look_back(
     at_rest: int,
     kept_ticks: int,
     past: Rows,
-    sums: Rows,
     ticks: Indices,
     marks: Indices,  # the ring's newest row, and whether the wearer was at rest
-) -> Rows:
+    sums: Rows,
+    means: Rows,
+    variances: Rows,
+) -> None:
     count = len(columns)
-    out = np.zeros((len(rows), len(weights) + len(spreads), count))
-    means, variances = np.empty((len(spans), count)), np.empty((len(spans), count))
     for i in range(len(rows)):
         now = marks[0] = (marks[0] + 1) % len(past)
         resting = at_rest < 0 or rows[i, at_rest] > 0
@@ -74,7 +73,7 @@ def _look_back(
                 past[now, j], ticks[j] = past[now - 1, j], 0
             else:
                 past[now, j], ticks[j] = rows[i, columns[j]], min(ticks[j] + 1, most)
-        _accumulate(past, now, ticks.max(), sums[0], sums[1])
+        _accumulate(past, now, max(ticks), sums[0], sums[1])
         for s in range(len(spans)):
             for j in range(count):
                 known = max(ticks[j], 1)
@@ -83,18 +82,19 @@ def _look_back(
                 mean = (sums[0, end, j] - sums[0, first, j]) / (end - first)
                 means[s, j] = mean + past[now, j]
                 variances[s, j] = (sums[1, end, j] - sums[1, first, j]) / (end - first) - mean**2
+        for column in range(len(weights) * count):
+            out[i, column] = 0
         for w in range(len(weights)):
             for s in range(len(spans)):
                 if weights[w, s]:
                     for j in range(count):
-                        out[i, w, j] += weights[w, s] * means[s, j]
+                        out[i, np.uint64(w * count + j)] += weights[w, s] * means[s, j]
         for w, s in enumerate(spreads):
             for j in range(count):
-                out[i, len(weights) + w, j] = np.sqrt(max(variances[s, j], 0.0))
-    return out.reshape(len(rows), -1)
+                out[i, (len(weights) + w) * count + j] = np.sqrt(max(variances[s, j], 0.0))
 
 
-@kernel
+@bare_kernel
 def _accumulate(past: Rows, now: int, ticks: int, totals: Rows, squares: Rows) -> None:
     """Sums back from the newest tick and about its value. Made anew at each tick, so no rounding builds up."""
     for age in range(ticks):

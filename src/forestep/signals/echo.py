@@ -43,19 +43,16 @@ class Echo(RowWise):
     def new_state(self, columns_in: int) -> Call:
         # The past is written twice and backwards, so that all lags lie side by side.
         past = np.zeros((self.stride, len(self.columns), 2 * self._span))
-        return Call(
-            _echo,
-            self.width(columns_in),
-            (
-                self.columns,
-                self.searches,
-                self.offsets,
-                self.fade,
-                past,
-                np.zeros((len(self.searches) + 1, self._span)),
-                np.empty(self._span, np.int64),
-            ),
+        arguments = (
+            self.columns,
+            self.searches,
+            self.offsets,
+            self.fade,
+            past,
+            np.zeros((len(self.searches) + 1, self._span)),
+            np.empty(self._span, np.int64),
         )
+        return Call(_echo, self.width(columns_in), arguments)
 
 
 @bare_kernel

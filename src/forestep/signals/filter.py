@@ -56,16 +56,13 @@ class Filter(RowWise):
         return columns_in + self.append * len(self.columns)
 
     def new_state(self, columns_in: int) -> Call:
-        return Call(
-            _filter,
-            self.width(columns_in),
-            (
-                self.sections,
-                self.columns,
-                np.full((2 * len(self.sections) + 1, len(self.columns)), np.nan),
-                self.append,
-            ),
+        arguments = (
+            self.sections,
+            self.columns,
+            np.full((2 * len(self.sections) + 1, len(self.columns)), np.nan),
+            self.append,
         )
+        return Call(_filter, self.width(columns_in), arguments)
 
 
 @bare_kernel

@@ -5,7 +5,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from forestep.signals.block import Rows, State, Times, kernel, require
+from forestep.signals.block import Call, Rows, RowWise, Times, bare_kernel, require
 
 POINTS = ("left_asis", "right_asis", "sacrum", "left_knee", "right_knee")
 SIGNALS = ("left_hip_flexion", "left_hip_adduction", "right_hip_flexion", "right_hip_adduction")
@@ -15,7 +15,7 @@ _BACK, _DOWN, _OUT = 0.19, 0.30, 0.36
 
 
 @dataclass(frozen=True, eq=False)
-class Hips:
+class Hips(RowWise):
     """Replaces x, y and z of the five `POINTS`, from `first` on, with the four `SIGNALS` in degrees."""
 
     kind: ClassVar[str] = "hips"
@@ -25,20 +25,16 @@ class Hips:
         require(0 <= self.first <= columns_in - 15, "the markers do not fit")
         return columns_in - 11
 
-    def new_state(self, columns_in: int) -> State:
-        return None
-
-    def run(self, state: State, times: Times, rows: Rows) -> tuple[Times, Rows]:
-        return times, _angles(rows, self.first)
+    def new_state(self, columns_in: int) -> Call:
+        return Call(_angles, self.width(columns_in), (self.first,))
 
 
 # Vectors are tuples: small arrays would cost an allocation each, and seconds to compile.
 Vector = tuple[float, float, float]
 
 
-@kernel
-def _angles(rows: Rows, first: int) -> Rows:
-    out = np.empty((len(rows), rows.shape[1] - 11))
+@bare_kernel
+def _angles(times: Times, rows: Rows, out: Rows, first: int) -> None:
     for i in range(len(rows)):
         for column in range(out.shape[1]):
             out[i, column] = rows[i, column if column < first else column + 11]
@@ -54,10 +50,9 @@ def _angles(rows: Rows, first: int) -> Rows:
             inward = _OUT * width - (1 - 2 * leg) * _dot(knee, across) * 2 / width
             out[i, first + 2 * leg] = np.degrees(np.arctan2(ahead, below))
             out[i, first + 2 * leg + 1] = np.degrees(np.arctan2(inward, np.hypot(ahead, below)))
-    return out
 
 
-@kernel
+@bare_kernel
 def _from_middle(points: Times, point: int) -> Vector:
     """From midway between the first two points."""
     return (
@@ -67,12 +62,12 @@ def _from_middle(points: Times, point: int) -> Vector:
     )
 
 
-@kernel
+@bare_kernel
 def _dot(a: Vector, b: Vector) -> float:
     return a[0] * b[0] + a[1] * b[1] + a[2] * b[2]
 
 
-@kernel
+@bare_kernel
 def _unit_cross(a: Vector, b: Vector) -> Vector:
     x, y, z = a[1] * b[2] - a[2] * b[1], a[2] * b[0] - a[0] * b[2], a[0] * b[1] - a[1] * b[0]
     size = np.sqrt(x * x + y * y + z * z)

@@ -31,18 +31,15 @@ class Perceptron(RowWise):
         return self.output.shape[1]
 
     def new_state(self, columns_in: int) -> Call:
-        return Call(
-            _forward,
-            self.width(columns_in),
-            (
-                self.columns,
-                self.mean,
-                1 / self.spread,
-                self.hidden,
-                self.output,
-                np.empty(self.hidden.shape[1], np.float32),
-            ),
+        arguments = (
+            self.columns,
+            self.mean,
+            1 / self.spread,
+            self.hidden,
+            self.output,
+            np.empty(self.hidden.shape[1], np.float32),
         )
+        return Call(_forward, self.width(columns_in), arguments)
 
 
 @bare_kernel

@@ -28,9 +28,8 @@ class Plates(RowWise):
         return columns_in + 5 * (sets - plates)
 
     def new_state(self, columns_in: int) -> Call:
-        return Call(
-            _combine, self.width(columns_in), (self.first, self.sets, self.loaded_n, np.zeros((len(self.sets), 2)))
-        )
+        arguments = self.first, self.sets, self.loaded_n, np.zeros((len(self.sets), 2))
+        return Call(_combine, self.width(columns_in), arguments)
 
 
 @bare_kernel

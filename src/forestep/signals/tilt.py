@@ -23,11 +23,8 @@ class Tilt(RowWise):
         return columns_in + len(self.columns)
 
     def new_state(self, columns_in: int) -> Call:
-        return Call(
-            _tilt,
-            self.width(columns_in),
-            (self.columns, np.full(len(self.columns), np.nan), self.rate_hz, self.time_constant_s),
-        )
+        arguments = self.columns, np.full(len(self.columns), np.nan), self.rate_hz, self.time_constant_s
+        return Call(_tilt, self.width(columns_in), arguments)
 
 
 @bare_kernel

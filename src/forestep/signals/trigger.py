@@ -43,19 +43,16 @@ class Trigger(RowWise):
         ticks = np.array([self.evidence_ticks, self.release_ticks, self.give_up_ticks, self.direction_ticks], float)
         state = np.zeros(_POOLED + columns_in - 2)
         temperatures = np.array([self.start_temperature, self.direction_temperature], float)
-        return Call(
-            _trigger,
-            self.width(columns_in),
-            (
-                state,
-                ticks,
-                temperatures,
-                self.circular,
-                float(self.memory),
-                self.anchors_deg,
-                float(self.anchor_spread_deg),
-            ),
+        arguments = (
+            state,
+            ticks,
+            temperatures,
+            self.circular,
+            float(self.memory),
+            self.anchors_deg,
+            float(self.anchor_spread_deg),
         )
+        return Call(_trigger, self.width(columns_in), arguments)
 
 
 @kernel

@@ -30,17 +30,14 @@ class Zero(RowWise):
         return columns_in + len(self.columns)
 
     def new_state(self, columns_in: int) -> Call:
-        return Call(
-            _zero,
-            self.width(columns_in),
-            (
-                self.columns,
-                np.zeros((len(self.columns), 4)),
-                self.first_samples,
-                self.drift_per_sample,
-                self.rezero_samples,
-            ),
+        arguments = (
+            self.columns,
+            np.zeros((len(self.columns), 4)),
+            self.first_samples,
+            self.drift_per_sample,
+            self.rezero_samples,
         )
+        return Call(_zero, self.width(columns_in), arguments)
 
 
 @bare_kernel

@@ -15,7 +15,7 @@ from forestep.signals.health import Health
 from forestep.study.binding import bind
 from forestep.study.schema import Table, validated
 from forestep.study.study import Study, StudyLike, read_study
-from forestep.training.health import fit_health
+from forestep.training.health import fit_health, survey
 from forestep.training.learners import learner, learners
 from forestep.training.mounting import fit_mounting
 from forestep.training.personal_start import emg_levels
@@ -94,7 +94,12 @@ def fit(
 def _watched(name: str, stream: ModelStream, dataset: Dataset) -> tuple[ModelStream, list[str]]:
     """The stream with limits for its sensors' health and mounting, and notes for the user."""
     recordings = [bind(trial.recording, {name: stream})[name] for trial in dataset.trials]
-    stream = replace(stream, inputs=(fit_health(cast(Health, stream.inputs[0]), recordings), *stream.inputs[1:]))
+    health, key = cast(Health, stream.inputs[0]), ("survey", stream.channels)
+    for trial, recording in zip(dataset.trials, recordings, strict=True):
+        if key not in trial.cache:
+            trial.cache[key] = survey(health, recording)
+    health = fit_health(health, (trial.cache[key] for trial in dataset.trials))
+    stream = replace(stream, inputs=(health, *stream.inputs[1:]))
     return fit_mounting(stream, dataset.sensors[name], recordings, dataset.study.task.kind == "state")
 
 

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from forestep.runtime.pipeline import RawStream
-from forestep.signals.block import Times
+from forestep.signals.block import Rows, Times
 from forestep.signals.health import (
     ACCELERATION,
     ANGLE,
@@ -30,16 +31,25 @@ _STILL_MARGIN = np.array([1.4, 2.0, 1.6, 1.6, 1.6])
 _STILL_LEAST = np.array([55.0, 2.0, 45.0, 0.6, 0.7])
 
 
-def fit_health(health: Health, recordings: Iterable[RawStream]) -> Health:
+class Survey(NamedTuple):
+    """What one recording shows. It depends on no other, so folds share it."""
+
+    centre: Times  # by column
+    reached: Times
+    peak: Times  # by group, from this recording's own centre
+    least: Times
+    typical: Times
+    rest_step: Times  # by sensor
+    still: Rows
+
+
+def fit_health(health: Health, surveys: Iterable[Survey | None]) -> Health:
     """`health` with limits for these recordings of its stream. Each limit leaves a margin for people not yet seen."""
-    usable = [recording for recording in recordings if len(recording.times_s) > 1]
-    if not usable:
+    if not (usable := [own for own in surveys if own is not None]):
         return health
-    quantity = health.quantity[health.group]
-    medians = np.array([_median(recording.rows[:: 1 + len(recording.rows) // 256]) for recording in usable])
-    centre = np.where(quantity > ANGULAR_RATE, np.nan_to_num(_median(medians) * health.scale), 0.0)
-    surveys = [_survey(health, centre, recording) for recording in usable]
-    peak, least, typical, rail, rest_step, still = (np.array(part) for part in zip(*surveys, strict=True))
+    centres, rail, peak, least, typical, rest_step, still = map(np.array, zip(*usable, strict=True))
+    quantity, centre = health.quantity[health.group], np.nan_to_num(_median(centres))
+    peak[:, health.group] += np.abs(centres - centre)  # only single channels have a centre
 
     largest = np.fmax.reduce(peak)
     high = np.where(largest > 0, np.maximum(_MARGIN[health.quantity] * largest, _LEAST[health.quantity]), health.high)
@@ -61,8 +71,13 @@ def fit_health(health: Health, recordings: Iterable[RawStream]) -> Health:
     )
 
 
-def _survey(health: Health, centre: Times, recording: RawStream) -> tuple[Times, ...]:
+def survey(health: Health, recording: RawStream) -> Survey | None:
+    if len(recording.times_s) < 2:
+        return None
     times, rows = np.array(recording.times_s, np.float64), np.array(recording.rows, np.float64, order="C")
+    has_centre = health.quantity[health.group] > ANGULAR_RATE
+    centre = np.zeros(rows.shape[1])
+    centre[has_centre] = _median(rows[:: 1 + len(rows) // 256, has_centre]) * health.scale[has_centre]
     unlimited = replace(health, still_limits=np.full_like(health.still_limits, np.inf))
     state = unlimited.new_state(rows.shape[1])
     unlimited.run(state, times, rows)
@@ -92,7 +107,8 @@ def _survey(health: Health, centre: Times, recording: RawStream) -> tuple[Times,
         rests = np.flatnonzero(_sliding(np.maximum, change[1:], round(FROZEN_S / step_s)) == 0)
         if len(rests):
             rest_step[sensor] = np.fmax.reduce(change[rests], initial=1e-9)
-    return peak, least, typical, np.fmax.reduce(np.abs(values)), rest_step, health.seen_while_still(state)
+    reached = np.fmax.reduce(np.abs(values))
+    return Survey(centre, reached, peak, least, typical, rest_step, health.seen_while_still(state))
 
 
 def _sliding(extreme: np.ufunc, values: Times, samples: int) -> Times:

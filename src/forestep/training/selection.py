@@ -12,7 +12,7 @@ from forestep.dataset.dataset import Dataset
 from forestep.errors import about
 from forestep.recording import Floats
 from forestep.signals.block import Indices
-from forestep.training.boosting import boost
+from forestep.training.boosting import boost, side_by_side
 from forestep.training.learners.paper_xgboost import Question, Settings
 from forestep.training.splits import make_split
 
@@ -62,12 +62,10 @@ def select_forward(training: Dataset, question: Question, most: int, seed: int) 
     order: list[int] = []
     sample = _sampled(question, seed)
     while len(order) < min(most, len(question.columns)):
-        tried = {
-            column: error_and_loss(inner, np.array([*order, column]), _QUICK, seed)[1]
-            for column in _shortlist(sample, np.array(order, dtype=np.int64), seed)
-        }
-        order.append(best := min(tried, key=tried.__getitem__))
-        losses.append(tried[best])
+        shortlist = _shortlist(sample, np.array(order, dtype=np.int64), seed)
+        tried = side_by_side(lambda new: error_and_loss(inner, np.array([*order, new]), _QUICK, seed)[1], shortlist)
+        order.append(shortlist[np.argmin(tried)])
+        losses.append(min(tried))
         kept = int(np.argmax(np.array(losses) <= _NEAR_BEST * min(losses))) + 1
         if len(order) - kept >= _PATIENCE:
             break
@@ -82,11 +80,11 @@ def errors_as_added(fitted: Question, scored: Question, order: list[int], seed: 
 
 def tune(training: Dataset, question: Question, settings: Settings, seed: int) -> list[tuple[dict[str, Any], float]]:
     """Each point of the grid with its error, the best first."""
-    inner = inner_folds(training, question, seed)
-    tried = [
-        (point, error_and_loss(inner, question.columns, settings.model_copy(update=point), seed)) for point in grid()
-    ]
-    return [(point, error) for point, (error, _) in sorted(tried, key=lambda item: item[1])]
+    inner, points = inner_folds(training, question, seed), list(grid())
+    tried = side_by_side(
+        lambda point: error_and_loss(inner, question.columns, settings.model_copy(update=point), seed), points
+    )
+    return [(point, error) for (error, _), point in sorted(zip(tried, points, strict=True), key=lambda pair: pair[0])]
 
 
 def grid() -> Iterator[dict[str, Any]]:

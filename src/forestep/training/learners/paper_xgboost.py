@@ -20,7 +20,7 @@ from forestep.signals.block import Indices
 from forestep.signals.forest import MAX_DEPTH
 from forestep.signals.trigger import Trigger
 from forestep.study.schema import Table
-from forestep.training.boosting import Boosted, boost, to_forest
+from forestep.training.boosting import Boosted, boost, side_by_side, to_forest
 from forestep.training.features import FeatureRows, FeatureSet
 from forestep.training.learners import Learner
 from forestep.training.sampling import draw
@@ -121,13 +121,16 @@ def fit(dataset: Dataset, settings: Settings, seed: int) -> Model:
     features, asked = questions(dataset, settings, seed)
     for name in settings.features.keys() - asked.keys():
         raise ForestepError(f'features names no question "{name}". {did_you_mean(name, asked)}')
-    starting, parts = dataset.study.task.kind == "start", []
+
+    def boosted(name: str) -> Boosted:
+        question, chosen = asked[name], settings.features.get(name)
+        columns = _named(features, question, chosen) if chosen else question.columns
+        return Boosted(question.boost(columns, settings, seed), columns)
+
+    starting, parts = dataset.study.task.kind == "start", side_by_side(boosted, list(asked))
     places: list[int] = []  # of each margin, among the scores of all classes
     width = 0
     for name, question in asked.items():
-        chosen = settings.features.get(name)
-        columns = _named(features, question, chosen) if chosen else question.columns
-        parts.append(Boosted(question.boost(columns, settings, seed), columns))
         # One of two classes has no trees, and scores zero. The trigger reads the timing's margin first.
         own = range(width, width := width + question.classes)
         places += own if question.classes > 2 else [own[0 if starting and name == "timing" else -1]]
