@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
@@ -38,7 +39,7 @@ class Dataset:
     def subjects(self) -> list[str]:
         return sorted({trial.subject for trial in self.trials})
 
-    @property
+    @cached_property
     def streams(self) -> dict[str, ModelStream]:
         """The first part of any model of this data: inputs, and no features yet."""
         return {name: model_stream(sensors, self.rates_hz[name]) for name, sensors in self.sensors.items()}

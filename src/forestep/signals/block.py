@@ -3,7 +3,6 @@
 import zlib
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache
 from itertools import zip_longest
 from typing import Any, ClassVar, NamedTuple, Protocol, TypeVar, cast
 
@@ -21,6 +20,7 @@ State = Any
 _MOST_SPARE_ROWS = 48
 _TIMES, _ROWS = numba.float64[::1], numba.float64[:, ::1]
 _Function = TypeVar("_Function", bound=Callable[..., Any])
+_compiled: dict[tuple[Any, ...], Callable[..., Any]] = {}
 
 
 class Block(Protocol):
@@ -122,12 +122,10 @@ class RunningChain:
 
 def _direct(call: Call, *outputs: Any) -> Callable[..., Any]:
     """The compiled code itself. numba's look at each argument's type costs more than many a kernel's work."""
-    return _compiled(call.kernel, (_TIMES, _ROWS, *outputs, *map(numba.typeof, call.arguments)))
-
-
-@cache
-def _compiled(function: Any, types: tuple[Any, ...]) -> Callable[..., Any]:
-    return function.compile(types)
+    kinds = ((a.dtype, a.ndim, a.flags.num) if isinstance(a, np.ndarray) else type(a) for a in call.arguments)
+    if (key := (call.kernel, *kinds)) not in _compiled:  # looking it up in numba would be most of a reset
+        _compiled[key] = cast(Any, call.kernel).compile((_TIMES, _ROWS, *outputs, *map(numba.typeof, call.arguments)))
+    return _compiled[key]
 
 
 class _Checksummed(CompileResultCacheImpl):
