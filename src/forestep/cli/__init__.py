@@ -9,7 +9,7 @@ import typer
 from forestep.errors import ForestepError
 from forestep.plugins import modules
 
-_FIRST = ("demo", "inspect", "init", "check", "label", "train", "predict", "evaluate")
+_FIRST = ("demo", "inspect", "init", "check", "label", "train", "predict", "evaluate", "calibrate", "run")
 
 
 def application() -> typer.Typer:
@@ -32,7 +32,8 @@ def application() -> typer.Typer:
     found = modules(__name__)
     for name in dict.fromkeys([*_FIRST, *found]):
         if command := getattr(found.get(name), "command", None):
-            app.command(name)(command)
+            # Given outright, the list of commands wraps it and does not cut it short.
+            app.command(name, short_help=command.__doc__)(command)
     return app
 
 

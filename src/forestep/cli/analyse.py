@@ -23,9 +23,11 @@ def command(
     cluster: Cluster = None,
 ) -> None:
     """Sweep lead and window, compare sensor groups, tune, select features and add noise; write a report."""
+    from forestep.report.evaluation import headlines
+
     with showing_progress(), forestep.parallel(workers, cluster):
         results = forestep.analyse(
             study, data, only=only or (), model=model, split=split, folds=folds, seed=seed, out=out
         )
     print_notes(results["notes"])
-    print(results["split"]["description"], f"Wrote {out / 'report.html'}.", sep="\n")
+    print(results["split"]["description"], *headlines(results), f"Wrote {out / 'report.html'}.", sep="\n")

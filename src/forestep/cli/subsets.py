@@ -2,7 +2,8 @@ from typing import Annotated
 
 import typer
 
-from forestep.cli.options import Data, Folds, OutFolder, Seed, Split, Study, print_notes
+import forestep
+from forestep.cli.options import Cluster, Data, Folds, OutFolder, Seed, Split, Study, Workers, print_notes
 from forestep.progress import showing_progress
 
 
@@ -20,13 +21,15 @@ def command(
     split: Split = "auto",
     folds: Folds = 5,
     seed: Seed = None,
+    workers: Workers = None,
+    cluster: Cluster = None,
 ) -> None:
     """Rank smaller sets of sensors by what they cost in accuracy; write a report."""
     from forestep.report.page import SIMULATED
-    from forestep.report.subsets import rank_sensors, table
+    from forestep.report.subsets import table
 
-    with showing_progress():
-        results = rank_sensors(
+    with showing_progress(), forestep.parallel(workers, cluster):
+        results = forestep.rank_sensors(
             study, data, subsets=keep or (), model=model, split=split, folds=folds, seed=seed, out=out
         )
     print_notes(results["notes"])
