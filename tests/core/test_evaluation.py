@@ -10,6 +10,7 @@ from sklearn import metrics as reference
 import forestep
 from forestep import ForestepError
 from forestep.evaluation import crossvalidation, metrics
+from forestep.evaluation.views import start
 from forestep.training.features import FeatureSet, stream_plans
 from forestep.training.motion_features import read_activity, read_motion
 from forestep.training.splits import kept_aside, make_split
@@ -126,6 +127,19 @@ def test_the_report_holds_what_predict_would_score(study, frames, tmp_path):
     page = (tmp_path / "report.html").read_text()
     assert "<script" not in page and "<b>$slip" not in page and "http" not in page.replace("http-equiv", "")
     assert "Simulated data" in page and "Leave one subject out" in page
+
+
+def test_the_report_names_a_focus_of_one_class(study, frames, tmp_path):
+    study["task"]["focus"] = {"column": "mode", "classes": "climb"}
+    for frame in frames.values():
+        frame["mode"] = np.where(frame.time_s < 2, "stand", "climb")
+    forestep.evaluate(study, frames, models="threshold", out=tmp_path)
+    assert "Rows of climb;" in (tmp_path / "report.html").read_text()
+
+
+def test_an_error_that_rises_at_the_end_had_settled_before():
+    error = np.concatenate([[40, 20, 10], np.full(len(start.DIRECTION_S) - 4, 2.0), [50]])
+    assert start._curve([error])["settled_at_s"] == pytest.approx(0.04)
 
 
 def test_one_subject_cannot_test_unseen_people(study, frames):

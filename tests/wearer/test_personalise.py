@@ -8,7 +8,8 @@ from wearer import wearing as w
 
 import forestep
 from forestep.cli import main
-from forestep.evaluation.subsets import named_subsets, usual_subsets, with_subset
+from forestep.evaluation.subsets import named_subsets, usual_subsets
+from forestep.evaluation.variants import with_subset
 from forestep.evaluation.wearer import errors
 from forestep.prediction import bound
 from forestep.training import personal_state

@@ -1,24 +1,30 @@
 """The second paper's analyses, for either task. Every figure in them is of recordings that no fit or choice saw."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass, field, replace
+from collections.abc import Callable
+from dataclasses import asdict
 from itertools import combinations
 from typing import Any, cast
 
 import numpy as np
 
-from forestep.dataset.dataset import Dataset, Trial
 from forestep.evaluation.perturbation import spreads, with_sensor_error
 from forestep.evaluation.statistics import anova, bonferroni_pairs
-from forestep.evaluation.views import views_for
-from forestep.prediction import decide
-from forestep.runtime.model import Model
+from forestep.evaluation.variants import (
+    Plan,
+    Scores,
+    Variant,
+    compare_variants,
+    state_errors,
+    task_result,
+    task_scores,
+    variant_scores,
+)
 from forestep.study.tasks.state import StateTask
 from forestep.training.executor import run_all
 from forestep.training.fitting import fit, model_settings
 from forestep.training.learners.paper_xgboost import Settings, questions
 from forestep.training.selection import errors_as_added, grid, select_forward, tune
-from forestep.training.splits import Fold, Split
+from forestep.training.splits import Fold
 from forestep.training.window_features import group_of, groups_in
 
 PAPER = "paper-xgboost"
@@ -27,40 +33,18 @@ WINDOWS_MS, STEPS_MS = (50, 100, 200, 400), (10, 20, 40)
 ERROR_SHARES = (0.05, 0.2, 0.5)  # of each channel's standard deviation
 MOST_FEATURES = 30
 
-Scores = dict[str, Any]  # of the task's own view, by recording
-
-
-@dataclass(frozen=True, eq=False)
-class Plan:
-    dataset: Dataset
-    split: Split
-    model: str
-    seed: int
-
-
-@dataclass(frozen=True)
-class Variant:
-    model: str
-    settings: Mapping[str, Any] = field(default_factory=dict)
-    task: Mapping[str, Any] = field(default_factory=dict)  # changes that leave the labels as they are
-    sensors: tuple[str, ...] = ()
-
-    def of(self, dataset: Dataset) -> Dataset:
-        study = replace(dataset.study, task=dataset.study.task.model_copy(update=self.task))
-        return replace(dataset.with_sensors(self.sensors) if self.sensors else dataset, study=study)
-
 
 def lead(plan: Plan) -> dict[str, Any]:
     """How far ahead of the onset, or of the state, a decision can be asked for."""
     if not isinstance(task := plan.dataset.study.task, StateTask):
-        found = _compare(plan, {str(ms): Variant(plan.model, task={"lead_ms": ms}) for ms in LEADS_MS})
+        found = compare_variants(plan, {str(ms): Variant(plan.model, task={"lead_ms": ms}) for ms in LEADS_MS})
         return {"model": plan.model, "variants": found}
     targets = {name: target.model_copy(update={"horizons_ms": LEADS_MS}) for name, target in task.targets.items()}
-    outputs = _compare(plan, {"all": Variant(plan.model, task={"targets": targets})})["all"]["summary"]
+    outputs = compare_variants(plan, {"all": Variant(plan.model, task={"targets": targets})})["all"]["summary"]
     return {
         "model": plan.model,
         "variants": {
-            str(ms): {"errors": _state_errors([own for own in outputs.values() if own["horizon_ms"] == ms])}
+            str(ms): {"errors": state_errors([own for own in outputs.values() if own["horizon_ms"] == ms])}
             for ms in LEADS_MS
         },
     }
@@ -69,7 +53,7 @@ def lead(plan: Plan) -> dict[str, Any]:
 def window(plan: Plan) -> dict[str, Any]:
     """The window's length and its increment."""
     sizes = [{"window_ms": window_ms, "step_ms": step_ms} for window_ms in WINDOWS_MS for step_ms in STEPS_MS]
-    found = _compare(plan, {str(index): Variant(PAPER, size) for index, size in enumerate(sizes)})
+    found = compare_variants(plan, {str(index): Variant(PAPER, size) for index, size in enumerate(sizes)})
     return {
         "model": PAPER,
         "variants": [size | {"errors": own["errors"]} for size, own in zip(sizes, found.values(), strict=True)],
@@ -87,16 +71,21 @@ def groups(plan: Plan) -> dict[str, Any]:
             variants[" + ".join(chosen)] = Variant(plan.model, {"groups": chosen})
         elif all(group_of(signal) in chosen for signal in signals if signal.partition(".")[0] in sensors):
             variants[" + ".join(chosen)] = Variant(plan.model, sensors=sensors)  # it takes whole sensors only
-    found, tests = _compare(plan, variants), {}
+    found, tests = compare_variants(plan, variants), {}
     for measure in next(iter(found.values()))["errors"]:
         samples = {name: own["errors"][measure] for name, own in found.items()}
-        alone = {name: own for name, own in samples.items() if "+" not in name or name == "vertical + shear"}
+        alone = {name: own for name, own in samples.items() if stands_alone(name)}
         tests[measure] = {
             "alone": asdict(anova(alone)) | {"groups": list(alone)},
             "all": asdict(anova(samples)) | {"groups": list(samples)},
             "pairs": [asdict(pair) for pair in bonferroni_pairs(samples)],
         }
     return {"model": plan.model, "variants": found, "tests": tests}
+
+
+def stands_alone(combination: str) -> bool:
+    """One group, or the two of a force plate, which the paper also counts as one."""
+    return "+" not in combination or combination == "vertical + shear"
 
 
 def tuning(plan: Plan) -> dict[str, Any]:
@@ -108,14 +97,14 @@ def tuning(plan: Plan) -> dict[str, Any]:
         | {"chosen": sum(own[0][0] == point for own in ranked)}
         for point in grid()
     ]
-    found = _compare(plan, {"untuned": Variant(PAPER)}) | {"tuned": task_result(plan.dataset, scores)}
+    found = compare_variants(plan, {"untuned": Variant(PAPER)}) | {"tuned": task_result(plan.dataset, scores)}
     return {"model": PAPER, "grid": points, "variants": found}
 
 
 def selection(plan: Plan) -> dict[str, Any]:
     """Features added one by one, chosen inside each training fold."""
     chosen, scores = zip(*run_all(_selected, plan, plan.split.folds, "Selecting"), strict=True)
-    found = _compare(plan, {"all features": Variant(PAPER)}) | {"selected": task_result(plan.dataset, scores)}
+    found = compare_variants(plan, {"all features": Variant(PAPER)}) | {"selected": task_result(plan.dataset, scores)}
     return {"model": PAPER, "questions": {name: [own[name] for own in chosen] for name in chosen[0]}, "variants": found}
 
 
@@ -135,27 +124,12 @@ ANALYSES: dict[str, Callable[[Plan], dict[str, Any]]] = {
 }
 
 
-def _compare(plan: Plan, variants: Mapping[str, Variant]) -> dict[str, Any]:
-    jobs = [(variant, fold) for variant in variants.values() for fold in plan.split.folds]
-    done = iter(list(run_all(_variant_scores, plan, jobs, "Fits")))
-    return {
-        name: task_result(variant.of(plan.dataset), [next(done) for _ in plan.split.folds])
-        for name, variant in variants.items()
-    }
-
-
-def _variant_scores(plan: Plan, job: tuple[Variant, Fold]) -> Scores:
-    variant, fold = job
-    dataset = variant.of(plan.dataset)
-    return task_scores(fold.testing(dataset), fit(fold.training(dataset), variant.model, plan.seed, variant.settings))
-
-
 def _tuned(plan: Plan, fold: Fold) -> tuple[list[tuple[dict[str, Any], float]], Scores]:
     """On the last question, which is the direction or the furthest horizon, as the paper tunes its direction model."""
     training, settings = fold.training(plan.dataset), _paper_settings(plan)
     *_, question = questions(training, settings, plan.seed)[1].values()
     ranked = tune(training, question, settings, plan.seed)
-    return ranked, _variant_scores(plan, (Variant(PAPER, ranked[0][0]), fold))
+    return ranked, variant_scores(plan, (Variant(PAPER, ranked[0][0]), fold))
 
 
 def _selected(plan: Plan, fold: Fold) -> tuple[dict[str, Any], Scores]:
@@ -165,27 +139,28 @@ def _selected(plan: Plan, fold: Fold) -> tuple[dict[str, Any], Scores]:
     everyone = questions(plan.dataset, settings, plan.seed)[1]
     for name, question in asked.items():
         chosen, whole = select_forward(training, question, MOST_FEATURES, plan.seed), everyone[name]
-        sides = (whole.among(np.isin(whole.trials, names)) for names in (fold.train + fold.validation, fold.test))
+        seen, unseen = (whole.among(np.isin(whole.trials, own)) for own in (fold.train + fold.validation, fold.test))
         kept = [features.features[column] for column in chosen.order[: chosen.kept]]
         found[name] = {
             "features": [feature.name for feature in kept],
             "groups": [group_of(feature.signal) for feature in kept],
-            "test_errors": errors_as_added(next(sides), next(sides), chosen.order, plan.seed),
+            "test_errors": errors_as_added(seen, unseen, chosen.order, plan.seed),
             "unit": "%" if question.angles_deg is None else "deg",
         }
     variant = Variant(PAPER, {"features": {name: own["features"] for name, own in found.items()}})
-    return found, _variant_scores(plan, (variant, fold))
+    return found, variant_scores(plan, (variant, fold))
 
 
 def _disturbed(shared: tuple[Plan, dict[str, np.ndarray]], fold: Fold) -> dict[tuple[str, str, float], Scores]:
-    (plan, sizes), dataset = shared, shared[0].dataset
+    plan, sizes = shared
+    dataset = plan.dataset
     model, testing = fit(fold.training(dataset), plan.model, plan.seed), fold.testing(dataset)
     found = {("none", "none", 0.0): task_scores(testing, model)}
     for kind in dict.fromkeys(sensor.kind for own in dataset.sensors.values() for sensor in own):
         for error in ("noise", "bias"):
             for share in ERROR_SHARES:
                 added = {name: share * size for name, size in sizes.items() if dataset.study.sensors[name].kind == kind}
-                trials: Iterator[Trial] = (
+                trials = (
                     with_sensor_error(dataset, trial, added, error == "bias", plan.seed) for trial in testing.trials
                 )
                 found[kind, error, share] = task_scores(testing.with_trials(trials), model)
@@ -194,27 +169,3 @@ def _disturbed(shared: tuple[Plan, dict[str, np.ndarray]], fold: Fold) -> dict[t
 
 def _paper_settings(plan: Plan) -> Settings:
     return cast(Settings, model_settings(plan.dataset.study, PAPER))
-
-
-def task_scores(testing: Dataset, model: Model) -> Scores:
-    view = views_for(testing)[testing.study.task.kind]
-    return {
-        trial.name: view.score(testing, trial, model, decide(model, testing.raw(trial))) for trial in testing.trials
-    }
-
-
-def task_result(dataset: Dataset, folds: Sequence[Scores]) -> dict[str, Any]:
-    """`errors` holds each measure for each person, in one order."""
-    kind = dataset.study.task.kind
-    summary = views_for(dataset)[kind].summarise(dataset, {name: own for fold in folds for name, own in fold.items()})
-    if kind == "state":
-        furthest = {output["target"]: output for output in summary.values()}
-        return {"errors": _state_errors(list(furthest.values())), "summary": summary}
-    measures = ("timing_error", "steady_error", "transition_error", "direction_error")
-    people = summary["people"].values()
-    return {"errors": {name: np.array([own[name] for own in people], float) for name in measures}, "summary": summary}
-
-
-def _state_errors(outputs: Sequence[dict[str, Any]]) -> dict[str, np.ndarray]:
-    people = [output["scopes"].get("focus", output["scopes"]["all"])["people"].values() for output in outputs]
-    return {"error": 100 - np.array([[person["accuracy"] for person in own] for own in people], float).mean(0)}

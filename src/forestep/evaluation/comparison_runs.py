@@ -34,7 +34,7 @@ Notify = Callable[[str], None]
 class Run:
     """One fit of one model."""
 
-    name: str  # such as "run-03" or "without-s04"
+    name: str  # such as "run-03" or "left-out-04"
     fold: Fold
     model: str
     seed: int

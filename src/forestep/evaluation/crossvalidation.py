@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 
 from forestep.dataset.dataset import Dataset
+from forestep.evaluation.variants import on_folds
 from forestep.evaluation.views import views_for
 from forestep.evaluation.wearer import score_wearers, summarise_wearers
 from forestep.prediction import decide
 from forestep.runtime.model import Model
 from forestep.study.binding import bind
-from forestep.training.executor import run_all
 from forestep.training.fitting import fit, library_versions
 from forestep.training.splits import Fold, Split
 
@@ -22,12 +22,10 @@ Scores = dict[str, dict[str, Any]]  # by view, then by recording
 
 
 @dataclass(frozen=True)
-class Job:
-    fold: Fold
+class _Case:
     model: str
     seed: int
-    settings: Mapping[str, Any] | None = None
-    new_wearer: bool = False  # also score disturbed sensors, and the gain from personal data
+    new_wearer: bool  # also score disturbed sensors, and the gain from personal data
 
 
 def score_model(testing: Dataset, model: Model) -> Scores:
@@ -40,9 +38,13 @@ def score_model(testing: Dataset, model: Model) -> Scores:
     return scores
 
 
-def run_job(dataset: Dataset, job: Job) -> Scores:
-    testing, model = job.fold.testing(dataset), fit(job.fold.training(dataset), job.model, job.seed, job.settings)
-    return score_model(testing, model) | ({"wearer": score_wearers(testing, model, job.seed)} if job.new_wearer else {})
+def _fit_and_score(dataset: Dataset, job: tuple[_Case, Fold]) -> Scores:
+    case, fold = job
+    testing, model = fold.testing(dataset), fit(fold.training(dataset), case.model, case.seed)
+    scores = score_model(testing, model)
+    if case.new_wearer:
+        scores["wearer"] = score_wearers(testing, model, case.seed)
+    return scores
 
 
 def summarise(dataset: Dataset, folds: Sequence[Scores]) -> dict[str, Any]:
@@ -60,9 +62,9 @@ def cross_validate(
     dataset: Dataset, models: Sequence[str], split: Split, seed: int, new_wearer: bool = False
 ) -> dict[str, Any]:
     """What results.json holds."""
-    jobs = [Job(fold, name, seed, None, new_wearer and name == models[0]) for name in models for fold in split.folds]
-    done = iter(list(run_all(run_job, dataset, jobs, "Folds")))
-    summaries = {name: summarise(dataset, [next(done) for _ in split.folds]) for name in models}
+    cases = [_Case(name, seed, new_wearer and name == models[0]) for name in models]
+    scored = on_folds(_fit_and_score, dataset, cases, split.folds)
+    summaries = {name: summarise(dataset, folds) for name, folds in zip(models, scored, strict=True)}
     return plain(described(dataset, split, seed) | {"models": summaries})
 
 

@@ -12,6 +12,7 @@ Counts = NDArray[np.int64]
 Codes = NDArray[np.integer]
 
 _ROUNDING_S = 1e-6
+_MOST_POINTS = 1200
 
 
 def in_force(decided_s: Floats, decisions: Codes, times_s: Floats) -> Codes:
@@ -24,6 +25,15 @@ def confusion(truth: Codes, decided: Codes, classes: int) -> Counts:
     known = truth >= 0
     cells = truth[known].astype(np.int64) * (classes + 1) + decided[known] % (classes + 1)
     return np.bincount(cells, minlength=classes * (classes + 1)).reshape(classes, classes + 1)
+
+
+def busiest(interest: np.ndarray, samples: int) -> tuple[slice, float]:
+    """The stretch of this many rows with the most interest, thinned for drawing, and its interest."""
+    samples = min(samples, len(interest))
+    totals = np.concatenate([[0], np.cumsum(interest)])
+    sums = totals[samples:] - totals[: len(totals) - samples]
+    first = int(sums.argmax())
+    return slice(first, first + samples, 1 + samples // _MOST_POINTS), float(sums[first])
 
 
 def percent(part: float, whole: float) -> float | None:

@@ -1,7 +1,6 @@
 """What each smaller set of sensors costs: the same model, fitted and scored on the same folds without the others."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from fnmatch import fnmatchcase
 from typing import Any
 
@@ -9,18 +8,13 @@ import numpy as np
 
 from forestep.dataset.dataset import Dataset
 from forestep.errors import ForestepError, did_you_mean
-from forestep.evaluation.analyses import Plan, Scores, task_result, task_scores
+from forestep.evaluation.variants import IMU_PARTS, Plan, Subset, Variant, compare_variants, with_subset
 from forestep.study.sensors import Sensor
 from forestep.study.sensors.imu import Imu
-from forestep.training.executor import run_all
-from forestep.training.fitting import fit
-from forestep.training.splits import Fold
 
 ALL = "all sensors"
 _SIDES = ("left", "right")
-_PARTS = {"acc": "accelerometer", "gyro": "gyro"}
-
-Subset = tuple[str, ...]  # sensors, and parts of IMUs such as "left_thigh.gyro"
+_PART_NAMES = {"acc": "accelerometer", "gyro": "gyro"}
 
 
 def usual_subsets(dataset: Dataset) -> dict[str, Subset]:
@@ -35,8 +29,8 @@ def usual_subsets(dataset: Dataset) -> dict[str, Subset]:
         found[f"{side} side only"] = tuple(name for name in sensors if name.startswith(f"{side}_"))
     for kind in dict.fromkeys(sensor.kind for sensor in sensors.values()):
         found[f"{kind} only"] = tuple(name for name, sensor in sensors.items() if sensor.kind == kind)
-    for part, other in zip(_PARTS, reversed(_PARTS), strict=True):
-        found[f"no {_PARTS[part]}"] = tuple(
+    for part, other in zip(IMU_PARTS, reversed(IMU_PARTS), strict=True):
+        found[f"no {_PART_NAMES[part]}"] = tuple(
             f"{name}.{other}" if _has(sensor, part) else name
             for name, sensor in sensors.items()
             if _has(sensor, other) or not _has(sensor, part)
@@ -48,7 +42,7 @@ def usual_subsets(dataset: Dataset) -> dict[str, Subset]:
 def named_subsets(dataset: Dataset, given: Sequence[str]) -> dict[str, Subset]:
     """Each is names with commas between them, in which * is allowed, such as "*_thigh.gyro,left_shank"."""
     sensors = _sensors(dataset)
-    parts = [f"{name}.{part}" for name, sensor in sensors.items() for part in _PARTS if _has(sensor, part)]
+    parts = [f"{name}.{part}" for name, sensor in sensors.items() for part in IMU_PARTS if _has(sensor, part)]
     found = {ALL: tuple(sensors)}
     for text in given:
         chosen = []
@@ -60,23 +54,10 @@ def named_subsets(dataset: Dataset, given: Sequence[str]) -> dict[str, Subset]:
     return found
 
 
-def with_subset(dataset: Dataset, subset: Subset) -> Dataset:
-    """The labels stay as all the sensors made them."""
-
-    def reduced(sensor: Sensor) -> Sensor:
-        if sensor.name in subset:
-            return sensor
-        return sensor.model_copy(update={part: None for part in _PARTS if f"{sensor.name}.{part}" not in subset})
-
-    kept = dataset.with_sensors(name.partition(".")[0] for name in subset)
-    return replace(kept, sensors={stream: tuple(map(reduced, own)) for stream, own in kept.sensors.items()})
-
-
 def ranked(plan: Plan, subsets: Mapping[str, Subset]) -> list[dict[str, Any]]:
     """Best first. `cost` is each person's error less their error with all the sensors."""
-    jobs = [(subset, fold) for subset in subsets.values() for fold in plan.split.folds]
-    done = iter(list(run_all(_scored, plan, jobs, "Fits")))
-    errors = {name: task_result(plan.dataset, [next(done) for _ in plan.split.folds])["errors"] for name in subsets}
+    found = compare_variants(plan, {name: Variant(plan.model, sensors=subset) for name, subset in subsets.items()})
+    errors = {name: own["errors"] for name, own in found.items()}
     rows: list[dict[str, Any]] = [
         {
             "name": name,
@@ -88,12 +69,6 @@ def ranked(plan: Plan, subsets: Mapping[str, Subset]) -> list[dict[str, Any]]:
         for name, subset in subsets.items()
     ]
     return sorted(rows, key=lambda row: np.ma.masked_invalid(next(iter(row["errors"].values()))).mean())
-
-
-def _scored(plan: Plan, job: tuple[Subset, Fold]) -> Scores:
-    subset, fold = job
-    dataset = with_subset(plan.dataset, subset)
-    return task_scores(fold.testing(dataset), fit(fold.training(dataset), plan.model, plan.seed))
 
 
 def _sensors(dataset: Dataset) -> dict[str, Sensor]:

@@ -15,8 +15,8 @@ from forestep import readers
 from forestep.calibration.remounting import calibrated
 from forestep.dataset.dataset import Dataset, Trial
 from forestep.errors import ForestepError
-from forestep.evaluation.analyses import Scores, task_result, task_scores
 from forestep.evaluation.perturbation import spreads, with_sensor_error
+from forestep.evaluation.variants import Scores, task_result, task_scores
 from forestep.recording import Floats
 from forestep.runtime.model import Model
 from forestep.runtime.pipeline import RawStream

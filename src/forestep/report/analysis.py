@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from forestep.dataset.dataset import Dataset
 from forestep.dataset.loading import DataLike, load_dataset
 from forestep.errors import ForestepError, did_you_mean
-from forestep.evaluation.analyses import ANALYSES, PAPER, Plan
+from forestep.evaluation.analyses import ANALYSES, PAPER
 from forestep.evaluation.crossvalidation import plain
+from forestep.evaluation.variants import Plan
 from forestep.files import PathLike
 from forestep.progress import tracked
 from forestep.report.analysis_sections import analysis_sections

@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
+from forestep.evaluation.analyses import stands_alone
 from forestep.evaluation.statistics import mean_and_sem
-from forestep.report.page import Picture, Section, Table, number
+from forestep.report.page import Picture, Section, Table, number, p_value
 from forestep.report.sections import Results, by_model
-from forestep.report.sections.start import IMPULSE, draw_bars, draw_curve, over_time, p_value, protocol
+from forestep.report.sections.start import IMPULSE, draw_bars, draw_curve, over_time, protocol
 from forestep.report.style import COLOURS, INK, new_figure
 from forestep.training.selection import INNER_FOLDS
 from forestep.training.window_features import GROUPS
@@ -155,7 +156,7 @@ class _Drawer:
         analyses, variants = self._results["analyses"], {}
         if "groups" in analyses:
             known = analyses["groups"]["variants"]
-            variants = {name: own for name, own in known.items() if "+" not in name or name == "vertical + shear"}
+            variants = {name: own for name, own in known.items() if stands_alone(name)}
         if "selection" in analyses:
             variants["selected features"] = analyses["selection"]["variants"]["selected"]
         curves = {name: own["summary"]["direction_over_time"] for name, own in variants.items()}

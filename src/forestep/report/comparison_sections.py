@@ -5,17 +5,16 @@ from typing import Any
 
 from forestep.evaluation.comparison import ABLATIONS, FIGURES, PROPOSED
 from forestep.report.comparison_figures import attention_figure, scores_figure
-from forestep.report.page import Picture, Section, Table, number, spread
+from forestep.report.page import Picture, Section, Table, number, p_value, spread
 from forestep.report.publishing import Numbers
 from forestep.report.sections import Results, method
 from forestep.report.sections.reliability import reliability_section
-from forestep.report.sections.state import confusion_figure
+from forestep.report.sections.state import HEADINGS, confusion_figure, rows_in_focus
 
 SIGNIFICANT = 0.05
 
 Sheet = tuple[Table, Numbers]  # a table as it is shown, and its figures unrounded
 
-_HEADINGS = ("Accuracy (%)", "Balanced accuracy (%)", "Macro F1 (%)")
 _ABLATED = {
     "m1": "one LSTM for all channels",
     "m2": "an LSTM for each sensor",
@@ -70,12 +69,6 @@ def people_table(results: Results) -> Numbers:
     ]
 
 
-def _rows_counted(results: Results) -> str:
-    focus = results["study"]["task"].get("focus")
-    classes = focus and focus["classes"]
-    return f"Rows of {classes if isinstance(classes, str) else ', '.join(classes)}" if focus else "All rows"
-
-
 def _mean_and_sd(summary: dict[str, Any], figures: dict[str, str]) -> dict[str, float | None]:
     return {f"{name}_{part}": summary[figure][part] for figure, name in figures.items() for part in ("mean", "sd")}
 
@@ -95,11 +88,11 @@ def _scores(results: Results, names: Sequence[str]) -> Sheet:
             numbers.append({"decision": label, "model": name, **means, "against": against, **tested})
     people = len(decision["models"][against]["people"])
     caption = (
-        f"{_rows_counted(results)}; mean ± standard deviation over runs ({results['runs']}). The last columns test "
+        f"{rows_in_focus(results)}; mean ± standard deviation over runs ({results['runs']}). The last columns test "
         f"accuracy against {against}: a two-sided t-test paired by person ({people} tested), with Cohen's d of the "
         f"differences. * is p < {SIGNIFICANT} for that figure, not corrected for the number of models."
     )
-    header = ["Decision", "Model", *_HEADINGS, "Difference [95% interval]", "d", "p"]
+    header = ["Decision", "Model", *HEADINGS.values(), "Difference [95% interval]", "d", "p"]
     return Table(header, rows, caption, text_columns=2), numbers
 
 
@@ -107,8 +100,7 @@ def _test_cells(test: dict[str, Any] | None) -> list[str]:
     if test is None:
         return ["", "", ""]
     interval = "" if test["low"] is None else f" [{number(test['low'], 2)}, {number(test['high'], 2)}]"
-    p = "< 0.001" if test["p"] is not None and test["p"] < 0.001 else number(test["p"], 3)
-    return [number(test["difference"], 2) + interval, number(test["effect_size"]), p]
+    return [number(test["difference"], 2) + interval, number(test["effect_size"]), p_value(test["p"])]
 
 
 def _left_out(results: Results) -> Sheet:
@@ -119,8 +111,8 @@ def _left_out(results: Results) -> Sheet:
             numbers.append(
                 {"decision": label, "model": name, **_mean_and_sd(own["over_runs"], {f: f for f in FIGURES})}
             )
-    caption = f"{_rows_counted(results)}; mean ± standard deviation over {len(results['subjects'])} people."
-    return Table(["Decision", "Model", *_HEADINGS], rows, caption, text_columns=2), numbers
+    caption = f"{rows_in_focus(results)}; mean ± standard deviation over {len(results['subjects'])} people."
+    return Table(["Decision", "Model", *HEADINGS.values()], rows, caption, text_columns=2), numbers
 
 
 def _classes(results: Results, names: Sequence[str]) -> Sheet:
@@ -132,7 +124,7 @@ def _classes(results: Results, names: Sequence[str]) -> Sheet:
                 figures = {f"{figure}:{own}": figure for figure in ("precision", "recall")}
                 rows.append([*(["", ""] if index else [label, name]), own, *(spread(summary[f], 2) for f in figures)])
                 numbers.append({"decision": label, "model": name, "class": own, **_mean_and_sd(summary, figures)})
-    caption = f"{_rows_counted(results)}; mean ± standard deviation over runs."
+    caption = f"{rows_in_focus(results)}; mean ± standard deviation over runs."
     return Table(["Decision", "Model", "Class", "Precision (%)", "Recall (%)"], rows, caption, text_columns=3), numbers
 
 

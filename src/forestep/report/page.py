@@ -70,6 +70,10 @@ def number(value: float | None, digits: int = 1) -> str:
     return "\N{EN DASH}" if value is None else f"{round(value, digits) + 0:.{digits}f}"
 
 
+def p_value(p: float | None) -> str:
+    return "< 0.001" if p is not None and p < 0.001 else number(p, 3)
+
+
 def spread(figure: dict[str, float | None], digits: int = 1) -> str:
     """Mean and standard deviation."""
     return number(figure["mean"], digits) + ("" if figure["sd"] is None else f" ± {number(figure['sd'], digits)}")

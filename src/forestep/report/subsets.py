@@ -6,9 +6,9 @@ import numpy as np
 
 from forestep.dataset.dataset import Dataset
 from forestep.dataset.loading import DataLike, load_dataset
-from forestep.evaluation.analyses import Plan
 from forestep.evaluation.crossvalidation import described, plain
 from forestep.evaluation.subsets import named_subsets, ranked, usual_subsets
+from forestep.evaluation.variants import Plan
 from forestep.files import PathLike
 from forestep.report.evaluation import reported
 from forestep.report.page import Picture, Section, Table

@@ -91,8 +91,9 @@ def _impulse_deg(dataset: Dataset, trial: Trial, decisions: DecisionTable) -> tu
     forces = [sensor.name for own in dataset.sensors.values() for sensor in own if sensor.kind in ("force", "plates")]
     if not forces:
         return None
-    features = tick_features(dataset := dataset.with_sensors(forces[:1]))
-    times_s, rows = features.table(dataset, trial)
+    force_only = dataset.with_sensors(forces[:1])
+    features = tick_features(force_only)
+    times_s, rows = features.table(force_only, trial)
     started = in_force(decisions["time_s"], decisions["started"], times_s) == 1
     scores = np.column_stack([np.where(started, 20.0, -20.0), ~started, rows[:, shear_columns(features)]])
     return times_s, np.where(started, run_chain((Trigger(circular=True, memory=1.0),), scores)[:, 2], np.nan)
@@ -159,7 +160,8 @@ def _curve(errors: Sequence[Floats]) -> dict[str, Any]:
     times_s, error = DIRECTION_S[shown], _mean(errors, axis=0)[shown]
     if not len(error):
         return {"times_s": [], "error": [], "settled": None, "settled_at_s": None}
-    settled, worst = error[times_s >= times_s[-1] - _SETTLED_S].mean(), int(error.argmax())
+    last = times_s >= times_s[-1] - _SETTLED_S
+    settled, worst = error[last].mean(), int(np.where(last, 0, error).argmax())  # a late rise is no part of the fall
     there = error[worst:] <= settled + 0.05 * (error[worst] - settled) + 1e-9
     at_s = times_s[worst:][there.argmax()] if there.any() else times_s[-1]
     return {"times_s": times_s, "error": error, "settled": settled, "settled_at_s": at_s}

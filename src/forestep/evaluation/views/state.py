@@ -79,6 +79,11 @@ def summarise(dataset: Dataset, scores: dict[str, dict[tuple[str, str], Tally]])
     return summary
 
 
+def leading(output: dict[str, Any], scope: str = "focus") -> dict[str, Any]:
+    """An output's summary on the rows that matter most."""
+    return output["scopes"].get(scope, output["scopes"]["all"])
+
+
 def _figures(tallies: list[Tally]) -> dict[str, float | None]:
     output, counts = tallies[0].output, np.sum([tally.counts for tally in tallies], axis=0)
     delays_s, minutes = np.concatenate([tally.delays_s for tally in tallies]), sum(tally.minutes for tally in tallies)

@@ -8,13 +8,12 @@ from forestep.dataset.dataset import Dataset, Trial
 from forestep.dataset.phase_rule import shown_signal
 from forestep.dataset.state import state_task
 from forestep.dataset.track import Track
-from forestep.evaluation.metrics import in_force
+from forestep.evaluation.metrics import busiest, in_force
 from forestep.prediction import DecisionTable
 from forestep.runtime.model import Model
 from forestep.training.targets import truth
 
 _PHASE_S, _OTHER_S = 8.0, 90.0
-_MOST_POINTS = 1200
 
 
 def applies(dataset: Dataset) -> bool:
@@ -25,18 +24,16 @@ def score(dataset: Dataset, trial: Trial, model: Model, decisions: DecisionTable
     stretches = {}
     for output in {output.target: output for output in model.outputs}.values():  # each target's furthest horizon
         track: Track = trial.labels.tracks[output.target]
-        samples = min(round((_PHASE_S if output.joint else _OTHER_S) * track.rate_hz), len(track.codes))
         # For a phase, the most movement within the focus; else the most changes.
         interest = (
             (track.codes > 0) * (0.1 + trial.labels.in_focus(track.times_s))
             if output.joint
             else np.diff(track.codes, prepend=0) != 0
         )
-        totals = np.concatenate([[0], np.cumsum(interest)])
-        first = int(np.argmax(sums := totals[samples:] - totals[:-samples]))
-        times_s = track.times_s[first : first + samples : 1 + samples // _MOST_POINTS]
+        rows, worth = busiest(interest, round((_PHASE_S if output.joint else _OTHER_S) * track.rate_hz))
+        times_s = track.times_s[rows]
         signal_name, signal = shown_signal(dataset, trial, state_task(dataset.study).targets[output.target], times_s)
-        stretches[output.key] = sums[first], {
+        stretches[output.key] = worth, {
             "recording": trial.name,
             "horizon_ms": output.horizon_ms,
             "classes": output.classes,
@@ -44,7 +41,7 @@ def score(dataset: Dataset, trial: Trial, model: Model, decisions: DecisionTable
             "times_s": times_s.round(3),
             "signal": signal.round(2),
             "truth": truth(trial, output, times_s, model.decision_rate_hz),
-            "decided": in_force(decisions["time_s"], decisions[output.key], times_s),
+            "decided": in_force(decisions["time_s"], decisions[output.key], times_s).astype(np.int16),
         }  # fmt: skip
     return stretches
 

@@ -10,7 +10,7 @@ from forestep.control.law import MODE_TARGET, TorqueLaw
 from forestep.control.settings import Settings
 from forestep.dataset.dataset import Dataset, Trial
 from forestep.dataset.state import horizon_s, state_task
-from forestep.evaluation.metrics import percent
+from forestep.evaluation.metrics import busiest, percent
 from forestep.prediction import DecisionTable
 from forestep.runtime.intent import Legend
 from forestep.runtime.model import Model
@@ -59,7 +59,6 @@ def score(dataset: Dataset, trial: Trial, model: Model, decisions: DecisionTable
     names, codes = (modes.classes, modes.at(times_s)) if modes else ((ALL_MODES,), np.zeros(len(times_s)))
 
     # The stretch to draw is chosen by its labels, never by how well it went.
-    shown = min(round(_STRETCH_S * model.decision_rate_hz), len(times_s))
     interest = np.zeros(len(times_s))
     counts, lines = {}, {}
     for joint, output in law.outputs.items():
@@ -73,12 +72,10 @@ def score(dataset: Dataset, trial: Trial, model: Model, decisions: DecisionTable
             counts[joint, name] = np.array([np.count_nonzero(test & (codes == code) & (phase >= 0)) for test in tests])
         interest += helpable * (0.1 + trial.labels.in_focus(times_s))
         lines[joint] = {"torque_nm": own_nm, "phase": phase}
-    totals = np.concatenate([[0], np.cumsum(interest)])
-    first = int(np.argmax(sums := totals[shown:] - totals[: len(totals) - shown]))
-    part = slice(first, first + shown, 1 + shown // 1200)
+    part, worth = busiest(interest, round(_STRETCH_S * model.decision_rate_hz))
     joints = {joint: {key: values[part].round(2) for key, values in own.items()} for joint, own in lines.items()}
     stretch = {"recording": trial.name, "times_s": times_s[part].round(3), "joints": joints}
-    return {"settings": settings, "counts": counts, "interest": sums[first], "stretch": stretch}
+    return {"settings": settings, "counts": counts, "interest": worth, "stretch": stretch}
 
 
 def summarise(dataset: Dataset, scores: dict[str, dict[str, Any] | None]) -> dict[str, Any] | None:

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 
 from forestep.evaluation.statistics import mean_and_sem
 from forestep.evaluation.views.start import NO_ANSWER_DEG, SCORED_S, TIMING_S, TRANSITION_S, too_early_s
-from forestep.report.page import Picture, Section, Table, Tile, number, spread
+from forestep.report.page import Picture, Section, Table, Tile, number, p_value, spread
 from forestep.report.sections import Placed, Results, by_model
 from forestep.report.style import INK, new_figure
 
@@ -30,10 +30,6 @@ def protocol(results: Results) -> str:
     return "Unseen people." if results["split"]["unseen_people"] else own
 
 
-def p_value(p: float | None) -> str:
-    return "< 0.001" if p is not None and p < 0.001 else number(p, 3)
-
-
 def sections(results: Results) -> Placed:
     models, split = by_model(results, "start"), protocol(results)
     name, first = next(iter(models.items()))
@@ -42,9 +38,8 @@ def sections(results: Results) -> Placed:
         f"A start is due {first['lead_ms']} ms before the onset. Timing error is the share of wrong decisions from "
         f"{-TIMING_S[0]:g} s before the onset to {SCORED_S:g} s after it; transition is the part within "
         f"{TRANSITION_S:g} s of when it is due, and steady the rest. Direction is scored for {SCORED_S:g} s after the "
-        f"onset, and no answer counts as {f'{NO_ANSWER_DEG:g} deg' if unit == 'deg' else 'wrong'}. Scoring ends when a "
-        "foot lands off the plates."
-    )
+        f"onset, and no answer counts as {f'{NO_ANSWER_DEG:g} deg' if unit == 'deg' else 'wrong'}."
+    ) + " Scoring ends when a foot lands off the plates." * ("plates" in results["study"])
     stream = (
         f"Rest is all of a null trial, and the time up to {early_s:g} s before an onset. Each start called there is a "
         f"false one. A start is missed if none is in force between then and {SCORED_S:g} s after the onset."
@@ -151,9 +146,8 @@ def _timing(models: dict[str, Summary]) -> Figure:
 
 def draw_curve(axes: Axes, curve: dict[str, Any], label: str, **look: Any) -> Any:
     """Gives its colour."""
-    return axes.plot(1000 * np.array(curve["times_s"]), np.array(curve["error"], float), label=label, **look)[
-        0
-    ].get_color()
+    (line,) = axes.plot(1000 * np.array(curve["times_s"]), np.array(curve["error"], float), label=label, **look)
+    return line.get_color()
 
 
 def over_time(curves: dict[str, Any], summary: Summary) -> Figure:

@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from forestep.evaluation.views.state import OTHER_MATCH_S, PHASE_MATCH_S
+from forestep.evaluation.views.state import OTHER_MATCH_S, PHASE_MATCH_S, leading
 from forestep.report.page import Picture, Section, Table, Tile, number, spread
 from forestep.report.sections import Placed, Results, by_model
 from forestep.report.style import WIDTH_IN, new_figure
 
 Models = dict[str, dict[str, Any]]  # by model, then by output
 
-_RIGHT = {"accuracy": "Accuracy (%)", "balanced_accuracy": "Balanced accuracy (%)", "macro_f1": "Macro F1 (%)"}
+HEADINGS = {"accuracy": "Accuracy (%)", "balanced_accuracy": "Balanced accuracy (%)", "macro_f1": "Macro F1 (%)"}
 _FELT = {
     "opposed": "Opposed (%)",
     "delay_ms": "Delay (ms)",
@@ -27,13 +27,13 @@ def sections(results: Results) -> Placed:
     models = by_model(results, "state")
     name, outputs = next(iter(models.items()))
     focused = any("focus" in output["scopes"] for output in outputs.values())
-    rows = f"Rows of {', '.join(results['study']['task']['focus']['classes'])}" if focused else "All rows"
+    rows = rows_in_focus(results) if focused else "All rows"
     if focused and any("focus" not in output["scopes"] for output in outputs.values()):
         rows += " (all rows for the activity itself)"
     over = f"{rows}; mean ± standard deviation over people."
-    summary: list[Any] = [list(tiles(results)), _table(models, _RIGHT, over)]
+    summary: list[Any] = [list(tiles(results)), _table(models, HEADINGS, over)]
     if focused:
-        summary.append(_table(models, _RIGHT, "All rows, of every activity.", "all"))
+        summary.append(_table(models, HEADINGS, "All rows, of every activity.", "all"))
     if "threshold" in models:
         summary.append(
             "The baseline, threshold, applies the label rule's limits to the newest gyro sample and gives that answer "
@@ -53,9 +53,11 @@ def sections(results: Results) -> Placed:
     ]
 
 
-def leading(output: dict[str, Any], scope: str = "focus") -> dict[str, Any]:
-    """An output's figures on the rows that matter most."""
-    return output["scopes"].get(scope, output["scopes"]["all"])
+def rows_in_focus(results: Results) -> str:
+    if not (focus := results["study"]["task"].get("focus")):
+        return "All rows"
+    classes = focus["classes"]  # as the study has them: one name, or a list
+    return f"Rows of {classes if isinstance(classes, str) else ', '.join(classes)}"
 
 
 def tiles(results: Results) -> Iterator[Tile]:
@@ -76,7 +78,7 @@ def tiles(results: Results) -> Iterator[Tile]:
         when = f"{horizon_ms} ms ahead" if horizon_ms else "now"
         yield tile(keys, "accuracy", f"{what} right, {when}")
         if horizon_ms and models[name][keys[0]]["joint"]:
-            yield tile(keys, "opposed", f"opposed, {when}")
+            yield tile(keys, "opposed", f"opposite to the motion, {when}")
 
 
 def _table(models: Models, figures: dict[str, str], caption: str, scope: str = "focus") -> Table:

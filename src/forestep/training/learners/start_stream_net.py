@@ -84,8 +84,8 @@ class _Lessons:
                 runs.append(done + whole_runs(rows[-1]))
                 done += len(rows[-1])
             ends.append(done)
-        tables = (np.concatenate(parts, dtype=np.float32) for parts in (rows, timing, direction))
-        return cls(next(tables), next(tables), next(tables), np.concatenate(runs)), ends
+        join = partial(np.concatenate, dtype=np.float32)
+        return cls(join(rows), join(timing), join(direction), np.concatenate(runs)), ends
 
 
 def fit(dataset: Dataset, settings: Settings, seed: int) -> Model:
@@ -160,9 +160,8 @@ def _temperatures(network: Recurrent, lessons: _Lessons, first: int, end: int, c
     def temperature(own: Floats, answers: Singles) -> float:
         return fit_temperature(own, np.where(answers[first:end].any(1), answers[first:end].argmax(1), -1))
 
-    return temperature(scores[:, :2], lessons.timing), 1.0 if circular else temperature(
-        scores[:, 2:], lessons.direction
-    )
+    direction = 1.0 if circular else temperature(scores[:, 2:], lessons.direction)
+    return temperature(scores[:, :2], lessons.timing), direction
 
 
 LEARNERS = (Learner("start", "stream-net", Settings, partial(with_temperatures, fit)),)

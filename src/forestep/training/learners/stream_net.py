@@ -80,12 +80,11 @@ def fit(dataset: Dataset, settings: Settings, seed: int) -> Model:
         temperatures = _temperatures(chain, features, table, fitted_ticks, outputs, rng)
         if everyone_teaches:
             chain = head(trainer.run(teaching(np.ones_like(fitted))))
+    _, network, last = chain
     for output, temperature in zip(outputs, temperatures, strict=True):
         if output.joint and output.horizon_ms:
-            chain[2].offset[output.column + output.classes.index("transition")] += temperature * np.log(
-                settings.caution
-            )
-    about = {"training": {"device": device.type, "steps": steps}, "cost": cost(chain[1])}
+            last.offset[output.column + output.classes.index("transition")] += temperature * np.log(settings.caution)
+    about = {"training": {"device": device.type, "steps": steps}, "cost": cost(network)}
     return Model("state", rate_hz, features.streams, (*chain, softmax(outputs, temperatures)), outputs, about)
 
 

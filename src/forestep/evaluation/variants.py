@@ -1,0 +1,105 @@
+"""Variants of one model, such as other settings or fewer sensors, fitted on the same folds and scored by the task."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from forestep.dataset.dataset import Dataset
+from forestep.evaluation.views import views_for
+from forestep.evaluation.views.state import leading
+from forestep.prediction import decide
+from forestep.runtime.model import Model
+from forestep.study.sensors import Sensor
+from forestep.training.executor import run_all
+from forestep.training.fitting import fit
+from forestep.training.splits import Fold, Split
+
+IMU_PARTS = ("acc", "gyro")
+
+Scores = dict[str, Any]  # of the task's own view, by recording
+Subset = tuple[str, ...]  # sensors, and parts of IMUs such as "left_thigh.gyro"
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    dataset: Dataset
+    split: Split
+    model: str
+    seed: int
+
+
+@dataclass(frozen=True)
+class Variant:
+    model: str
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    task: Mapping[str, Any] = field(default_factory=dict)  # changes that leave the labels as they are
+    sensors: Subset = ()
+
+    def of(self, dataset: Dataset) -> Dataset:
+        study = replace(dataset.study, task=dataset.study.task.model_copy(update=self.task))
+        return replace(with_subset(dataset, self.sensors) if self.sensors else dataset, study=study)
+
+
+def with_subset(dataset: Dataset, subset: Subset) -> Dataset:
+    """The labels stay as all the sensors made them."""
+
+    def reduced(sensor: Sensor) -> Sensor:
+        if sensor.name in subset:
+            return sensor
+        return sensor.model_copy(update={part: None for part in IMU_PARTS if f"{sensor.name}.{part}" not in subset})
+
+    kept = dataset.with_sensors(name.partition(".")[0] for name in subset)
+    return replace(kept, sensors={stream: tuple(map(reduced, own)) for stream, own in kept.sensors.items()})
+
+
+def on_folds(
+    function: Callable[[Any, tuple[Any, Fold]], Any], shared: Any, cases: Sequence[Any], folds: Sequence[Fold]
+) -> Iterator[list[Any]]:
+    """`function(shared, (case, fold))` for every pair. Each case's results come together as soon as they are all there,
+    so that the caller need not hold those of two cases."""
+    results = []
+    for result in run_all(function, shared, [(case, fold) for case in cases for fold in folds], "Fits"):
+        results.append(result)
+        if len(results) == len(folds):
+            yield results
+            results = []
+
+
+def compare_variants(plan: Plan, variants: Mapping[str, Variant]) -> dict[str, Any]:
+    """The `task_result` of each."""
+    scored = on_folds(variant_scores, plan, list(variants.values()), plan.split.folds)
+    return {
+        name: task_result(variants[name].of(plan.dataset), folds) for name, folds in zip(variants, scored, strict=True)
+    }
+
+
+def variant_scores(plan: Plan, job: tuple[Variant, Fold]) -> Scores:
+    variant, fold = job
+    dataset = variant.of(plan.dataset)
+    return task_scores(fold.testing(dataset), fit(fold.training(dataset), variant.model, plan.seed, variant.settings))
+
+
+def task_scores(testing: Dataset, model: Model) -> Scores:
+    view = views_for(testing)[testing.study.task.kind]
+    return {
+        trial.name: view.score(testing, trial, model, decide(model, testing.raw(trial))) for trial in testing.trials
+    }
+
+
+def task_result(dataset: Dataset, folds: Sequence[Scores]) -> dict[str, Any]:
+    """`errors` holds each measure for each person, in one order."""
+    kind = dataset.study.task.kind
+    summary = views_for(dataset)[kind].summarise(dataset, {name: own for fold in folds for name, own in fold.items()})
+    if kind == "state":
+        furthest = {output["target"]: output for output in summary.values()}
+        return {"errors": state_errors(list(furthest.values())), "summary": summary}
+    measures = ("timing_error", "steady_error", "transition_error", "direction_error")
+    people = summary["people"].values()
+    return {"errors": {name: np.array([own[name] for own in people], float) for name in measures}, "summary": summary}
+
+
+def state_errors(outputs: Sequence[dict[str, Any]]) -> dict[str, np.ndarray]:
+    people = [leading(output)["people"].values() for output in outputs]
+    return {"error": 100 - np.array([[person["accuracy"] for person in own] for own in people], float).mean(0)}
