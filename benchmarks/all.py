@@ -9,7 +9,9 @@ from pathlib import Path
 
 from _timing import quick_option, real_data
 
-SCRIPTS = ("step", "start_update", "networks_speed", "live_speed", "wearer_speed", "readers", "fits", "scale")
+SCRIPTS = (
+    "step", "start_update", "networks_speed", "live_speed", "wearer_speed", "readers", "commands", "fits", "scale",
+)  # fmt: skip
 
 
 def main():

@@ -29,6 +29,8 @@ from forestep.runtime.pipeline import Pipeline
 from forestep.signals.block import RunningChain
 from forestep.signals.filter import Filter, butterworth
 from forestep.signals.history import History, Statistic
+from forestep.signals.onnx import INPUT, OUTPUT, Onnx
+from forestep.simulation.ladder import write_study
 from forestep.training.boosting import to_forest
 
 KEY = "left_phase@100ms"
@@ -47,6 +49,16 @@ def each(function, items):
     return lambda: [function(item) for item in items]
 
 
+def paper_network():
+    """At the paper's size. Its weights do not change its time, so it is fitted for a moment on simulated climbers."""
+    with tempfile.TemporaryDirectory() as folder:
+        study, brief = write_study(Path(folder), people=3, climbs=1, duration_s=15), {"windows_per_epoch": 64}
+        model = forestep.train(study, model="cnn-bilstm-attention", settings={"epochs": 1, **brief})
+    session = next(block.session for block in model.head if isinstance(block, Onnx))
+    feed = {INPUT: np.random.default_rng(0).standard_normal((1, session.get_inputs()[0].shape[1]), np.float32)}
+    return lambda _: session.run([OUTPUT], feed)
+
+
 def steps(model, boosters, rows, soak):
     recognizer, usual = forestep.load(model), Usual(model, boosters)
     ours, theirs = ([step(row) for row in rows[:1000]] for step in (lambda x: recognizer.step(x).scores, usual.step))
@@ -55,6 +67,8 @@ def steps(model, boosters, rows, soak):
         "forestep": lambda x: recognizer.step(x)[KEY],
         "SciPy, NumPy, XGBoost": lambda x: usual.step(x).argmax(),
     }
+    if find_spec("torch"):
+        contenders["the first paper's network alone on ONNX Runtime"] = paper_network()
     show("step, with its result", race({name: each(f, rows[:1000]) for name, f in contenders.items()}), 1000)
 
     taken_ns, memory_mb = np.full(soak, -1), []
