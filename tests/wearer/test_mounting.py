@@ -15,6 +15,7 @@ from forestep.calibration.inputs import confirmed
 from forestep.calibration.opening import Opening
 from forestep.signals.bias import Bias
 from forestep.signals.block import RunningChain
+from forestep.simulation import ladder
 
 
 def began_s(frame):
@@ -52,6 +53,46 @@ def test_a_wrong_mounting_shows_in_health_and_never_gets_torque(sensor, turn, re
     assert forestep.predict(w.model(), frame).health.iloc[-1] in [f"{sensor}: {reason}" for reason in reasons]
 
 
+def about_the_limb(degrees):
+    return Rotation.from_euler("y", degrees, degrees=True).as_matrix()
+
+
+@pytest.mark.parametrize("sensor", ["left_thigh", "right_shank"])
+@pytest.mark.parametrize("way", [1, -1])
+def test_a_quarter_turn_is_not_confirmed_where_the_sensor_was_worn_askew_the_other_way(sensor, way):
+    climber = replace(ladder.Climber.random(np.random.default_rng(7)), mountings=Rotation.identity(4))
+    askew = w.turned(ladder.climb(climber, 25, np.random.default_rng(0)), {sensor: about_the_limb(34 * way)})
+    assert forestep.predict(w.model(), askew).confirmed.iloc[-1]
+    assert not forestep.predict(w.model(), w.turned(askew, {sensor: about_the_limb(-90 * way)})).confirmed.any()
+
+
+@pytest.mark.parametrize("degrees", [90, -90])
+def test_a_thigh_that_swings_about_its_length_is_not_confirmed(degrees):
+    turn = Rotation.from_euler("x", degrees, degrees=True).as_matrix()
+    for person in range(16, 24):
+        assert not forestep.predict(w.model(), w.turned(w.climb(person), {"left_thigh": turn})).confirmed.any()
+
+
+@pytest.mark.parametrize(("hip_deg", "knee_deg"), [(130, 100), (115, 130)])
+def test_a_shank_is_judged_rightly_however_far_its_wearer_bends_the_knee(hip_deg, knee_deg):
+    def climb(person, hip_deg, knee_deg):
+        rng = np.random.default_rng(person)
+        return ladder.climb(replace(ladder.Climber.random(rng), top_hip_deg=hip_deg, top_knee_deg=knee_deg), 25, rng)
+
+    unlike = {f"p{person}_0": climb(person, 245 - hip_deg, 230 - knee_deg) for person in range(3)}
+    model, frame = forestep.train(w.study(), unlike, model="threshold"), climb(7, hip_deg, knee_deg)
+    decided = forestep.predict(model, frame)
+    assert decided.confirmed.iloc[-1] and set(decided.health) == {"ok"}
+    decided = forestep.predict(model, w.turned(frame, {"left_shank": w.REVERSED}))
+    assert not decided.confirmed.any() and decided.health.iloc[-1] == "left_shank: reversed"
+
+
+def test_a_shank_that_slips_partway_round_is_confirmed_no_longer():
+    frame = pd.concat([w.climb(7)[:900], w.turned(w.climb(7), {"left_shank": about_the_limb(62)})[900:]])
+    confirmed = forestep.predict(w.model(), frame).confirmed
+    assert confirmed[899] and not confirmed.iloc[-1]
+
+
 def test_a_sensor_that_slips_round_later_ends_the_torque():
     frame = pd.concat([w.climb(7)[:900], w.turned(w.climb(7), {"left_thigh": w.REVERSED})[900:]])
     torque = has_torque(w.commands(w.model(), frame))
@@ -85,9 +126,9 @@ def test_the_blocks_give_the_same_in_any_chunks(cuts, lost):
 
 def test_a_damaged_mounting_is_refused():
     mounting = w.model().streams["table"].inputs[-2]
-    for damaged in (replace(mounting, columns=mounting.columns + 9), replace(mounting, weights=mounting.weights[:2])):
+    for damage in ({"columns": mounting.columns + 9}, {"weights": mounting.weights[:2]}, {"leaders": np.arange(1, 5)}):
         with pytest.raises(ValueError, match=r"column|weights"):
-            damaged.width(28)
+            replace(mounting, **damage).width(28)
 
 
 def lifting(frame, side, then_climb=True):

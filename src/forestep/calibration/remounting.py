@@ -85,7 +85,7 @@ def _one_sensor(mounting: Mounting, index: int) -> Mounting:
         for field in fields(mounting)
         if isinstance(value := getattr(mounting, field.name), np.ndarray)
     }
-    return replace(Mounting(**arrays), columns=np.array([[*range(ANGLE), -1, ANGLE]]))
+    return replace(Mounting(**arrays), columns=np.array([[*range(ANGLE), -1, ANGLE]]), leaders=None)
 
 
 def _evidence(

@@ -10,18 +10,22 @@ from scipy.spatial.transform import Rotation
 from scipy.special import expit
 
 from forestep.calibration.inputs import imu_motion, signals, watched, with_block
+from forestep.calibration.motion import Mask, unit
 from forestep.calibration.placement import as_worn
 from forestep.errors import ForestepError
 from forestep.recording import Floats
 from forestep.runtime.model import ModelStream
 from forestep.runtime.pipeline import RawStream
+from forestep.signals.block import Indices
 from forestep.signals.mounting import (
     ACC,
     ACROSS,
     ACTIVITY,
     ALONG,
     ANGLE,
+    FOLLOWING,
     GYRO,
+    HEADING,
     LEAN,
     LEVEL,
     SURE,
@@ -55,28 +59,32 @@ def fit_mounting(
     mounting = replace(mounting, moving_deg_s=_moving_deg_s(stream, mounting, slices[:: 1 + len(slices) // 16]))
     seconds, seen = _surveyed(stream, mounting, slices)
     level, along, across = (seen[:, :, measure - TERMS] for measure in (LEVEL, ALONG, ACROSS))
-    leans = seen[:, :, LEAN - TERMS :]
-    leans = leans / np.ma.sqrt((leans**2).sum(2, keepdims=True))
-    upright = leans.mean(0).filled(0)
-    upright /= np.maximum(np.linalg.norm(upright, axis=1, keepdims=True), 1e-9)
-    keeps_upright = ((leans * upright).sum(2) < 0.4).mean(0).filled(1) < 0.01
-    keeps_upright &= mounting.columns[:, ACC] >= 0
+    upright, keeps_upright = _direction(seen[:, :, LEAN - TERMS :], least_cosine=0.4, share=0.99)
+    headings, keeps_heading = _direction(seen[:, :, HEADING - TERMS : LEAN - TERMS], least_cosine=0.0, share=0.9)
+    has_acc, has_gyro = (mounting.columns[:, [ACC, GYRO]] >= 0).T
+    # Over two seconds, as a shank may lag in only one half of a slow stride.
+    following = [(own[1:, FOLLOWING] + own[:-1, FOLLOWING]) / 2 for own in seconds]
     widest = [np.quantile(own.compressed(), 0.99) if own.count() else 0.0 for own in (across / along).T]
     # On a ladder a thigh is on average nearly level, so its lean is much the same upside down. Its strides must tell.
-    if (level_limbs := (mounting.columns[:, ACC] >= 0) & (upright[:, 1] < 0.7) & direction).any():
+    if (level_limbs := has_acc & (upright[:, 1] < 0.7) & direction).any():
         overturned = _surveyed(stream, mounting, slices, _UPSIDE_DOWN)[0]
         for index in np.flatnonzero(level_limbs):
             seconds[index] = np.concatenate([seconds[index], -overturned[index]])
-    weights = np.array([_weights(own) * direction for own in seconds])
+    weights = np.array([_weights(own[:, :TERMS]) * direction for own in seconds])
+    leaders = _leaders(names)
+    follow_weights = np.array([_scale(own) for own in following]) * weights[leaders].any(1)
     fitted = replace(
         mounting,
         weights=weights,
         lowest_up_g=np.minimum(level.min(0).filled(0) - 0.5, -0.5),
         widest_across=np.maximum(2 * np.array(widest), 4.0),
-        upright=upright * keeps_upright[:, None],
+        upright=upright * (keeps_upright & has_acc)[:, None],
+        headings=headings * (keeps_heading & has_gyro)[:, None],
+        leaders=np.where(follow_weights > 0, leaders, -1),
+        follow_weights=follow_weights,
         usual=_usual(stream, slices),
     )
-    unwatched = [name for name, own in zip(names, weights, strict=True) if direction and not own.any()]
+    unwatched = [name for name, judged in zip(names, fitted.judged, strict=True) if direction and not judged]
     note = f"The recordings do not show which way is forward for {', '.join(unwatched)}, so health cannot tell if"
     return with_block(stream, fitted), [f"{note} such a sensor is worn reversed."] if unwatched else []
 
@@ -97,7 +105,20 @@ def _unfitted(stream: ModelStream, names: list[str]) -> Mounting:
         widest_across=np.full(count, 4.0),
         upright=np.zeros((count, 3)),
         usual=np.tile(np.eye(3), (count, 1, 1)),
+        leaders=_leaders(names),
     )
+
+
+def _leaders(names: list[str]) -> Indices:
+    shanks = {name.removesuffix("thigh") + "shank": index for index, name in enumerate(names) if name.endswith("thigh")}
+    return np.array([shanks.get(name, -1) for name in names], dtype=np.int64)
+
+
+def _direction(vectors: np.ma.MaskedArray, least_cosine: float, share: float) -> tuple[Floats, Mask]:
+    """By sensor, the mean direction of (rows, sensors, axes), and whether that share of the rows stays near it."""
+    vectors = vectors / np.ma.sqrt((vectors**2).sum(2, keepdims=True))
+    mean = unit(vectors.mean(0).filled(0))
+    return mean, ((vectors * mean).sum(2) >= least_cosine).mean(0).filled(0) > share
 
 
 def _slices(recordings: Sequence[RawStream]) -> list[RawStream]:
@@ -121,7 +142,7 @@ def _moving_deg_s(stream: ModelStream, mounting: Mounting, slices: Sequence[RawS
 def _surveyed(
     stream: ModelStream, mounting: Mounting, slices: Sequence[RawStream], signs: tuple[int, ...] = (1, 1, 1)
 ) -> tuple[list[Floats], np.ma.MaskedArray]:
-    """By sensor, the mean terms of each second of movement; and a sample of the other measures."""
+    """By sensor, the mean terms and following in each second of movement; and a sample of the other measures."""
     seconds: list[list[Floats]] = [[] for _ in mounting.columns]
     measures, rng = [], np.random.default_rng(0)
     for raw in slices:
@@ -130,8 +151,8 @@ def _surveyed(
         measures.append(survey[:: 1 + len(survey) // 500, :, TERMS:].copy())
         second = max(round((len(times_s) - 1) / (times_s[-1] - times_s[0])), 1)
         for index, own in enumerate(seconds):
-            terms = survey[survey[:, index, ACTIVITY] > mounting.moving_deg_s[index], index, :TERMS]
-            own.append(terms[: len(terms) // second * second].reshape(-1, second, TERMS).mean(1))
+            terms = survey[survey[:, index, ACTIVITY] > mounting.moving_deg_s[index], index, : FOLLOWING + 1]
+            own.append(terms[: len(terms) // second * second].reshape(-1, second, FOLLOWING + 1).mean(1))
     return [np.concatenate(own) for own in seconds], np.ma.masked_invalid(np.concatenate(measures))
 
 
@@ -149,17 +170,18 @@ def _jostled(mounting: Mounting, rows: Floats, signs: tuple[int, ...], rng: np.r
 def _weights(seconds: Floats) -> Floats:
     """A logistic regression of each second against its reverse, whose terms are the same with the other sign."""
     weights = np.zeros(TERMS)
-    if len(seconds) < _LEAST_SECONDS:
-        return weights
     for _ in range(15):  # Newton's steps
         wrong = expit(-seconds @ weights)
         curvature = (seconds.T * wrong * (1 - wrong)) @ seconds + _RIDGE * np.eye(TERMS)
         weights += np.linalg.solve(curvature, seconds.T @ wrong - _RIDGE * weights)
-    evidence = seconds @ weights
-    if np.mean(evidence > 0) < _LEAST_RIGHT:
-        return np.zeros(TERMS)
-    # One scale for every study, so that a usual stride confirms, and a few odd ones raise no alarm.
-    return weights * _USUAL_EVIDENCE / np.median(evidence)
+    return weights * _scale(seconds @ weights)
+
+
+def _scale(evidence: Floats) -> float:
+    """So that in every study a usual stride confirms, and a few odd ones raise no alarm. Zero if it cannot tell."""
+    if len(evidence) < _LEAST_SECONDS or np.mean(evidence > 0) < _LEAST_RIGHT:
+        return 0.0
+    return float(_USUAL_EVIDENCE / np.median(evidence))
 
 
 def _usual(stream: ModelStream, slices: Sequence[RawStream]) -> Floats:
