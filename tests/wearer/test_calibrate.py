@@ -100,6 +100,32 @@ def test_a_recording_that_cannot_tell_is_refused(tmp_path, spoil, message):
     assert not list(tmp_path.iterdir())
 
 
+def from_each_rest(person):
+    """A long climb, from each of its rests on a rung onward."""
+    frame = w.climb(person, duration_s=60)
+    resting = frame.filter(like="gyro_z").abs().max(axis=1).rolling(60, center=True).max() < 6
+    firsts = np.flatnonzero(resting & ~resting.shift(fill_value=False))
+    return [frame[first - 25 : first + 2000] for first in firsts if 400 < first < 4000]
+
+
+@pytest.mark.parametrize("person", range(6))
+def test_a_recording_that_begins_at_rest_on_a_rung_is_refused(person):
+    assert from_each_rest(person)
+    for frame in from_each_rest(person):
+        with pytest.raises(forestep.ForestepError, match="standing on the floor"):
+            forestep.calibrate(w.model(), w.turned(frame, w.any_turns(person)))
+        with pytest.raises(forestep.ForestepError, match="standing on the floor"):
+            place(motion_of(frame))
+
+
+def test_a_thigh_with_no_shank_is_refused_on_a_rung_too():
+    model = forestep.train(w.study(sensors=["left_thigh", "right_thigh"]), w.recordings(), model="threshold")
+    assert forestep.calibrate(model, w.climb(0)).found["sensors"]["left_thigh"]["turned_deg"] < 20
+    for frame in from_each_rest(0):
+        with pytest.raises(forestep.ForestepError, match="as on a rung"):
+            forestep.calibrate(model, frame)
+
+
 def test_the_general_model_is_never_overwritten(tmp_path):
     w.model().save(path := tmp_path / "general.forestep")
     with pytest.raises(forestep.ForestepError, match="over or into an input"):

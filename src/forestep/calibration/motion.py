@@ -21,7 +21,8 @@ _FASTEST_HZ = 200.0
 _LONGEST_GAP_S = 0.1
 _GRAVITY_S = 3.0
 _AT_EASE_DEG = 35.0
-_CLIMBING_DEG = 33.0  # a limb's spread about its mean angle: about 25 at most in walking and on stairs
+_CLIMBING_DEG = 30.0  # a limb's spread about its mean angle: about 25 at most in walking and on stairs
+_CLIMBING_STRIDE_S = 1.0  # at the least
 
 
 @dataclass(frozen=True, eq=False)
@@ -126,19 +127,30 @@ class Motion:
         return gait
 
     @cached_property
+    def climbing(self) -> bool:
+        """Whether a limb swings as high and as slowly as a thigh on a ladder. A shank does the first in running."""
+        for rows in self.gyro.values():
+            spread_deg, rate_deg_s = (
+                np.median([np.linalg.norm(own[piece].std(0)) for piece in self.pieces])
+                for own in (self.swing_deg(rows), rows)
+            )
+            if spread_deg > _CLIMBING_DEG and 2 * np.pi * spread_deg / rate_deg_s > _CLIMBING_STRIDE_S:
+                return True
+        return False
+
+    @cached_property
     def standing(self) -> Mask:
         """Still, in a pose near those that the legs pass in their strides. That leaves out sitting.
 
-        It is also near the first such pose to be held. Where strides are as high as on a ladder, it comes before them:
-        a rest on a rung cannot be told from standing with a sensor reversed.
+        It is also near the first such pose to be held. On a ladder it comes first, as later rests are on rungs.
         """
         standing = self.still.copy()
         for name, rows in self.acc.items():
             swing_deg = self.swing_deg(self.gyro[name])[self.gait] if name in self.gyro else np.zeros((1, 3))
             reach_deg = max(45.0, 20 + np.quantile(np.linalg.norm(swing_deg, axis=1), 0.9))
             standing &= unit(rows) @ unit(rows[self.gait].mean(0)) > np.cos(np.radians(reach_deg))
-            if np.sqrt(swing_deg.var(0).sum()) > _CLIMBING_DEG:
-                standing[self.pieces[0].start :] = False
+        if self.climbing:
+            standing[self.pieces[0].start :] = False
         edges = np.flatnonzero(np.diff(standing, prepend=False, append=False)).reshape(-1, 2)
         if len(edges):
             first = slice(*edges[np.argmax(np.minimum(np.diff(edges)[:, 0] / self.rate_hz, _STILL_S))])

@@ -2,6 +2,7 @@
 
 Standing gives the gyro's bias and the way up. The sagittal axis is the level axis about which the limb turns most.
 Which end of that axis is the right, and which sensor is on the thigh, is then put to a vote among the strides.
+What depends on the pose at rest has a say too, but cannot overrule how a leg moves: the rest may have been on a rung.
 """
 
 from collections.abc import Callable, Iterator
@@ -24,9 +25,10 @@ _LEAST_DOMINANCE = 1.8  # of the sagittal axis over the other level one, in powe
 _LARGEST_LEAN_DEG = 60.0  # of a sensor whose heading is taken on trust
 _LEAST_MARGIN, _LEAST_AGREEMENT = 2.0, 0.7
 _AGAINST_A_SWAP, _AGAINST_A_SWAP_UNJUDGED = 1.5, 6.0
-_MOST_AT_EASE_DEG = 45.0
+_MOST_AT_EASE_DEG = 40.0  # people stand with a knee bent by up to this
+_TRUSTED_STANDS = 3  # in one pose, with gait between them
 _OVERSTRETCH_DEG = 10.0  # a knee goes little further back than it is in standing
-_STRAIGHT_S, _SAME_POSE_DEG = 0.3, 8.0  # people stand at ease with a knee bent by up to 40 degrees
+_STRAIGHT_S, _SAME_POSE_DEG = 0.3, 8.0
 _UP = np.eye(3)[1]
 
 # For a limb's name, and acceleration and rate in its true frame: each row's evidence that forward is forward.
@@ -54,8 +56,9 @@ class _Choice:
     sensors: tuple[str, ...]
     signs: tuple[int, ...]
     straight: Mask
-    overstretch_deg: float  # how far the knee goes beyond that
-    scores: Floats  # one for each piece of gait
+    overstretch_deg: float  # how far the knee, or a thigh with no shank, goes beyond that
+    moves: tuple[float, float]  # scores that hold whatever the pose at rest: by how any leg moves, and with a judge
+    scores: Floats  # by all that is known, in each piece of gait
 
 
 def place(motion: Motion, judge: Judge | None = None) -> dict[str, Placement]:
@@ -150,6 +153,7 @@ def _is_leg(name: str) -> bool:
 def _vote(motion: Motion, found: dict[str, Placement], limbs: list[str], judge: Judge | None) -> dict[str, Placement]:
     """For one sensor, or a thigh and its shank."""
     choices = list(_choices(motion, found, limbs, judge))
+    _refuse_a_raised_rest(motion, choices, limbs)
     if judge is None and max(choices, key=lambda choice: choice.scores.mean()).sensors[0] == limbs[0]:
         # Jumps and steps backward hardly tell a thigh from a shank, so the names stand unless the strides deny them.
         choices = [choice for choice in choices if choice.sensors[0] == limbs[0]]
@@ -160,12 +164,8 @@ def _vote(motion: Motion, found: dict[str, Placement], limbs: list[str], judge: 
     best, second = np.argsort(-scores.mean(1))[:2]
     agreement = float(np.mean(scores.argmax(0) == best))
     if scores[best].mean() - scores[second].mean() < _LEAST_MARGIN or agreement < _LEAST_AGREEMENT:
-        raise ForestepError(
-            f"its strides do not show which way is forward for {' and '.join(limbs)}. "
-            "Record 3 s of standing with straight knees, then 10 s of walking straight ahead."
-        )
-    if choices[best].overstretch_deg > _MOST_AT_EASE_DEG:
-        raise ForestepError(f"the wearer never stands still with the knee of {limbs[0]} straight. Record 3 s of that.")
+        raise _unclear(limbs)
+    _require_straight(choices[best], limbs[0])
     placed = {}
     for limb, sensor, sign in zip(limbs, choices[best].sensors, choices[best].signs, strict=True):
         own = _axes(motion, sensor, choices[best].straight)
@@ -174,49 +174,107 @@ def _vote(motion: Motion, found: dict[str, Placement], limbs: list[str], judge: 
     return placed
 
 
+def _refuse_a_raised_rest(motion: Motion, choices: list[_Choice], limbs: list[str]) -> None:
+    """From a rest on a rung or a step, a leg bends as one does from standing with its sensors reversed or swapped."""
+    best = max(choices, key=lambda choice: choice.scores.mean())
+    moved_s = np.cumsum(motion.gait) / motion.rate_hz
+    stands = len(np.unique(moved_s[best.straight] // LEAST_GAIT_S))
+    # Jumps and steps backward mislead, but between those the wearer keeps coming back to one pose.
+    if not limbs[0].endswith("thigh") or stands >= _TRUSTED_STANDS:
+        return
+    by_moves = [choices[index] for index in np.argmax([choice.moves for choice in choices], axis=0)]
+    if best not in by_moves:
+        _require_straight(by_moves[-1], limbs[0])
+        raise _unclear(limbs)
+
+
+def _unclear(limbs: list[str]) -> ForestepError:
+    return ForestepError(
+        f"its strides do not show which way is forward for {' and '.join(limbs)}. "
+        "Record 3 s of standing on the floor with straight knees, then 10 s of walking straight ahead."
+    )
+
+
+def _require_straight(choice: _Choice, limb: str) -> None:
+    if choice.overstretch_deg > _MOST_AT_EASE_DEG:
+        raise ForestepError(
+            f"the leg with {limb} is bent while the wearer stands still, as on a rung or a step. "
+            "Begin with 3 s of standing on the floor with straight knees, then walk."
+        )
+
+
 def _choices(motion: Motion, found: dict[str, Placement], limbs: list[str], judge: Judge | None) -> Iterator[_Choice]:
     signals = {name: found[name].in_limb_frame(motion) for name in limbs}
     tilts_deg = {name: motion.tilt_deg(acc, gyro) for name, (acc, gyro) in signals.items() if acc is not None}
+    skews = _skews(motion, {name: gyro[:, 2] for name, (_, gyro) in signals.items()})
+    levelled = {name: (_less_pitch(acc, motion.gait), gyro) for name, (acc, gyro) in signals.items()}
     against_a_swap = _AGAINST_A_SWAP_UNJUDGED if judge is None else _AGAINST_A_SWAP
     for sensors in dict.fromkeys([tuple(limbs), tuple(reversed(limbs))]):
-        forwards = [_forwards(motion, limb, *signals[name], judge) for limb, name in zip(limbs, sensors, strict=True)]
+        skewed = [skews[name] * _is_leg(name) for name in sensors]
+        judged = [_judged(motion, limb, *signals[name], judge) for limb, name in zip(limbs, sensors, strict=True)]
+        # On a ladder the levelled signals are too unlike any that a judge has learned.
+        unposed = [
+            _judged(motion, limb, *levelled[name], None if motion.climbing else judge).mean()
+            for limb, name in zip(limbs, sensors, strict=True)
+        ]
         lead, faster = _as_a_leg(motion, *(signals[name][1] for name in sensors)) if len(limbs) == 2 else (0.0, 0.0)
         for signs in product((1, -1), repeat=len(limbs)):
-            bends_deg = [
-                sign * tilts_deg[name] * (1 if limb.endswith("thigh") else -1)
+            bends_deg = {
+                limb: sign * tilts_deg[name] * (1 if limb.endswith("thigh") else -1)
                 for limb, name, sign in zip(limbs, sensors, signs, strict=True)
                 if name in tilts_deg and _is_leg(limb)
-            ]
-            straight, beyond_deg, bending = _bending(motion, bends_deg) if bends_deg else (motion.standing, 0.0, 0.0)
-            scores = np.dot(signs, forwards) + np.prod(signs) * lead + faster + bending
-            yield _Choice(sensors, signs, straight, beyond_deg, scores - against_a_swap * (sensors[0] != limbs[0]))
+            }
+            moves = np.dot(signs, skewed) + np.prod(signs) * lead + faster - against_a_swap * (sensors[0] != limbs[0])
+            straight, beyond_deg, bends = _bending(motion, bends_deg)
+            any_pose = moves.mean(), moves.mean() + np.dot(signs, unposed)
+            yield _Choice(sensors, signs, straight, beyond_deg, any_pose, moves + bends + np.dot(signs, judged))
 
 
-def _bending(motion: Motion, bends_deg: list[Floats]) -> tuple[Mask, float, Floats]:
+def _bending(motion: Motion, bends_deg: dict[str, Floats]) -> tuple[Mask, float, Floats]:
     """When the leg stood straightest, how far beyond that it goes, and a score in each piece for how it bends.
 
     A thigh bends forward and a shank backward; together they are the knee's flexion.
     """
-    knee_deg, standing = np.sum(bends_deg, axis=0), motion.standing
+    if not bends_deg:
+        return motion.standing, 0.0, np.zeros(len(motion.pieces))
+    knee_deg, standing = np.sum(list(bends_deg.values()), axis=0), motion.standing
     straightest_deg = np.quantile(knee_deg[standing], min(0.5, _STRAIGHT_S / motion.seconds(standing)))
     straight = standing & (knee_deg <= straightest_deg + _SAME_POSE_DEG)
-    from_straight_deg = [bend_deg - np.median(bend_deg[straight]) for bend_deg in bends_deg]
-    scores = np.array(
-        [sum(3 * np.tanh(own[piece].mean() / 12) for own in from_straight_deg) for piece in motion.pieces]
-    )
-    beyond_deg = -np.quantile(np.sum(from_straight_deg, axis=0)[motion.gait], 0.01) if len(bends_deg) == 2 else 0.0
-    return straight, float(beyond_deg), scores - 0.8 * max(beyond_deg - _OVERSTRETCH_DEG, 0)
+    from_straight_deg = {limb: own - np.median(own[straight]) for limb, own in bends_deg.items()}
+    scores = np.zeros(len(motion.pieces))
+    for limb, own in from_straight_deg.items():
+        if limb.endswith("thigh") or not motion.climbing:  # on a ladder a shank may lean either way
+            scores += [3 * np.tanh(own[piece].mean() / 12) for piece in motion.pieces]
+    beyond_deg = -float(np.quantile(np.sum(list(from_straight_deg.values()), axis=0)[motion.gait], 0.01))
+    if len(bends_deg) == 2:
+        scores -= 0.8 * max(beyond_deg - _OVERSTRETCH_DEG, 0)
+    return straight, beyond_deg if any(limb.endswith("thigh") for limb in bends_deg) else 0.0, scores
 
 
-def _forwards(motion: Motion, limb: str, acc: Floats | None, gyro: Floats, judge: Judge | None) -> Floats:
-    """In each piece, how much speaks for these signals against the same with half a turn."""
-    # A leg swings forward faster than it comes back.
-    skews = [np.mean(_standard(gyro[piece, 2]) ** 3) for piece in motion.pieces]
-    scores = 3 * np.clip(skews, -0.8, 0.8) * _is_leg(limb)
-    if judge is not None and (ahead := judge(limb, acc, gyro)) is not None:
-        evidence = (ahead - cast(Floats, judge(limb, None if acc is None else acc @ HALF_TURN, gyro @ HALF_TURN))) / 2
-        scores += np.clip([evidence[piece].mean() for piece in motion.pieces], -12, 12)
+def _less_pitch(acc: Floats | None, gait: Mask) -> Floats | None:
+    """Turned about the sagittal axis, so that up is its mean in gait and not its pose at rest."""
+    if acc is None:
+        return None
+    forward, upward, _ = acc[gait].mean(0)
+    return acc @ _levelled(unit(np.array([forward, upward, 0]))).T
+
+
+def _skews(motion: Motion, rates_deg_s: dict[str, Floats]) -> dict[str, Floats]:
+    """In each piece, a score for swinging forward faster than back. On a ladder only the thigh does so."""
+    fastest = max(rates_deg_s, key=lambda name: rates_deg_s[name][motion.gait].std())
+    scores = {}
+    for name, rate in rates_deg_s.items():
+        skews = [np.mean(_standard(rate[piece]) ** 3) for piece in motion.pieces]
+        scores[name] = 3 * np.clip(skews, -0.8, 0.8) * (name == fastest or not motion.climbing)
     return scores
+
+
+def _judged(motion: Motion, limb: str, acc: Floats | None, gyro: Floats, judge: Judge | None) -> Floats:
+    """In each piece, how much the judge has for these signals against the same with half a turn."""
+    if judge is None or (ahead := judge(limb, acc, gyro)) is None:
+        return np.zeros(len(motion.pieces))
+    evidence = (ahead - cast(Floats, judge(limb, None if acc is None else acc @ HALF_TURN, gyro @ HALF_TURN))) / 2
+    return np.clip([evidence[piece].mean() for piece in motion.pieces], -12, 12)
 
 
 def _as_a_leg(motion: Motion, thigh: Floats, shank: Floats) -> tuple[Floats, Floats]:
@@ -227,6 +285,8 @@ def _as_a_leg(motion: Motion, thigh: Floats, shank: Floats) -> tuple[Floats, Flo
         first, second = _standard(thigh_deg_s[piece]), _standard(shank_deg_s[piece])
         lead.append(np.mean(_standard(first.cumsum()) * second - _standard(second.cumsum()) * first) / 2)
         faster.append(np.log((shank_deg_s[piece].std() + 1) / (thigh_deg_s[piece].std() + 1)))
+    if motion.climbing:  # there the thigh is the faster by far
+        return 6 * np.array(lead), -12 * np.array(faster)
     return 6 * np.array(lead), 3 * np.clip(faster, -0.15, 0.8)
 
 
