@@ -60,7 +60,7 @@ def calls(study, recording, model):
         ),
         "subsets": (
             [study, "--keep", "*_thigh", *in_two],
-            lambda out: forestep.rank_sensors(study, subsets=[["*_thigh"]], out=out, **two),
+            lambda out: forestep.rank_sensors(study, subsets=["*_thigh"], out=out, **two),
         ),
         "compare": (
             [study, "--model", "trees", "--model", "threshold", "--runs", 2, "--loso", "none"],
