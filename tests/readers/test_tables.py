@@ -124,8 +124,8 @@ def test_the_rate_survives_flawed_stamps(rate_hz, flaw):
 
 
 def test_blocks_join_up(tmp_path, monkeypatch):
-    monkeypatch.setattr(text, "_HEAD_CHARACTERS", 100)
-    monkeypatch.setattr(text, "_BLOCK_CHARACTERS", 70)
+    monkeypatch.setattr(text, "_HEAD_BYTES", 100)
+    monkeypatch.setattr(text, "_BLOCK_BYTES", 70)
     labels = [""] * 50 + ["7"] * 20 + ['"up,\nfast"'] * 30
     content = "time_s,x,mode\n" + "".join(f"{i / 100},{i},{label}\n" for i, label in enumerate(labels))
     stream = table(tmp_path, content)

@@ -1,5 +1,6 @@
 """Parquet files and pandas DataFrames, both through Arrow."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -9,26 +10,27 @@ from pyarrow import parquet
 
 from forestep.readers import limits
 from forestep.readers.cells import Column, word
-from forestep.readers.columns import is_time_name, table_stream
+from forestep.readers.columns import is_time_name, may_place_rows, table_stream
 from forestep.readers.names import tidy
 from forestep.readers.streams import FileRecording, recording_of
 
 if TYPE_CHECKING:
     import pandas as pd
 
+_SMALL_BYTES = 2**22  # such a file is quicker to fetch at once
+
 
 def read(path: Path, rate_hz: float | None) -> FileRecording:
     with path.open("rb") as handle:
-        file = parquet.ParquetFile(pa.BufferReader(handle.read()) if path.stat().st_size < 2**24 else handle)
-        limits.check_shape(file.metadata.num_rows, file.metadata.num_columns)
+        small = path.stat().st_size < _SMALL_BYTES
+        file = parquet.ParquetFile(
+            pa.BufferReader(handle.read()) if small else handle, buffer_size=0 if small else 2**20
+        )
+        limits.check_shape(rows := file.metadata.num_rows, file.metadata.num_columns)
         groups = map(file.metadata.row_group, range(file.num_row_groups))
         limits.within(sum(group.total_byte_size for group in groups), limits.MAX_FILE_BYTES, "bytes when unpacked")
-        table = file.read(use_threads=False)
-    recording = _recording("Parquet", table.column_names, table.columns, rate_hz)
-    if table.nbytes > 2**26:  # Arrow would keep it for itself, where NumPy cannot use it
-        del table
-        pa.default_memory_pool().release_unused()
-    return recording
+        schema = file.schema_arrow
+        return _recording("Parquet", schema.names, schema.types, file.reader.read_column, rows, rate_hz)
 
 
 def read_frame(frame: "pd.DataFrame", rate_hz: float | None) -> FileRecording:
@@ -38,7 +40,8 @@ def read_frame(frame: "pd.DataFrame", rate_hz: float | None) -> FileRecording:
     if timed_index and not any(map(is_time_name, labels)):
         labels.insert(0, str(frame.index.name) if is_time_name(str(frame.index.name)) else "time")
         series.insert(0, frame.index.to_series())
-    return _recording("DataFrame", labels, [_from_series(column) for column in series], rate_hz)
+    arrays = [_from_series(column) for column in series]
+    return _recording("DataFrame", labels, [array.type for array in arrays], arrays.__getitem__, len(frame), rate_hz)
 
 
 def _from_series(series: "pd.Series") -> pa.Array:
@@ -48,29 +51,61 @@ def _from_series(series: "pd.Series") -> pa.Array:
         return pa.array(series.astype("string"), from_pandas=True)
 
 
-def _recording(format: str, labels: list[str], arrays: list[pa.Array], rate_hz: float | None) -> FileRecording:
-    names, units, columns = [], [], []
-    for label, array in zip(labels, arrays, strict=True):
-        kind, unit = array.type, None
-        if pa.types.is_nested(kind) or pa.types.is_binary(kind):
-            continue
+def _recording(
+    format: str,
+    labels: list[str],
+    kinds: list[pa.DataType],
+    load: Callable[[int], pa.Array | pa.ChunkedArray],
+    rows: int,
+    rate_hz: float | None,
+) -> FileRecording:
+    """Loads one column at a time, and the channels straight into one array, so that nothing is held twice."""
+    kinds = [kind.value_type if pa.types.is_dictionary(kind) else kind for kind in kinds]
+    kept = [index for index, kind in enumerate(kinds) if not (pa.types.is_nested(kind) or pa.types.is_binary(kind))]
+    names = {index: tidy(labels[index]) for index in kept}
+    channels = [index for index in kept if _holds_numbers(kinds[index]) and not may_place_rows(names[index])]
+    single = all(kinds[index] == pa.float32() for index in channels)
+    places = dict(zip(channels, np.empty((len(channels), rows), np.float32 if single else np.float64), strict=True))
+    units, columns = [], []
+    for index in kept:
+        array, kind, unit = load(index), kinds[index], None
         if pa.types.is_timestamp(kind) or pa.types.is_duration(kind) or pa.types.is_time64(kind):
-            array, unit = array.cast(pa.int64()), kind.unit
-            label = "time" if label == "__index_level_0__" else label
-        names.append(tidy(label))
+            array, kind, unit = array.cast(kind).cast(pa.int64()), pa.int64(), kind.unit
+            names[index] = "time" if names[index] == "__index_level_0__" else names[index]
         units.append(unit)
-        columns.append(_column(array))
-    return recording_of(format, [table_stream(names, columns, rate_hz, units=units)])
+        columns.append(_numbers(array, kind, places.get(index)) if _holds_numbers(kind) else _words(array))
+        del array
+        if rows > _SMALL_BYTES // 8:  # Arrow would keep it for itself, where NumPy cannot use it
+            pa.default_memory_pool().release_unused()
+    return recording_of(format, [table_stream(list(names.values()), columns, rate_hz, units=units)])
 
 
-def _column(array: pa.Array) -> Column:
-    kind = array.type
-    if pa.types.is_dictionary(kind):
-        return _column(array.cast(kind.value_type))
-    if pa.types.is_floating(kind):
-        return array.to_numpy(zero_copy_only=False)
-    if pa.types.is_integer(kind) or pa.types.is_boolean(kind) or pa.types.is_decimal(kind) or pa.types.is_null(kind):
-        return np.asarray(array.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False))
-    array = array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array
-    coded = array.cast(pa.string()).dictionary_encode(null_encoding="encode")
-    return np.array([word(cell or "") for cell in coded.dictionary.to_pylist()], object)[coded.indices.to_numpy()]
+def _holds_numbers(kind: pa.DataType) -> bool:
+    tests = pa.types.is_floating, pa.types.is_integer, pa.types.is_boolean, pa.types.is_decimal, pa.types.is_null
+    return any(test(kind) for test in tests)
+
+
+def _chunks(array: pa.Array | pa.ChunkedArray) -> list[pa.Array]:
+    return array.chunks if isinstance(array, pa.ChunkedArray) else [array]
+
+
+def _numbers(array: pa.Array | pa.ChunkedArray, kind: pa.DataType, column: Column | None) -> Column:
+    if column is None:
+        column = np.empty(len(array), np.float32 if kind == pa.float32() else np.float64)
+    start = 0
+    for chunk in _chunks(array):
+        floats = chunk if pa.types.is_floating(chunk.type) else chunk.cast(pa.float64(), safe=False)
+        column[start : start + len(chunk)] = floats.to_numpy(zero_copy_only=False)
+        start += len(chunk)
+    return column
+
+
+def _words(array: pa.Array | pa.ChunkedArray) -> Column:
+    column, start = np.empty(len(array), object), 0
+    for chunk in _chunks(array):
+        coded = chunk if pa.types.is_dictionary(chunk.type) else chunk.dictionary_encode()
+        words = [word(cell or "") for cell in coded.dictionary.cast(pa.string()).to_pylist()]
+        codes = coded.indices.cast(pa.int32()).fill_null(-1) if coded.null_count else coded.indices
+        column[start : start + len(chunk)] = np.array([*words, None], object)[codes.to_numpy()]
+        start += len(chunk)
+    return column

@@ -34,8 +34,10 @@ _TIME_NAMES = [
     )
 ]
 MOMENT = re.compile(r"[\d/.\-T _]*\d:\d\d")
-_COUNTER = re.compile(r"(?:packet|sample|frame)_?(?:counter|count|number|num|no|index|id|#)?|counter|seq|index|item")
-_ROW_NUMBER = re.compile(r"|unnamed:_0|index_level_0")
+_COUNTER = re.compile(
+    r"(?:packet|sample|frame)_?(?:counter|count|number|num|no|index|id|#)?|counter|seq|index|item"
+    r"||unnamed:_0|index_level_0"  # as pandas writes its row numbers
+)
 _WRAPS = (2.0**16, 2.0**24, 2.0**31, 2.0**32)
 
 
@@ -90,6 +92,12 @@ def is_time_name(name: str) -> bool:
     return bool(key) and any(pattern.fullmatch(key) for pattern in _TIME_NAMES)
 
 
+@lru_cache(maxsize=4096)
+def may_place_rows(name: str) -> bool:
+    """Whether a column of this name could be a clock or a counter."""
+    return is_time_name(name) or _COUNTER.fullmatch(folded(split_unit(name)[0])) is not None
+
+
 def first_column_name(column: Column) -> str:
     """Where nothing names the columns, a first one that rises evenly is a clock or a counter."""
     if column.dtype == object:
@@ -132,7 +140,7 @@ def _mostly_rises(column: Column) -> bool:
 
 def _counts(key: str, column: Column) -> Floats | None:
     """The unwrapped values of a column that numbers the samples; None for any other column."""
-    if column.dtype == object or not (_COUNTER.fullmatch(key) or _ROW_NUMBER.fullmatch(key)):
+    if column.dtype == object or not _COUNTER.fullmatch(key):
         return None
     if not np.isfinite(column).all() or (column % 1).any() or (len(column) > 1 and np.mean(np.diff(column) == 1) < 0.5):
         return None

@@ -57,7 +57,7 @@ def read(text: Text, rate_hz: float | None) -> FileRecording:
 
 
 def _parse(text: Text, names: list[str], start: int) -> list[Column]:
-    return RowParser(names, text.separator, start + 1, numbers_only=True, short_rows=True).parse(text.blocks(start))
+    return RowParser(text, start, names, numbers_only=True, short_rows=True).parse()
 
 
 def _filled(column: Column) -> int:

@@ -30,9 +30,7 @@ def read(text: Text, rate_hz: float | None) -> FileRecording:
     names, in_name = zip(*map(split_unit, labels[1:]), strict=True)
     units = padded(text.row(header + 1), len(labels))[1:] if has_units else in_name
     channels = [f"{device}/{name}" if device else name for device, name in zip(cells_of("Device"), names, strict=True)]
-    start = header + 1 + has_units
-    parser = RowParser(labels, text.separator, start + 1, numbers_only=True)
-    times_s, *columns = parser.parse(text.blocks(start))
+    times_s, *columns = RowParser(text, header + 1 + has_units, labels, numbers_only=True).parse()
     if split_unit(labels[0])[1] == "ms":
         times_s = times_s / 1000
     rate, count = cells_of("Rate")[0], cells_of("Samples")[0]

@@ -55,17 +55,18 @@ def _storage(text: Text) -> FileRecording:
     labels = text.row(header)
     if len(labels) < 2 or labels[0].lower() != "time":
         raise ForestepError('the row after "endheader" should name the columns, starting with "time".')
-    names, blocks, separator = labels[1:], text.blocks(header + 1), text.separator
+    names = labels[1:]
     if parts := _PACKED.get(keys.get("datatype", "")):
         names = [f"{name}.{part}" for name in names for part in parts]
-        blocks = (block.replace('"', "").replace(",", separator) for block in blocks)
         units: list[str | None] = ["1" if parts == "wxyz" else None] * len(names)
     else:
         has_angles = not _NO_ANGLES.search(text.lines[text.next_filled(0)][:200])
         angle = {"yes": "deg", "no": "rad"}.get(keys.get("indegrees", "")) if has_angles else None
         speeds = bool(re.match(r"\W*speeds", text.lines[0], re.IGNORECASE))
         units = [_unit(name, angle, speeds) for name in names]
-    times_s, *columns = RowParser(["time", *names], separator, header + 2, numbers_only=True).parse(blocks)
+    parser = RowParser(text, header + 1, ["time", *names], numbers_only=True)
+    unpacked = bytes.maketrans(b",", text.separator.encode())
+    times_s, *columns = parser.parse(lambda block: block.translate(unpacked, b'"') if parts else block)
     stream = stream_of("table", names, columns, units, times_s=times_s)
     return recording_of("OpenSim", [stream], doubts=_miscount(keys.get("nrows", keys.get("datarows")), len(times_s)))
 
@@ -95,8 +96,8 @@ def _markers(text: Text) -> FileRecording:
     names = [f"{marker}.{axis}" for marker in markers for axis in "xyz"]
     if not names:
         raise ForestepError("the file names no markers.")
-    parser = RowParser(["Frame#", "Time", *names], text.separator, header + 3, numbers_only=True, short_rows=True)
-    frames, stamps_s, *columns = parser.parse(text.blocks(header + 2))
+    parser = RowParser(text, header + 2, ["Frame#", "Time", *names], numbers_only=True, short_rows=True)
+    frames, stamps_s, *columns = parser.parse()
     hide_unseen_markers(columns)
     # The stamps are rounded to milliseconds, and the frame numbers are exact.
     times_s = stamps_s[0] + (frames - frames[0]) / rate_hz

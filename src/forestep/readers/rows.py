@@ -1,6 +1,6 @@
 """The rows under a header as columns, with an error that names the line for whatever cannot be placed."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -9,30 +9,35 @@ from numpy.typing import NDArray
 from forestep.errors import ForestepError, about
 from forestep.readers import limits
 from forestep.readers.cells import Column, decimal_mark, is_decorated, may_hide_thousands, number, word
-from forestep.readers.text import NO_ROWS, split
+from forestep.readers.text import NO_ROWS, Text, count_of, split
+
+
+_SPARE_ROWS = 1.04  # times those expected
 
 
 @dataclass
 class RowParser:
-    """Turns blocks of text into one column for each name."""
+    """Turns a text's rows, from line `start` (0-based) on, into one column for each name."""
 
+    text: Text
+    start: int
     names: Sequence[str]
-    separator: str
-    line: int  # the number, from 1, of the next line to come
     word_columns: set[int] = field(default_factory=set)
     numbers_only: bool = False  # a word among the numbers is then always an error
     short_rows: bool = False  # whether the format leaves out the blank cells that end a row
-    decimal: str | None = None
+    lines_before: int = 0  # in the file, where the text is a part of it
     first_empty_row: int | None = None  # of bare separators, with data above and below: how many rows precede it
 
-    def parse(self, blocks: Iterable[str]) -> list[Column]:
-        # One array that doubles: many small ones would not be given back to the system once joined.
+    def parse(self, rewritten: Callable[[bytes], bytes] = lambda block: block) -> list[Column]:
+        # One array, which the stream can then use as it is.
         self._numbers = np.empty((len(self.names), 0))
         self._words: dict[int, list[Column]] = {index: [] for index in self.word_columns}
         self._rows = 0
-        for block in blocks:
-            self.decimal = self.decimal or self._first_decimal(block)
-            self._add(block.encode())
+        self._line = self.lines_before + self.start + 1  # the number, from 1, of the next line to come
+        self._decimal: str | None = None
+        for block in map(rewritten, self.text.blocks(self.start)):
+            self._decimal = self._decimal or self._first_decimal(block)
+            self._add(block)
         if not self._rows:
             raise ForestepError(NO_ROWS)
         if self.first_empty_row in (0, self._rows):
@@ -41,80 +46,88 @@ class RowParser:
         return [np.concatenate(self._words[i]) if i in self._words else column for i, column in enumerate(columns)]
 
     def _room_for(self, rows: int) -> NDArray:
-        if self._rows + rows > self._numbers.shape[1]:
-            # The odd length keeps the columns from sharing cache lines.
-            larger = np.empty((len(self.names), (2 * self._rows + rows) | 1))
+        width, room = self._numbers.shape
+        if (needed := self._rows + rows) > room:
+            if room:  # growing copies all, so it should happen once
+                expected = int(_SPARE_ROWS * self.text.expected_lines())
+                needed = max(needed, min(expected if expected > needed else 2 * needed, limits.MAX_CELLS // width))
+            larger = np.empty((width, needed | 1))  # the odd length keeps the columns from sharing cache lines
             larger[:, : self._rows] = self._numbers[:, : self._rows]
             self._numbers = larger
         return self._numbers
 
-    def _first_decimal(self, block: str) -> str | None:
-        if self.separator == "," and '"' not in block:
+    def _first_decimal(self, block: bytes) -> str | None:
+        separator = self.text.separator
+        if separator == "," and b'"' not in block:
             return "."
-        if "." not in block and "," not in block:
+        if b"." not in block and b"," not in block:
             return None
-        lines = block[:20_000].split("\n", 200)[:-1] or [block[:20_000]]
-        rows = (split(line.rstrip("\r"), self.separator) for line in lines if "." in line or "," in line)
+        start = block[:20_000].decode(errors="ignore")
+        lines = start.split("\n", 200)[:-1] or [start]
+        rows = (split(line.rstrip("\r"), separator) for line in lines if "." in line or "," in line)
         cells = (cell for row in rows for index, cell in enumerate(row) if index not in self.word_columns)
         if (mark := decimal_mark(cells)) or not any("." in line for line in lines):
             return mark
         # Taking the comma as the mark makes each doubtful point an error.
-        return "," if may_hide_thousands([split(line.rstrip("\r"), self.separator) for line in lines]) else None
+        return "," if may_hide_thousands([split(line.rstrip("\r"), separator) for line in lines]) else None
 
     def _add(self, block: bytes) -> None:
-        from forestep.readers.scan import scan
+        from forestep.readers.scan import MARGIN, scan
 
-        ended = block.endswith(b"\n")
-        block += b"\n" * (not ended)
-        data, width = np.frombuffer(block, np.uint8), len(self.names)
-        lines = int(np.count_nonzero(data == 10))
+        ended, width = block.endswith(b"\n"), len(self.names)
+        lines = count_of(b"\n", block) + (not ended)
         limits.within(lines * width, limits.MAX_BLOCK_CELLS, "mostly blank cells")
         limits.check_shape(self._rows + lines, width)
+        data = b"".join([bytes(MARGIN), block, b"\n" * (not ended), bytes(MARGIN)])
+        marks = ord(self.text.separator), ord(self._decimal or ".")
         holds_words = np.zeros(width, bool)
         holds_words[list(self.word_columns)] = True
-        values, shapes = self._room_for(lines), np.empty((lines, 3), np.int32)
-        odd = np.empty((min(len(data), width * lines), 4), np.int32)
+        values, shapes = self._room_for(lines), np.empty((3, lines), np.int32)
+        odd, above = np.empty((min(len(data), width * lines), 4), np.int32), np.empty((width, 2), np.int64)
         rows, odd_cells, unclosed = scan(
-            data, ord(self.separator), ord(self.decimal or "."), holds_words, values, self._rows, shapes, odd
+            np.frombuffer(data, np.uint8), *marks, holds_words, values, self._rows, shapes, odd, above
         )
         if unclosed >= 0:
-            raise ForestepError(f"a quote opens in line {self.line + unclosed} and is never closed.")
-        shapes, odd = shapes[:rows], odd[:odd_cells]
+            raise ForestepError(f"a quote opens in line {self._line + unclosed} and is never closed.")
+        shapes, odd = shapes[:, :rows], odd[:odd_cells]
         self._check_widths(shapes, None if ended else lines - 1)
         values = values[:, self._rows : self._rows + rows]
         words = {}
         for index in {*self.word_columns, *np.flatnonzero(np.bincount(odd[:, 0])).tolist()}:
             _, at_rows, starts, ends = odd[odd[:, 0] == index].T
-            cells = [block[start:end] for start, end in zip(starts.tolist(), ends.tolist(), strict=True)]
+            cells = [data[start:end] for start, end in zip(starts.tolist(), ends.tolist(), strict=True)]
             if index in self.word_columns:
-                words[index] = _words(cells, at_rows, shapes[:, 1] > index)
-            elif not self._fill_in(index, values[index], cells, at_rows, self.line + shapes[at_rows, 0]):
+                words[index] = _words(cells, at_rows, shapes[1] > index)
+            elif not self._fill_in(index, values[index], cells, at_rows, self._line + shapes[0, at_rows]):
                 self.word_columns.add(index)  # a column of labels may open with blanks or codes
                 self._words[index] = [_as_words(self._numbers[index, : self._rows])]
-                return self._add(block if ended else block[:-1])
-        if not (filled := shapes[:, 2] > 0).all():
+                return self._add(block)
+        if not shapes[2].all():
+            filled = shapes[2] > 0
             if self.first_empty_row is None:
                 self.first_empty_row = self._rows + int(filled.argmin())
-            values[:, : filled.sum()] = values[:, filled]
+            rows = int(filled.sum())
+            values[:, :rows] = values[:, filled]
+            words = {index: column[filled] for index, column in words.items()}
         for index, column in words.items():
-            self._words[index].append(column[filled])
-        self._rows += int(filled.sum())
-        self.line += lines
+            self._words[index].append(column)
+        self._rows += rows
+        self._line += lines
 
     def _check_widths(self, shapes: NDArray[np.int32], unended_line: int | None) -> None:
-        lines, cells, filled = shapes.T
+        lines, cells, filled = shapes
         width = len(self.names)
         if (long := filled > width).any():
             row = long.argmax()
-            hint = " Are the commas also decimal marks?" * (self.separator == ",")
+            hint = " Are the commas also decimal marks?" * (self.text.separator == ",")
             raise ForestepError(
-                f"line {self.line + lines[row]} has {filled[row]} cells, but the header has {width}.{hint}"
+                f"line {self._line + lines[row]} has {filled[row]} cells, but the header has {width}.{hint}"
             )
         if len(lines) and lines[-1] == unended_line and filled[-1] and any(self.names[cells[-1] :]):
             shorter_than_above = len(lines) > 1 and 2 < cells[-1] < cells[-2]
             if shorter_than_above or not self.short_rows:
                 raise ForestepError(
-                    f"the file is cut off in line {self.line + lines[-1]}. Export it again, or delete that line."
+                    f"the file is cut off in line {self._line + lines[-1]}. Export it again, or delete that line."
                 )
         if self.short_rows or cells.min(initial=width) >= width:
             return
@@ -122,14 +135,14 @@ class RowParser:
         if (short := (cells < needed) & (filled > 0)).any():
             row = short.argmax()
             raise ForestepError(
-                f"line {self.line + lines[row]} has {cells[row]} of the header's {width} cells, so its values cannot "
+                f"line {self._line + lines[row]} has {cells[row]} of the header's {width} cells, so its values cannot "
                 "be placed. If the file was cut or a note was typed there, delete the line."
             )
 
     def _fill_in(self, index: int, column: Column, cells: list[bytes], rows: NDArray, lines: NDArray) -> bool:
         """Convert the cells that the scan could not. False if they show that the column holds words."""
         texts = {cell: cell.decode().strip() for cell in cells}
-        decimal = decimal_mark(texts.values()) or self.decimal or ("," if self.separator == ";" else ".")
+        decimal = decimal_mark(texts.values()) or self._decimal or ("," if self.text.separator == ";" else ".")
         values: dict[bytes, float | None] = {}
         name, cell = self.names[index] or index + 1, b""
         try:

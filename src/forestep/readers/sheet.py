@@ -29,7 +29,7 @@ def read(path: Path, workbook: bool) -> pd.DataFrame:
 
 def _frame(text: Text) -> pd.DataFrame:
     separator = "," if text.separator == " " and len(text.row(text.next_filled(0))) == 1 else text.separator
-    reader = csv.reader(io.StringIO("".join(text.blocks(0))), delimiter=separator, skipinitialspace=True)
+    reader = csv.reader(io.StringIO(b"".join(text.blocks(0)).decode()), delimiter=separator, skipinitialspace=True)
     rows: dict[int, list[str]] = {}
     for cells in reader:
         row = [tidy(cell) for cell in cells]

@@ -12,6 +12,7 @@ from forestep.readers.names import numbered
 from forestep.recording import Event, Floats, Recording, Stream
 
 TABLE = "table"
+_WORTH_SHARING_ROWS = 5000  # fewer are quicker to copy than to look at
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,9 +61,22 @@ def on_shared_clock(stream: Stream, origins: list[timing.Origin]) -> Stream:
 
 def side_by_side(columns: Sequence[NDArray], rows: int) -> NDArray[np.floating]:
     """Columns as one (samples, channels) array, which is float32 only if they all are."""
+    if columns and rows >= _WORTH_SHARING_ROWS and (shared := _in_their_base(columns)) is not None:
+        return shared.T
     single = bool(columns) and all(column.dtype == np.float32 for column in columns)
     by_channel: NDArray = np.array(columns, np.float32 if single else np.float64)
     return by_channel.reshape(len(columns), rows).T
+
+
+def _in_their_base(columns: Sequence[NDArray]) -> NDArray[np.floating] | None:
+    """Where they are most of one array, row after row, a long recording need not be held twice."""
+    base = columns[0].base
+    if type(base) is not np.ndarray or base.ndim != 2 or not base.flags.carray or base.dtype not in ("f4", "f8"):
+        return None
+    first = (columns[0].ctypes.data - base.ctypes.data) // base.strides[0]
+    rows = base[first : first + len(columns), : len(columns[0])]
+    same = [row.__array_interface__ for row in rows] == [column.__array_interface__ for column in columns]
+    return rows if same and 2 * rows.size > base.size else None
 
 
 def stream_of(

@@ -25,8 +25,8 @@ def read(text: Text, rate_hz: float | None) -> FileRecording:
         width = max(len(names), len(split(text.lines[header], text.separator)))
     names = padded(names, width)
     word_columns = {index for index in word_columns if index < width}
-    parser = RowParser(names if any(names) else ["?"] * width, text.separator, start + 1, word_columns)
-    columns = parser.parse(text.blocks(start))
+    parser = RowParser(text, start, names if any(names) else ["?"] * width, word_columns)
+    columns = parser.parse()
     notes = []
     if header is None:
         names = [first_column_name(columns[0]), *(f"column_{index + 1}" for index in range(1, width))]

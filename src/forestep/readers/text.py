@@ -7,7 +7,9 @@ from collections.abc import Iterator
 from functools import cached_property
 from itertools import accumulate
 from pathlib import Path
-from typing import TextIO
+from typing import IO, Any
+
+import numpy as np
 
 from forestep.errors import ForestepError
 from forestep.readers import limits
@@ -19,29 +21,40 @@ NO_NUMBERS = "no rows of numbers were found. See docs/formats.md for what forest
 COMMENTS = ("#", "//", "%", "```")
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # the stricter, the earlier
 _ENCODING_SAMPLE_BYTES = 2**16
-_HEAD_CHARACTERS = 2**14
+_HEAD_BYTES = 2**14
 _LONGEST_HEAD = 2**22
 _HEAD_LINES = 20
-_BLOCK_CHARACTERS = 2**21
+_BLOCK_BYTES = 2**20
+_LINE_SAMPLES, _LINE_SAMPLE_BYTES = 32, 2**15
 _SEPARATORS = "\t;|, "  # the rarer inside a cell, the earlier
 _OPEN_CELL = re.compile(r'(?:^|[,;\t])"(?:[^"]|"")*$')
 _STATED_SEPARATOR = re.compile(r'"?sep=(.)', re.IGNORECASE)
 
 
-def open_text(path: Path) -> TextIO:
-    """Open as UTF-8, UTF-16 or Windows-1252, which are what devices and spreadsheets write."""
+def open_text(path: Path) -> IO[Any]:
+    """Open UTF-8, UTF-16 or Windows-1252, which are what devices and spreadsheets write.
+
+    Most files are already as the scan takes them, and are opened as bytes: translating costs a third of the parsing.
+    """
     with path.open("rb") as file:
         sample = file.read(_ENCODING_SAMPLE_BYTES)
     while len(sample) > _ENCODING_SAMPLE_BYTES - 64 and sample[-1] > 127:  # end on a whole character
         sample = sample[:-2]
-    # Translating line ends costs a third of the parsing, and the scan takes Windows' as they are.
-    newline = None if sample.count(b"\r", 0, 4096) > sample.count(b"\r\n", 0, 4097) or b"\n" not in sample else "\n"
-    if sample.isascii():
-        return path.open(encoding="utf-8", newline=newline)
-    from charset_normalizer import from_bytes
+    bare_returns = sample.count(b"\r", 0, 4096) > sample.count(b"\r\n", 0, 4097) or b"\n" not in sample
+    encoding = "utf_8"
+    if not sample.isascii():
+        from charset_normalizer import from_bytes
 
-    possible = [match.encoding for match in from_bytes(sample, cp_isolation=_ENCODINGS, threshold=99, steps=1)]
-    return path.open(encoding=min(possible, key=_ENCODINGS.index, default="utf_8"), newline=newline)
+        possible = [match.encoding for match in from_bytes(sample, cp_isolation=_ENCODINGS, threshold=99, steps=1)]
+        encoding = min(possible, key=_ENCODINGS.index, default=encoding)
+    if encoding == "utf_8" and not bare_returns:
+        return path.open("rb")
+    return path.open(encoding=encoding, newline=None if bare_returns else "\n")
+
+
+def count_of(byte: bytes, block: bytes) -> int:
+    """Several times quicker than `bytes.count`."""
+    return int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord(byte)))
 
 
 def is_comment(line: str) -> bool:
@@ -68,12 +81,12 @@ def _unwrap_header(lines: list[str]) -> None:
 class Text:
     """Reads its source once: `lines` holds the start, and `blocks` goes on from any of them."""
 
-    def __init__(self, source: TextIO, separator: str | None = None) -> None:
+    def __init__(self, source: IO[Any], separator: str | None = None) -> None:
         self._source = source
-        head = self._read(_HEAD_CHARACTERS).removeprefix("\ufeff")
+        head = self._read(_HEAD_BYTES).decode().removeprefix("\ufeff")
         # A long preamble must be passed before the last lines can be taken for data.
         while len(head) < _LONGEST_HEAD and not _ends_in_data(head) and (more := self._read(len(head))):
-            head += more
+            head += more.decode()
         if head.count("\0") > len(head) // 20:
             raise ForestepError("this is neither text nor a format that forestep reads. See docs/formats.md.")
         if not head.strip():
@@ -88,16 +101,33 @@ class Text:
             self.separator = separator
 
     @classmethod
-    def of(cls, text: str, separator: str | None = None) -> "Text":
-        return cls(io.TextIOWrapper(io.BytesIO(text.encode()), encoding="utf-8", newline="\n"), separator)
+    def of(cls, utf8: bytes, separator: str | None = None) -> "Text":
+        return cls(io.BytesIO(utf8), separator)
 
-    def _read(self, characters: int) -> str:
-        """About so many characters, ending with a whole line."""
-        block = self._source.read(characters)
+    def _read(self, size: int) -> bytes:
+        """About so many bytes of UTF-8, ending with a whole line."""
+        block = self._source.read(size)
         rest = self._source.readline(limits.MAX_LINE_CHARACTERS)
         if len(rest) == limits.MAX_LINE_CHARACTERS:
             raise ForestepError(f"a line is past the limit of {len(rest):,} characters. Is this a table?")
-        return block + rest
+        block += rest
+        if isinstance(block, str):
+            return block.encode()
+        if not block.isascii():
+            block.decode()  # raises if it is no UTF-8
+        return block
+
+    def expected_lines(self) -> int:
+        """About how many lines the whole file has, from samples all over it."""
+        file = getattr(self._source, "buffer", self._source)
+        position, size = file.tell(), file.seek(0, io.SEEK_END)
+        samples = []
+        for start in range(0, size, max(size // _LINE_SAMPLES, 4 * _LINE_SAMPLE_BYTES)):
+            file.seek(start)
+            samples.append(file.read(_LINE_SAMPLE_BYTES))
+        file.seek(position)
+        sample = b"".join(samples)
+        return (count_of(b"\n", sample) or count_of(b"\r", sample)) * size // len(sample)
 
     @cached_property
     def last_lines(self) -> list[int]:
@@ -156,17 +186,17 @@ class Text:
         """The last few lines before `index` that are not empty."""
         return [line for line in range(index) if self.row(line)][-count:]
 
-    def blocks(self, start: int) -> Iterator[str]:
-        """Whole rows from line `start` (0-based) to the end of the file."""
-        block = "\n".join(self.lines[start:]) + self._read(_BLOCK_CHARACTERS)
+    def blocks(self, start: int) -> Iterator[bytes]:
+        """Whole rows from line `start` (0-based) to the end of the file, as UTF-8."""
+        block = "\n".join(self.lines[start:]).encode() + self._read(_BLOCK_BYTES)
         while block:
-            if '"' in block and block.count('"') % 2:  # a quoted cell may hold a line break
+            if b'"' in block and count_of(b'"', block) % 2:  # a quoted cell may hold a line break
                 for _ in range(100):
                     block += (line := self._read(0))
-                    if line.count('"') % 2:
+                    if line.count(b'"') % 2:
                         break
             yield block
-            block = self._read(_BLOCK_CHARACTERS)
+            block = self._read(_BLOCK_BYTES)
 
 
 def split(line: str, separator: str) -> list[str]:

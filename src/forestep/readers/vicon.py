@@ -15,7 +15,7 @@ from forestep.readers.text import Text
 from forestep.recording import Event
 
 _TITLE = r"(?:Devices|Joints|Model Outputs|Segments|Trajectories|Events|Gait Cycle Parameters)\"?[\",;\t\r ]*"
-_SECTION = re.compile(rf'\n(?!\d)[" ]*{_TITLE}(?=\n)', re.IGNORECASE)
+_SECTION = re.compile(rf'[" ]*{_TITLE}\n'.encode(), re.IGNORECASE)
 _FRAME_ROW = r'Frame[" ]*[,;\t][" ]*Sub ?Frame'
 
 
@@ -26,11 +26,11 @@ def matches(text: Text) -> bool:
 
 
 def read(text: Text, rate_hz: float | None) -> FileRecording:
-    whole = "".join(["\n", *text.blocks(0)])
-    starts = [match.start() + 1 for match in _SECTION.finditer(whole)]
+    whole = b"".join(text.blocks(0))
+    starts = _section_starts(whole)
     limits.within(len(starts), 100, "sections")
-    streams, events, line = [], [], whole.count("\n", 0, starts[0]) if starts else 0
-    for start, end in pairwise([*starts, len(whole)]):
+    streams, events = [], []
+    for (line, start), (_, end) in pairwise([*starts, (0, len(whole))]):
         section = Text.of(whole[start:end])
         header = section.find(_FRAME_ROW, within=10)
         section.separate_like(section.find(r"Subject\W+Context", within=10) or 0 if header is None else header)
@@ -42,11 +42,22 @@ def read(text: Text, rate_hz: float | None) -> FileRecording:
                 streams.append(_stream(section, title, header, line))
             elif title != "Gait Cycle Parameters" and len(section.last_lines) > 2:
                 raise ForestepError('the row that starts with "Frame, Sub Frame" is missing.')
-        line += whole.count("\n", start, end) if end < len(whole) else 0
     return recording_of("Vicon Nexus CSV", streams, events)
 
 
-def _stream(section: Text, title: str, header: int, first_line: int) -> FileStream:
+def _section_starts(whole: bytes) -> list[tuple[int, int]]:
+    """The line and the byte of each title."""
+    data = np.frombuffer(whole, np.uint8)
+    starts = np.append(0, np.flatnonzero(data[:-1] == ord("\n")) + 1)
+    wordy = np.flatnonzero((data[starts] < ord("0")) | (data[starts] > ord("9")))
+    return [
+        (line, start)
+        for line, start in zip(wordy.tolist(), starts[wordy].tolist(), strict=True)
+        if _SECTION.match(whole, start)
+    ]
+
+
+def _stream(section: Text, title: str, header: int, lines_before: int) -> FileStream:
     rate_line = section.next_filled(1)
     rate_hz = limits.checked_rate(stated_number(section.row(rate_line)[0], "the rate"))
     above, below = section.filled_above(header, 1)[0], section.next_filled(header + 1)
@@ -59,9 +70,8 @@ def _stream(section: Text, title: str, header: int, first_line: int) -> FileStre
     names = [
         f"{group}/{part}" if group else part for group, part in zip(groups, padded(components, width), strict=True)
     ]
-    start = below + has_units
-    parser = RowParser(names, section.separator, first_line + start, numbers_only=True, short_rows=True)
-    frames, sub_frames, *columns = parser.parse(section.blocks(start))
+    parser = RowParser(section, below + has_units, names, numbers_only=True, short_rows=True, lines_before=lines_before)
+    frames, sub_frames, *columns = parser.parse()
     sub_frames = np.nan_to_num(sub_frames)
     times_s = ((frames - 1) * (sub_frames.max() + 1) + sub_frames) / rate_hz
     if title == "Trajectories":

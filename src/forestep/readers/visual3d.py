@@ -31,8 +31,7 @@ def read(text: Text, rate_hz: float | None) -> FileRecording:
         "time_s" if signal.upper() == "TIME" else signal if part in ("", "0") else f"{signal}/{part}"
         for signal, part in zip(signals, parts, strict=True)
     ]
-    parser = RowParser(names, text.separator, header + 2, numbers_only=True, short_rows=True)
-    columns = parser.parse(text.blocks(header + 1))
+    columns = RowParser(text, header + 1, names, numbers_only=True, short_rows=True).parse()
     # Trials stand side by side, and analog signals are packed from the top at their own rate.
     groups: dict[tuple[str, bool], list[int]] = {}
     for index in range(1, width):

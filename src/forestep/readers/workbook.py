@@ -51,7 +51,7 @@ def _as_text(rows: list[list]) -> Text:
         writer.writerows(
             [int(cell) if isinstance(cell, float) and cell.is_integer() else cell for cell in row] for row in rows[top:]
         )
-    return Text.of(text.getvalue(), "\t" if len(rows[0]) > 1 else None)
+    return Text.of(text.getvalue().encode(), "\t" if len(rows[0]) > 1 else None)
 
 
 def _check_size(path: Path) -> None:

@@ -37,8 +37,8 @@ def read(text: Text, rate_hz: float | None) -> FileRecording:
     is_mt = text.find("//", within=header) is not None
     names = text.row(header)
     refuse_repeats(names)
-    parser = RowParser(names, text.separator, header + 2, short_rows=not is_mt)
-    columns = dict(zip(names, parser.parse(text.blocks(header + 1)), strict=True))
+    parser = RowParser(text, header + 1, names, short_rows=not is_mt)
+    columns = dict(zip(names, parser.parse(), strict=True))
     clocks = {name.lower(): columns.pop(name) for name in list(columns) if re.fullmatch(_HEADER, name, re.IGNORECASE)}
     partial = [name for name, column in clocks.items() if not blank(column).all()]
     clocks = {name: column for name, column in clocks.items() if column.dtype != object and np.isfinite(column).all()}
