@@ -1,8 +1,9 @@
 """`predict`: a model's decisions on whole recordings."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
+from tempfile import SpooledTemporaryFile
 from typing import Any
 
 import numpy as np
@@ -11,8 +12,9 @@ from numpy.typing import NDArray
 
 from forestep.calibration.device import device_study, for_device, regrouped
 from forestep.calibration.remounting import calibrated
+from forestep.decision_file import write_decisions
 from forestep.errors import ForestepError, about
-from forestep.files import PathLike, refuse_overwrite, spreadsheet_text, staged
+from forestep.files import PathLike, refuse_overwrite, staged
 from forestep.progress import tracked
 from forestep.runtime.intent import Legend
 from forestep.runtime.model import Model
@@ -26,19 +28,55 @@ from forestep.study.study import Study, StudyLike, read_study
 ModelLike = PathLike | Model | Recognizer
 DecisionTable = dict[str, NDArray[Any]]  # see `Legend.table`
 
-_WRITTEN_ROWS = 50_000  # at a time
+_PIECE_ROWS = 8192
+_HELD_BYTES = 2**22
 
 
 def decide(model: Model, raw: Raw) -> DecisionTable:
     """Every decision, by the path that `step` takes. Of those made on one sample, the last stands."""
+    return _joined(list(_decided_pieces(model, raw)))
+
+
+def _decided_pieces(model: Model, raw: Raw) -> Iterator[DecisionTable]:
+    """At least one, which may be empty."""
     pipeline = Pipeline(model.streams, model.head)
     legend = Legend(model.outputs, pipeline.fault_columns)
-    pieces = [
-        legend.table(times, features[:, legend.fault_columns].astype(np.int64), rows)
-        for times, features, rows in pipeline.replay(raw)
-    ]
-    newest = np.diff(np.concatenate([piece["time_s"] for piece in pieces]), append=np.inf) > 0
-    return {key: np.concatenate([piece.pop(key) for piece in pieces])[newest] for key in legend.keys}
+    held, count = [], 0
+    for times, features, rows in pipeline.replay(raw):
+        if count >= _PIECE_ROWS and len(times):
+            yield _newest(_joined(held), next_s=times[0])
+            held, count = [], 0
+        held.append(legend.table(times, features[:, legend.fault_columns].astype(np.int64), rows))
+        count += len(times)
+    yield _newest(_joined(held), next_s=np.inf)
+
+
+def _newest(table: DecisionTable, next_s: float) -> DecisionTable:
+    newest = np.diff(table["time_s"], append=next_s) > 0
+    return table if newest.all() else {key: column[newest] for key, column in table.items()}
+
+
+def _joined(pieces: list[DecisionTable]) -> DecisionTable:
+    return {key: np.concatenate([piece.pop(key) for piece in pieces]) for key in list(pieces[0])}
+
+
+def _joined_afterwards(pieces: Iterator[DecisionTable]) -> DecisionTable:
+    """A long table waits in a scratch file until its last piece, by when the recording's memory is free for it."""
+    healths = []  # the distinct ones of each piece, and its rows
+    with SpooledTemporaryFile(_HELD_BYTES) as waiting:
+        for piece in pieces:
+            piece["health"], distinct = pd.factorize(piece["health"])
+            healths.append((distinct, len(piece["health"])))
+            waiting.writelines(column.data for column in piece.values())
+        waiting.seek(0)
+        total, start = sum(rows for _, rows in healths), 0
+        table = {key: np.empty(total, object if key == "health" else column.dtype) for key, column in piece.items()}
+        for distinct, rows in healths:
+            for key, like in piece.items():
+                column = np.frombuffer(waiting.read(rows * like.itemsize), like.dtype)
+                table[key][start : start + rows] = distinct[column] if key == "health" else column
+            start += rows
+    return table
 
 
 def as_frame(model: Model, table: DecisionTable) -> pd.DataFrame:
@@ -55,12 +93,21 @@ def predict(
     channels. `study` describes the device that made it, where that is not the model's own. `rate_hz` times a recording
     that has no clock; a bare array is otherwise at the model's rate, as in `step`.
     """
-    model, raw = prepared(model, recording, study, rate_hz)
-    if study is not None and _needs_calibration(model):
-        with about(recording_name(recording)):
-            model = calibrated(model, raw).model
+    return as_frame(model := as_model(model), _joined_afterwards(_predicted_pieces(model, recording, study, rate_hz)))
+
+
+def _predicted_pieces(
+    model: Model, recording: RecordingLike, study: StudyLike | None, rate_hz: float | None
+) -> Iterator[DecisionTable]:
+    if study is None:
+        raw = bound(model, recording, rate_hz, only_sliced=True)
+    else:
+        model, raw = prepared(model, recording, study, rate_hz)
+        if _needs_calibration(model):
+            with about(recording_name(recording)):
+                model = calibrated(model, raw).model
     require_calibration(model)
-    return as_frame(model, decide(model, raw))
+    yield from _decided_pieces(model, raw)
 
 
 def prepared(
@@ -73,8 +120,14 @@ def prepared(
     return model, bound(model, source, rate_hz, study)
 
 
-def bound(model: Model, source: RecordingLike, rate_hz: float | None = None, corrections: Study | None = None) -> Raw:
-    """A recording, read and checked as the model needs it."""
+def bound(
+    model: Model,
+    source: RecordingLike,
+    rate_hz: float | None = None,
+    corrections: Study | None = None,
+    only_sliced: bool = False,
+) -> Raw:
+    """A recording, read and checked as the model needs it. See `bind` for `only_sliced`."""
     first, written, name = next(iter(model.streams.values())), device_study(model), recording_name(source)
     usual_hz = written.get("recordings", {}).get("rate_hz")
     if "device" in model.about:  # the model's own rate says nothing of another device's
@@ -88,7 +141,7 @@ def bound(model: Model, source: RecordingLike, rate_hz: float | None = None, cor
             recording = corrected(corrections, recording, recording.name)
         if "device" in model.about:
             recording = regrouped(model, read_study(written), recording)
-        raw = bind(recording, model.streams)
+        raw = bind(recording, model.streams, only_sliced)
         # One odd sensor among sound ones is a fault for the health column; all of a kind is the file's unit.
         found = unit_contradictions(raw, model.streams)
         for kind in ("acc_x", "gyro_x"):
@@ -142,25 +195,6 @@ def predict_files(
     model, study = as_model(model), None if study is None else read_study(study)
     with staged(out) as scratch:
         for name, path in tracked(sources.items(), "Predicting"):
-            write_decisions(predict(model, path, study=study, rate_hz=rate_hz), scratch / name)
+            pieces = _predicted_pieces(model, path, study, rate_hz)
+            write_decisions((as_frame(model, piece) for piece in pieces), scratch / name)
     return written
-
-
-def write_decisions(frame: pd.DataFrame, path: Path) -> None:
-    """As CSV. Arrow writes it, as pandas would take longer than the decisions did."""
-    import pyarrow as pa
-    import pyarrow.csv
-
-    def column(values: pd.Series) -> pa.Array:
-        if values.dtype.kind == "f":
-            return pa.array(values.to_numpy().round(4 if values.dtype == np.float32 else 9), from_pandas=True)
-        if values.dtype.kind in "bi":
-            return pa.array(values.to_numpy(np.int8))
-        words = values.astype("category").cat
-        texts, codes = [spreadsheet_text(word) for word in words.categories], words.codes.to_numpy()
-        return pa.DictionaryArray.from_arrays(codes, pa.array(texts, pa.string()), mask=codes < 0)
-
-    with path.open("wb") as file:
-        for first in range(0, max(len(frame), 1), _WRITTEN_ROWS):
-            piece = pa.table({key: column(values) for key, values in frame[first : first + _WRITTEN_ROWS].items()})
-            pyarrow.csv.write_csv(piece, file, pyarrow.csv.WriteOptions(include_header=first == 0))

@@ -13,13 +13,14 @@ import numpy as np
 import pandas as pd
 
 from forestep.dataset.dataset import Dataset, Trial
+from forestep.decision_file import write_decisions
 from forestep.errors import ForestepError
 from forestep.evaluation.attention import attention
 from forestep.evaluation.cost import decision_latencies_s
 from forestep.evaluation.crossvalidation import as_json, plain
 from forestep.evaluation.views import reliability, state
 from forestep.files import atomic, staged
-from forestep.prediction import as_frame, decide, write_decisions
+from forestep.prediction import as_frame, decide
 from forestep.study.binding import bind
 from forestep.training.executor import run_all
 from forestep.training.fitting import fit, library_versions
@@ -95,7 +96,7 @@ class Store:
         self.path(run).unlink(missing_ok=True)  # an older record must not vouch for the new predictions
         with staged(self.folder / "predictions" / run.model / run.name) as scratch:
             for name, frame in decisions.items():
-                write_decisions(frame, scratch / f"{name}.csv")
+                write_decisions([frame], scratch / f"{name}.csv")
         with atomic(self.path(run)) as path:
             path.write_text(as_json({"key": self.key(run), **record}), encoding="utf-8")
 

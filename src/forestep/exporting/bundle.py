@@ -11,11 +11,12 @@ from typing import Any, ClassVar
 import numpy as np
 import pandas as pd
 
+from forestep.decision_file import write_decisions
 from forestep.errors import ForestepError
 from forestep.evaluation.crossvalidation import plain
 from forestep.exporting.graphs import GRAPH_INPUT, GRAPH_OUTPUT, StepGraph, translatable
 from forestep.files import PathLike, refuse_overwrite, spreadsheet_text, staged
-from forestep.prediction import ModelLike, as_frame, bound, decide, write_decisions
+from forestep.prediction import ModelLike, as_frame, bound, decide
 from forestep.runtime.model import Model, ModelStream
 from forestep.runtime.pipeline import Pipeline, Raw, RawStream
 from forestep.runtime.recognizer import as_model
@@ -85,7 +86,7 @@ def export(model: ModelLike, out: PathLike, *, recording: RecordingLike | None =
         for number, (name, stream) in enumerate(model.streams.items(), 1):
             columns = ["time_s", *map(spreadsheet_text, stream.channels)]
             pd.DataFrame(np.column_stack(raw[name]), columns=columns).to_csv(vectors / f"raw-{number}.csv", index=False)
-        write_decisions(as_frame(model, decisions), vectors / "decisions.csv")
+        write_decisions([as_frame(model, decisions)], vectors / "decisions.csv")
         description = _description(model, head, names) | {"test_vectors_simulated": recording is None}
         (folder / "model.json").write_text(json.dumps(plain(description), indent=1), encoding="utf-8")
         refuse_overwrite([Path(out) / path.relative_to(folder) for path in folder.rglob("*.*")], sources)

@@ -3,23 +3,31 @@
 import re
 import zipfile
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from forestep.errors import ForestepError
 from forestep.readers import limits
-from forestep.readers.columns import first_column_name, is_time_name, table_stream
-from forestep.readers.names import folded, numbered, tidy
-from forestep.readers.streams import TABLE, FileRecording, FileStream, recording_of, stream_of
+from forestep.readers.columns import first_column_name, is_time_name, may_place_rows, table_stream
+from forestep.readers.names import folded, numbered, split_unit, tidy
+from forestep.readers.streams import TABLE, FileRecording, FileStream, recording_of, side_by_side, stream_of
 
 _FEWEST_SAMPLES = 10  # a shorter array is a setting or a calibration
 _FEWEST_NESTED_SAMPLES = 100
 _NESTED = (dict, list)
 _RATE = r"(?:fs|sr|srate|rate|rate_hz|hz|freq|frequency|(?:sampl(?:e|ing)|frame)_?(?:rate|freq|frequency))"
+_SOME_RATE = rf"{_RATE}.*|.*{_RATE}"
 _LABELS = re.compile(r"(?:channel|column|col|ch|var|variable)?_?(?:labels?|names|headers?)|channels|columns")
+
+
+class _Table(NamedTuple):
+    name: str  # of its first array, by which its rate is found
+    labels: list[str]
+    columns: np.ndarray | list[np.ndarray]
 
 
 def read(path: Path, rate_hz: float | None) -> FileRecording:
@@ -58,7 +66,7 @@ def _is_signal(value: Any, fewest: int = _FEWEST_SAMPLES) -> bool:
 def _column(array: np.ndarray) -> np.ndarray:
     if array.ndim != 1:
         raise ForestepError("a field of this array holds several numbers a row. Save one field for each channel.")
-    if array.dtype.kind in "USO":
+    if array.dtype.kind in "US":
         return np.array([tidy(word) or None for word in array.astype(str)], object)
     return np.asarray(array, None if array.dtype == np.float32 else float)
 
@@ -71,30 +79,29 @@ def _by_channel(array: np.ndarray) -> np.ndarray:
     return np.asarray(rows, None if rows.dtype == np.float32 else float)
 
 
-def _walk(node: Any, path: tuple[str, ...], rate_hz: float | None, notes: list[str]) -> Iterator[FileStream]:
+def _walk(node: dict | list, path: tuple[str, ...], rate_hz: float | None, notes: list[str]) -> Iterator[FileStream]:
     limits.within(len(path), limits.MAX_NESTING, "levels of nesting")
-    if isinstance(node, list) or (isinstance(node, np.ndarray) and node.dtype == object):
-        node = {str(index + 1): item for index, item in enumerate(node if isinstance(node, list) else node.flat)}
-    if not isinstance(node, dict):
-        return
-    arrays = {name: value for name, value in node.items() if isinstance(value, np.ndarray)}
+    if isinstance(node, list):
+        node = {str(number): item for number, item in enumerate(node, 1)}
     # Deep in a struct, the short arrays are lists of events and results.
     fewest = _FEWEST_SAMPLES if len(path) < 4 else _FEWEST_NESTED_SAMPLES
-    if signals := {
-        name: _by_channel(array) for name, array in arrays.items() if array.size >= fewest and _is_signal(array, fewest)
-    }:
-        yield from _siblings(node, signals, path, rate_hz, notes)
+    signals, branches = {}, {}
     for name, value in node.items():
-        nests = isinstance(value, _NESTED) or (name in arrays and value.dtype.kind == "O")
-        if nests and not name.startswith("__") and not _is_words(value):
-            yield from _walk(value, (*path, name), rate_hz, notes)
+        if isinstance(value, np.ndarray):
+            if value.size >= fewest and _is_signal(value, fewest):
+                signals[name] = _by_channel(value)
+        elif isinstance(value, _NESTED) and value and not name.startswith("__"):
+            branches[name] = value
+    if signals:
+        yield from _siblings(node, signals, path, rate_hz, notes)
+    for name, branch in branches.items():
+        yield from _walk(branch, (*path, name), rate_hz, notes)
 
 
 def _is_words(value: Any) -> bool:
-    is_list = isinstance(value, list) or (
-        isinstance(value, np.ndarray) and value.ndim == 1 and value.dtype.kind in "UO"
-    )
-    return is_list and len(value) > 0 and all(isinstance(word, str) for word in value)
+    if isinstance(value, np.ndarray):
+        return value.dtype.kind == "U" and value.ndim == 1 and value.size > 0
+    return isinstance(value, list) and bool(value) and all(isinstance(word, str) for word in value)
 
 
 def _siblings(
@@ -104,46 +111,61 @@ def _siblings(
     rate_hz: float | None,
     notes: list[str],
 ) -> Iterator[FileStream]:
-    """Vectors of one length make a table. Each matrix is a stream, on the clock that lies beside it."""
+    """The arrays of each length are on the clock, or at the rate, that lies beside them."""
     lengths = list(dict.fromkeys(rows.shape[1] for rows in signals.values()))
+    words = {name: value for name, value in node.items() if _is_words(value)}
+    rates = {name: value for name, value in node.items() if _matches(_SOME_RATE, name)}
     # One rate for arrays of very different lengths cannot be right for them all.
     long = [length for length in lengths if length > max(lengths) / 50]
-    shared_hz = _scalar(node, _RATE) if min(long) > 0.98 * max(long) else None
+    shared_hz = _scalar(rates, _RATE) if min(long) > 0.98 * max(long) else None
     for length in lengths:
         group = {name: rows for name, rows in signals.items() if rows.shape[1] == length}
-        vectors = {name: rows[0] for name, rows in group.items() if len(rows) == 1}
-        clock = {name: vectors.pop(name) for name in list(vectors) if is_time_name(name)}
-        vectors |= {
-            name: _column(np.array(value)) for name, value in node.items() if _is_words(value) and len(value) == length
-        }
-        tables: dict[str, tuple[str, list[str], Any]] = {
-            ".".join((*path, name)): (name, _labels(node, len(rows)), rows)
-            for name, rows in group.items()
-            if len(rows) > 1
-        }
-        # An IMU's accelerometer and gyro are saved apart, and a study needs them in one stream.
-        triads = {name: rows for name, rows in group.items() if len(rows) == 3}
-        if len(triads) > 1 and len({_own_rate(node, name) for name in triads}) == 1:
-            axes = {
-                f"{name}.{axis}": row for name, rows in triads.items() for axis, row in zip("xyz", rows, strict=True)
-            }
-            tables[".".join(path) or TABLE] = (
-                next(iter(triads)),
-                [*axes, *vectors],
-                [*axes.values(), *vectors.values()],
-            )
-        elif vectors:
-            alone = len(vectors) == 1 and bool(tables or len(lengths) > 1)
-            title = ".".join((*path, *vectors) if alone else path) or TABLE
-            tables[title] = (next(iter(vectors)), list(vectors), list(vectors.values()))
-        for title, (name, labels, columns) in tables.items():
-            stated_hz = _own_rate(node, name) or (shared_hz if length in long else None)
+        clock = {name: group.pop(name)[0] for name in list(group) if len(group[name]) == 1 and is_time_name(name)}
+        timed: dict[float | None, FileStream] = {}  # by stated rate, so that a shared clock is worked out once
+        for title, (name, labels, columns) in _tables(group, length, words, rates, path, len(lengths) > 1).items():
+            stated_hz = _own_rate(rates, name) or (shared_hz if length in long else None)
+            if stated_hz in timed and not any(map(may_place_rows, labels)) and words.keys().isdisjoint(labels):
+                values, units = side_by_side(list(columns), length), tuple(split_unit(label)[1] for label in labels)
+                yield replace(timed[stated_hz], name=title, channels=tuple(labels), values=values, units=units)
+                continue
             try:
-                yield _stream(title, labels, columns, clock, rate_hz, stated_hz)
+                yield (stream := _stream(title, labels, columns, clock, rate_hz, stated_hz))
             except ForestepError as error:
                 if len(path) < 2:
                     raise ForestepError(f"{title}: {error}") from None
                 notes.append(f"{title} is left out: {error}")
+            else:
+                if clock and stream.channels == tuple(labels) and stream.samples == length:
+                    timed[stated_hz] = stream
+
+
+def _tables(
+    group: dict[str, np.ndarray],
+    length: int,
+    words: Mapping[str, Any],
+    rates: Mapping[str, Any],
+    path: tuple[str, ...],
+    among_others: bool,
+) -> dict[str, _Table]:
+    """By title. Each matrix is a table, and the vectors together make one."""
+    vectors = {name: rows[0] for name, rows in group.items() if len(rows) == 1}
+    vectors |= {name: _column(np.array(value)) for name, value in words.items() if len(value) == length}
+    tables = {
+        ".".join((*path, name)): _Table(name, _labels(words, len(rows)), rows)
+        for name, rows in group.items()
+        if len(rows) > 1
+    }
+    # An IMU's accelerometer and gyro are saved apart, and a study needs them in one stream.
+    triads = {name: rows for name, rows in group.items() if len(rows) == 3}
+    if len(triads) > 1 and len({_own_rate(rates, name) for name in triads}) == 1:
+        axes = {f"{name}.{axis}": row for name, rows in triads.items() for axis, row in zip("xyz", rows, strict=True)}
+        columns = axes | vectors
+        tables[".".join(path) or TABLE] = _Table(next(iter(triads)), list(columns), list(columns.values()))
+    elif vectors:
+        alone = len(vectors) == 1 and (bool(tables) or among_others)
+        title = ".".join((*path, *vectors) if alone else path) or TABLE
+        tables[title] = _Table(next(iter(vectors)), list(vectors), list(vectors.values()))
+    return tables
 
 
 def _stream(
@@ -176,6 +198,8 @@ def _scalar(node: Mapping[str, Any], pattern: str) -> float | None:
 
 def _own_rate(node: Mapping[str, Any], name: str) -> float | None:
     """From `Fs.Acc`, `fs_acc` or `accFs`."""
+    if not node:
+        return None
     key = re.escape(folded(name))
     for field, value in node.items():
         if isinstance(value, dict) and _matches(_RATE, field):
@@ -183,8 +207,8 @@ def _own_rate(node: Mapping[str, Any], name: str) -> float | None:
     return _scalar(node, rf"{_RATE}_?{key}|{key}_?{_RATE}")
 
 
-def _labels(node: Mapping[str, Any], count: int) -> list[str]:
-    for name, value in node.items():
-        if _LABELS.fullmatch(folded(name)) and _is_words(value) and len(value) == count:
+def _labels(words: Mapping[str, Any], count: int) -> list[str]:
+    for name, value in words.items():
+        if len(value) == count and _LABELS.fullmatch(folded(name)):
             return numbered(tidy(str(word)) for word in value)
     return [str(index) for index in range(count)]

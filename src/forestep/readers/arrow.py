@@ -81,8 +81,13 @@ def _recording(
 
 
 def _holds_numbers(kind: pa.DataType) -> bool:
-    tests = pa.types.is_floating, pa.types.is_integer, pa.types.is_boolean, pa.types.is_decimal, pa.types.is_null
-    return any(test(kind) for test in tests)
+    return (
+        pa.types.is_floating(kind)
+        or pa.types.is_integer(kind)
+        or pa.types.is_boolean(kind)
+        or pa.types.is_decimal(kind)
+        or pa.types.is_null(kind)
+    )
 
 
 def _chunks(array: pa.Array | pa.ChunkedArray) -> list[pa.Array]:

@@ -20,6 +20,7 @@ _WORDS = {**dict.fromkeys((sign.lower() for sign in _MISSING), math.nan), "true"
 _PLAIN = re.compile(r"[+-]?(?:(?:\d+(?:[.,]\d*)?|[.,]\d+)(?:e[+-]?\d+)?|nan|inf(?:inity)?)", re.IGNORECASE | re.ASCII)
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([., '\u2019])\d{3}(?:\1\d{3})*(?:(?!\1)[.,]\d+)?", re.ASCII)
 _DECORATED = re.compile(r"\(\d[\d.,]*\)|\d[\d.,]*-|[+-]?\d+[.,]\d+ ?(\D.{0,12})")
+_LEADING = re.compile(r"\s*([+-]?\d+(?:[.,]\d*)?(?:[eE][+-]?\d+)?)", re.ASCII)
 _EITHER_WAY = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}", re.ASCII)
 
 
@@ -49,8 +50,17 @@ def blank(column: Column) -> NDArray[np.bool_]:
     return np.equal(column, np.array(None)) if column.dtype == object else np.isnan(column)
 
 
+def all_blank(column: Column) -> bool:
+    first = column[0] if len(column) else None
+    return bool((first is None or first != first) and blank(column).all())
+
+
 def is_word(cell: str) -> bool:
     return bool(cell) and not _PLAIN.fullmatch(cell) and number(cell) is None and not is_decorated(cell)
+
+
+def word_places(row: list[str]) -> list[int]:
+    return [index for index, plain in enumerate(map(_PLAIN.fullmatch, row)) if not plain and is_word(row[index])]
 
 
 def is_decorated(cell: str) -> bool:
@@ -76,7 +86,7 @@ def decimal_mark(cells: Iterable[str]) -> str | None:
 
 def stated_number(cell: str, what: str) -> float:
     """The number that starts a header's cell, such as `1259,2593 Hz`."""
-    match = re.match(r"\s*([+-]?\d+(?:[.,]\d*)?(?:[eE][+-]?\d+)?)", cell, re.ASCII)
+    match = _LEADING.match(cell)
     if not match or not math.isfinite(value := float(match[1].replace(",", "."))):
         raise ForestepError(f'{what} should be a number, but is "{cell[:40]}".')
     return value

@@ -8,7 +8,7 @@ import numpy as np
 
 from forestep.errors import ForestepError
 from forestep.readers import limits, timing
-from forestep.readers.cells import Column, blank
+from forestep.readers.cells import Column, all_blank, blank
 from forestep.readers.names import folded, refuse_repeats, split_unit
 from forestep.readers.streams import TABLE, FileStream, side_by_side, stream_of
 from forestep.readers.text import NO_ROWS
@@ -39,6 +39,7 @@ _COUNTER = re.compile(
     r"||unnamed:_0|index_level_0"  # as pandas writes its row numbers
 )
 _WRAPS = (2.0**16, 2.0**24, 2.0**31, 2.0**32)
+_LARGEST_STAMP = 1e20
 
 
 def table_stream(
@@ -74,7 +75,7 @@ def table_stream(
     unused = {
         time,
         *counters,
-        *(index for index, label in enumerate(names) if not label and blank(columns[index]).all()),
+        *(index for index, label in enumerate(names) if not label and all_blank(columns[index])),
     }
     labels = [label or f"column_{index + 1}" for index, label in enumerate(names)]
     numeric = [index for index, column in enumerate(columns) if column.dtype != object and index not in unused]
@@ -102,8 +103,8 @@ def first_column_name(column: Column) -> str:
     """Where nothing names the columns, a first one that rises evenly is a clock or a counter."""
     if column.dtype == object:
         return "time" if MOMENT.match(column[0] or "") else "column_1"
-    steps = np.diff(column)
-    if len(steps) < 2 or not np.isfinite(steps).all() or np.mean(steps > 0) < 0.98:
+    steps = column[1:] - column[:-1]
+    if len(steps) < 2 or np.count_nonzero(steps > 0) < 0.98 * len(steps) or not np.isfinite(steps).all():
         return "column_1"
     step = np.median(steps)
     if np.mean(np.abs(steps / step - 1) < 0.51) < 0.7:
@@ -117,7 +118,7 @@ def _time_column(
     """The position of the clock, and its tick where the header gives it."""
     for pattern in _TIME_NAMES:
         for index, key in enumerate(keys):
-            if not key or not (match := pattern.fullmatch(key)) or blank(column := columns[index]).all():
+            if not key or not (match := pattern.fullmatch(key)) or all_blank(column := columns[index]):
                 continue
             tick_s = _TICKS_S.get(folded(units[index] or ""), _TICKS_S.get(match[1] or ""))
             if column.dtype == object and key == "date" and ":" not in str(column[0]):
@@ -142,7 +143,9 @@ def _counts(key: str, column: Column) -> Floats | None:
     """The unwrapped values of a column that numbers the samples; None for any other column."""
     if column.dtype == object or not _COUNTER.fullmatch(key):
         return None
-    if not np.isfinite(column).all() or (column % 1).any() or (len(column) > 1 and np.mean(np.diff(column) == 1) < 0.5):
+    if not np.isfinite(column).all() or (np.floor(column) != column).any():
+        return None
+    if 2 * np.count_nonzero(column[1:] - column[:-1] == 1) < len(column) - 1:
         return None
     return timing.unwrapped(column.astype(float), (2.0**8, 2.0**10, 2.0**12, *_WRAPS))
 
@@ -150,34 +153,46 @@ def _counts(key: str, column: Column) -> Floats | None:
 def _seconds(
     name: str, column: Column, tick_s: float | None, rate_hz: float | None
 ) -> tuple[Floats, timing.Origin | None]:
-    origin = None
     if column.dtype == object:
         times_s, origin = timing.from_dates(column, name)
+        rising = False
     else:
-        if not (known := np.abs(column) < 1e20).all():
+        stamps = np.require(column, float, ["OWNDATA"])  # a view would keep all the table's numbers alive
+        rising = timing.shortest_step(stamps) > 0 and -_LARGEST_STAMP < stamps[0] <= stamps[-1] < _LARGEST_STAMP
+        if not rising and not (known := np.abs(stamps) < _LARGEST_STAMP).all():
             raise ForestepError(
                 f'data row {known.argmin() + 1} has no time in "{name}". Fill it in, or delete the row.'
             )
-        stamps = column.astype(float)
-        if wraps := (stamps[1:] < stamps[:-1]).any():
+        if wraps := not rising and bool((stamps[1:] < stamps[:-1]).any()):
             if tick_s != 1 and not (stamps % 1).any():
                 stamps = timing.unwrapped(stamps, _WRAPS)
             timing.refuse_backwards(stamps, f'"{name}"')
-        tick_s = tick_s or timing.unstated_tick_s(stamps, name, rate_hz)
-        if wraps or timing.unix_tick_s(stamps[0]) == tick_s:
-            origin = timing.Origin(timing.DEVICE if wraps else timing.CALENDAR, stamps[0] * tick_s)
-            stamps = stamps - stamps[0]
-        times_s = stamps / round(1 / tick_s, 6) if tick_s < 1 else stamps * tick_s
-        if origin:  # the digits below are the rounding of a large number
-            times_s = np.round(times_s, 6)
+        times_s, origin = _from_stamps(stamps, tick_s or timing.unstated_tick_s(stamps, name, rate_hz), wraps)
+    return times_s if rising else _finer(name, times_s, rate_hz), origin
+
+
+def _from_stamps(stamps: Floats, tick_s: float, wraps: bool) -> tuple[Floats, timing.Origin | None]:
+    origin = None
+    if wraps or timing.unix_tick_s(stamps[0]) == tick_s:
+        origin = timing.Origin(timing.DEVICE if wraps else timing.CALENDAR, stamps[0] * tick_s)
+        stamps = stamps - stamps[0]
+    if tick_s != 1:
+        stamps = stamps / round(1 / tick_s, 6) if tick_s < 1 else stamps * tick_s
+    if origin:  # the digits below are the rounding of a large number
+        stamps.round(6, out=stamps)
+    return stamps, origin
+
+
+def _finer(name: str, times_s: Floats, rate_hz: float | None) -> Floats:
+    """Times rounded so far that most rows share one are replaced by the stated rate's."""
     steps = np.diff(times_s)
-    if len(steps) > 2 and np.mean(steps == 0) > 0.5 and steps[steps > 0].min(initial=np.inf) > 0.11:
-        if rate_hz is None:
-            raise ForestepError(
-                f'"{name}" is rounded so far that many rows share a time, as a spreadsheet does to long numbers. '
-                "Use the original file, or give the rate (rate_hz in the study, --rate-hz for inspect)."
-            )
-        if times_s[-1] - times_s[0] > 1.02 * len(steps) / rate_hz + steps[steps > 0].min(initial=np.inf):
-            raise ForestepError(f'"{name}" is too coarse to place the rows, and too long for {rate_hz:g} Hz.')
-        times_s = times_s[0] + np.arange(len(times_s)) / rate_hz
-    return times_s, origin
+    if len(steps) <= 2 or np.mean(steps == 0) <= 0.5 or (resolution_s := steps[steps > 0].min(initial=np.inf)) <= 0.11:
+        return times_s
+    if rate_hz is None:
+        raise ForestepError(
+            f'"{name}" is rounded so far that many rows share a time, as a spreadsheet does to long numbers. '
+            "Use the original file, or give the rate (rate_hz in the study, --rate-hz for inspect)."
+        )
+    if times_s[-1] - times_s[0] > 1.02 * len(steps) / rate_hz + resolution_s:
+        raise ForestepError(f'"{name}" is too coarse to place the rows, and too long for {rate_hz:g} Hz.')
+    return times_s[0] + np.arange(len(times_s)) / rate_hz

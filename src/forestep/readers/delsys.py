@@ -1,7 +1,9 @@
 """Delsys Trigno CSV, from EMGworks or Trigno Discover. Each column is packed from the top at its own rate."""
 
 import re
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,6 +16,7 @@ from forestep.readers.streams import FileRecording, FileStream, recording_of, st
 from forestep.readers.text import Text
 
 _EMGWORKS_HEADER = r"X ?\[s\]"
+_EMGWORKS_CLOCK = re.compile(_EMGWORKS_HEADER, re.IGNORECASE)
 _EMGWORKS_LABEL = re.compile(r"Label: (.+?) Sampling frequency: (\S+) .*? Unit: (.*?) Domain Unit")
 _DISCOVER_MODES = r"sensor mode"
 _RATE_IN_NAME = re.compile(r"(.*?) ?\((-?[\d.,]+) ?Hz\)", re.IGNORECASE)
@@ -21,8 +24,7 @@ _TIME_SERIES = re.compile(r"time series", re.IGNORECASE)
 _FRAME_S = 0.027  # Trigno sends a whole number of samples in this time
 
 
-@dataclass(frozen=True)
-class _Channel:
+class _Channel(NamedTuple):
     name: str
     unit: str | None
     rate_hz: float | None
@@ -64,18 +66,18 @@ def _filled(column: Column) -> int:
     """The length without the blanks that follow a slow channel's last sample."""
     if column[-1] == column[-1]:
         return len(column)
-    known = np.flatnonzero(column == column)
+    known = (column == column).nonzero()[0]
     return int(known[-1]) + 1 if len(known) else 0
 
 
-def _timed(times_s: Column, values: Column) -> tuple[Column, Column]:
+def _stamped(times_s: Column) -> Column:
     """Some exports fill a finished channel with zeros, time included."""
     rows = _filled(times_s)
     if rows > 1 and times_s[rows - 1] == 0:
         rows = len(np.trim_zeros(times_s[:rows], "b"))
     if not np.isfinite(times_s[:rows]).all():
         raise ForestepError(f"data row {np.isfinite(times_s).argmin() + 1} has no time. Export the file again.")
-    return times_s[:rows], values[:rows]
+    return times_s[:rows]
 
 
 def _emgworks(text: Text) -> list[_Channel]:
@@ -84,14 +86,13 @@ def _emgworks(text: Text) -> list[_Channel]:
     labels = (_EMGWORKS_LABEL.search(line[:1000]) for line in text.lines[:header])
     stated = {match[1].strip(): (match[2], match[3]) for match in labels if match}
     names = text.row(header)
-    channels, clock = [], np.empty(0)
+    channels, times_s = [], np.empty(0)
     rates_hz: dict[tuple[int, float], float | None] = {}
     for label, column in zip(names, _parse(text, names, header + 1), strict=True):
-        if re.match(_EMGWORKS_HEADER, label, re.IGNORECASE):
-            clock = column
+        if _EMGWORKS_CLOCK.match(label):
+            times_s = _stamped(column)
             continue
         name, unit = split_unit(label)
-        times_s, values = _timed(clock, column)
         if name in stated:
             rate_hz: float | None = stated_number(stated[name][0], "the sampling frequency")
             unit = stated[name][1]
@@ -100,7 +101,9 @@ def _emgworks(text: Text) -> list[_Channel]:
             if key not in rates_hz:
                 rates_hz[key] = timing.rate_of(times_s)
             rate_hz = rates_hz[key]
-        channels.append(_Channel(name, unit, rate_hz and _exact(rate_hz, 2e-5 * rate_hz), values, times_s))
+        channels.append(
+            _Channel(name, unit, rate_hz and _exact(rate_hz, 2e-5 * rate_hz), column[: len(times_s)], times_s)
+        )
     return channels
 
 
@@ -123,7 +126,8 @@ def _discover(text: Text, modes: int) -> list[_Channel]:
         if in_name := _RATE_IN_NAME.fullmatch(label[:300]):
             label, rate = in_name[1], rate or in_name[2]
         name, unit = split_unit(label, any_unit=True)
-        times_s, values = (None, column[: _filled(column)]) if clock is None else _timed(clock, column)
+        times_s = None if clock is None else _stamped(clock)
+        values = column[: _filled(column) if times_s is None else len(times_s)]
         rate_hz = stated_number(rate, f'the rate of "{name}"') if rate else None
         if rate_hz is None and times_s is not None:
             rate_hz = timing.rate_of(times_s)
@@ -135,6 +139,7 @@ def _discover(text: Text, modes: int) -> list[_Channel]:
     return channels
 
 
+@lru_cache(maxsize=64)
 def _exact(rate_hz: float, rounding_hz: float) -> float:
     exact_hz = round(rate_hz * _FRAME_S) / _FRAME_S
     return round(exact_hz, 8) if abs(exact_hz - rate_hz) <= rounding_hz and rate_hz % 50 else rate_hz
@@ -147,7 +152,8 @@ def _on_one_clock(one: _Channel, other: _Channel) -> bool:
         return False
     if one.times_s is None or other.times_s is None or not (rows := min(len(one.times_s), len(other.times_s))):
         return True
-    return all(abs(one.times_s[row] - other.times_s[row]) * one.rate_hz < 0.5 for row in (0, rows - 1))
+    apart_s = max(abs(one.times_s[0] - other.times_s[0]), abs(one.times_s[rows - 1] - other.times_s[rows - 1]))
+    return bool(apart_s * one.rate_hz < 0.5)
 
 
 def _stream(group: list[_Channel]) -> FileStream:
@@ -156,9 +162,9 @@ def _stream(group: list[_Channel]) -> FileStream:
     for row, channel in zip(values, group, strict=True):
         row[: len(channel.values)] = channel.values
     rate_hz, times_s = longest.rate_hz, longest.times_s if longest.rate_hz else None
-    if rate_hz and times_s is not None and len(times_s):
+    if rate_hz and times_s is not None and timing.shortest_step(times_s) <= 0:
         even_s = times_s[0] + np.arange(len(times_s)) / rate_hz
-        if np.abs(even_s - times_s).max() < max(0.5 / rate_hz, 5e-3 * times_s[-1]) and not (np.diff(times_s) > 0).all():
+        if np.abs(even_s - times_s).max() < max(0.5 / rate_hz, 5e-3 * times_s[-1]):
             times_s = even_s  # stamps of a few digits, which repeat late in a file
     name = f"{rate_hz:.0f} Hz" if rate_hz else "irregular"
     names, units = [channel.name for channel in group], [channel.unit for channel in group]

@@ -3,6 +3,7 @@
 import csv
 import importlib
 import re
+import stat
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -54,10 +55,11 @@ def reading(path: Path) -> Iterator[None]:
 
 def binary_format(path: Path) -> tuple[str, str] | None:
     """The reader's module and the format's name; None for text."""
-    if path.exists() and not path.is_file():
+    status = path.stat()
+    if not stat.S_ISREG(status.st_mode):
         raise ForestepError("this is not an ordinary file.")
-    limits.within(path.stat().st_size, limits.MAX_FILE_BYTES, "bytes")
-    with path.open("rb") as file:
+    limits.within(status.st_size, limits.MAX_FILE_BYTES, "bytes")
+    with path.open("rb", buffering=0) as file:
         start = file.read(16)
     if start.startswith(_OLD_EXCEL):
         raise ForestepError("this is an old or password-protected Excel file. Save it as .xlsx or .csv.")
@@ -67,10 +69,10 @@ def binary_format(path: Path) -> tuple[str, str] | None:
 
 
 def read_path(path: Path, rate_hz: float | None) -> FileRecording:
-    if path.is_dir() and not is_ros_bag(path):
+    if (is_folder := path.is_dir()) and not is_ros_bag(path):
         return _read_folder(path, rate_hz)
     with reading(path):
-        found = ("ros", "ROS bag") if path.is_dir() else binary_format(path)
+        found = ("ros", "ROS bag") if is_folder else binary_format(path)
         if found:
             reader = importlib.import_module(f"forestep.readers.{found[0]}")
             with through_library(found[1]):

@@ -26,7 +26,20 @@ def read(path: Path, rate_hz: float | None) -> FileRecording:
 
         limits.within(_unpacked_bytes(path), limits.MAX_UNPACKED_BYTES, "bytes when unpacked")
         file.seek(0)
-        return from_tree("MATLAB", loadmat(file, simplify_cells=True), rate_hz)
+        variables = loadmat(file, struct_as_record=False)
+        return from_tree("MATLAB", {name: _plain(value) for name, value in variables.items()}, rate_hz)
+
+
+def _plain(value: Any) -> Any:
+    """Structs as dicts and cells as lists. SciPy's `simplify_cells` is slower, and misses structs in some cells."""
+    if not isinstance(value, np.ndarray):
+        if (names := getattr(value, "_fieldnames", None)) is None:
+            return value
+        fields = vars(value)
+        return {name: _plain(own) if (own := fields[name]).dtype.hasobject or own.ndim > 2 else own for name in names}
+    if value.dtype.kind != "O":
+        return value.item() if value.size == 1 else value.squeeze()
+    return _plain(value.item()) if value.size == 1 else [_plain(item) for item in value.flat]
 
 
 def _unpacked_bytes(path: Path) -> int:
@@ -45,7 +58,7 @@ def _unpacked_bytes(path: Path) -> int:
 
 
 class _Hdf5:
-    """Turns groups and datasets into what SciPy gives for older files."""
+    """Turns groups and datasets into what `_plain` gives for older files."""
 
     def __init__(self) -> None:
         self.bytes = 0

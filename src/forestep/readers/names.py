@@ -26,6 +26,7 @@ def is_unit(text: str) -> bool:
     return len(text) < 30 and _UNIT.fullmatch(unicodedata.normalize("NFKC", text).casefold()) is not None
 
 
+@lru_cache(maxsize=4096)
 def split_unit(name: str, *, any_unit: bool = False) -> tuple[str, str | None]:
     """`Gyr_Y (deg/s)` as name and unit. `Mat[1][2]` and `Knee (left)` have no unit, unless `any_unit`."""
     name = name if name.isascii() else name.replace("\uff08", "(").replace("\uff09", ")")
@@ -70,7 +71,9 @@ def find_channel(names: Iterable[str], wanted: str) -> int | None:
     return None
 
 
-def refuse_repeats(names: Iterable[str]) -> None:
+def refuse_repeats(names: Sequence[str]) -> None:
+    if len(set(names)) == len(names):
+        return
     for name, count in Counter(names).items():
         if name and count > 1:
             raise ForestepError(f'the column "{name}" is repeated ({count} times). Give each column its own name.')
@@ -78,6 +81,9 @@ def refuse_repeats(names: Iterable[str]) -> None:
 
 def numbered(names: Iterable[str]) -> list[str]:
     """Tell apart the labels that a device repeats: `Fx`, `Fx #2`."""
+    names = list(names)
+    if len(set(names)) == len(names):
+        return names
     seen: Counter[str] = Counter()
     result = []
     for name in names:

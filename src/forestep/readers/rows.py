@@ -9,8 +9,7 @@ from numpy.typing import NDArray
 from forestep.errors import ForestepError, about
 from forestep.readers import limits
 from forestep.readers.cells import Column, decimal_mark, is_decorated, may_hide_thousands, number, word
-from forestep.readers.text import NO_ROWS, Text, count_of, split
-
+from forestep.readers.text import NO_ROWS, Text, split
 
 _SPARE_ROWS = 1.04  # times those expected
 
@@ -72,30 +71,30 @@ class RowParser:
         return "," if may_hide_thousands([split(line.rstrip("\r"), separator) for line in lines]) else None
 
     def _add(self, block: bytes) -> None:
-        from forestep.readers.scan import MARGIN, scan
+        from forestep.readers.scan import MARGIN, scan, survey
 
         ended, width = block.endswith(b"\n"), len(self.names)
-        lines = count_of(b"\n", block) + (not ended)
+        padded = b"".join([bytes(MARGIN), block, b"\n" * (not ended), bytes(MARGIN)])
+        lines, is_ascii = survey(data := np.frombuffer(padded, np.uint8))
+        if not is_ascii:
+            block.decode()  # raises unless it is UTF-8
         limits.within(lines * width, limits.MAX_BLOCK_CELLS, "mostly blank cells")
         limits.check_shape(self._rows + lines, width)
-        data = b"".join([bytes(MARGIN), block, b"\n" * (not ended), bytes(MARGIN)])
         marks = ord(self.text.separator), ord(self._decimal or ".")
         holds_words = np.zeros(width, bool)
         holds_words[list(self.word_columns)] = True
         values, shapes = self._room_for(lines), np.empty((3, lines), np.int32)
         odd, above = np.empty((min(len(data), width * lines), 4), np.int32), np.empty((width, 2), np.int64)
-        rows, odd_cells, unclosed = scan(
-            np.frombuffer(data, np.uint8), *marks, holds_words, values, self._rows, shapes, odd, above
-        )
+        rows, odd_cells, unclosed = scan(data, *marks, holds_words, values, self._rows, shapes, odd, above)
         if unclosed >= 0:
             raise ForestepError(f"a quote opens in line {self._line + unclosed} and is never closed.")
         shapes, odd = shapes[:, :rows], odd[:odd_cells]
         self._check_widths(shapes, None if ended else lines - 1)
         values = values[:, self._rows : self._rows + rows]
         words = {}
-        for index in {*self.word_columns, *np.flatnonzero(np.bincount(odd[:, 0])).tolist()}:
+        for index in {*self.word_columns, *np.bincount(odd[:, 0]).nonzero()[0].tolist()}:
             _, at_rows, starts, ends = odd[odd[:, 0] == index].T
-            cells = [data[start:end] for start, end in zip(starts.tolist(), ends.tolist(), strict=True)]
+            cells = [padded[start:end] for start, end in zip(starts.tolist(), ends.tolist(), strict=True)]
             if index in self.word_columns:
                 words[index] = _words(cells, at_rows, shapes[1] > index)
             elif not self._fill_in(index, values[index], cells, at_rows, self._line + shapes[0, at_rows]):
@@ -169,7 +168,7 @@ def _words(cells: list[bytes], first_rows: NDArray, present: NDArray[np.bool_]) 
     """From runs of equal cells. Equal words are one object, which keeps a long column small."""
     known = {cell: word(cell.decode().replace('""', '"').replace("\r", "")) for cell in set(cells)}
     runs = np.array([None, *(known[cell] for cell in cells)], object)
-    column = np.repeat(runs, np.diff(first_rows, prepend=0, append=len(present)))
+    column = np.repeat(runs, np.diff(np.concatenate([[0], first_rows, [len(present)]])))
     column[~present] = None
     return column
 

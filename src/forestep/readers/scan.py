@@ -223,7 +223,7 @@ def _opens_comment(data: Bytes, at: int) -> bool:
         while _CAPITAL_A <= data[_at(end)] <= _CAPITAL_Z:
             end += 1
         return end == at + 1 or (data[_at(end)] != _SLASH and data[_at(end)] != _BANG)
-    return byte == _PERCENT or byte == _BACKTICK or (byte == _SLASH and data[_at(at + 1)] == _SLASH)  # noqa: SIM109
+    return (byte == _PERCENT) | (byte == _BACKTICK) or (byte == _SLASH and data[_at(at + 1)] == _SLASH)
 
 
 @_inlined
@@ -283,6 +283,19 @@ def _same_bytes(data: Bytes, one: int, other: int, length: int) -> bool:
     while place < length and data[_at(one + place)] == data[_at(other + place)]:
         place += 1
     return place == length
+
+
+@bare_kernel
+def survey(data: Bytes) -> tuple[int, bool]:
+    """How many lines `scan` will find, and whether they are all ASCII."""
+    lines, bits = 0, np.uint8(0)
+    for at in range(MARGIN, len(data) - MARGIN, 32):
+        ends = np.int64(_bits_equal(data, at, _LINE_END))
+        while ends:
+            lines, ends = lines + 1, ends & (ends - 1)
+    for at in range(len(data)):
+        bits = np.uint8(bits | data[_at(at)])
+    return lines, bool(bits < 128)
 
 
 @bare_kernel

@@ -2,8 +2,10 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 from numpy.typing import NDArray
 
 from forestep.errors import ForestepError
@@ -12,7 +14,7 @@ from forestep.readers.names import numbered
 from forestep.recording import Event, Floats, Recording, Stream
 
 TABLE = "table"
-_WORTH_SHARING_ROWS = 5000  # fewer are quicker to copy than to look at
+_WORTH_SHARING_ROWS = 10_000  # fewer are quicker to copy than to look at
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,8 +43,10 @@ def recording_of(
         raise ForestepError(f"this {format} file holds no signals.")
     names = numbered(stream.name for stream in streams)
     origins = list({stream.origin for stream in streams if isinstance(stream, FileStream) and stream.origin})
+    shifted = [on_shared_clock(stream, origins) for stream in streams]
     by_name = {
-        name: replace(on_shared_clock(stream, origins), name=name) for name, stream in zip(names, streams, strict=True)
+        name: stream if stream.name == name else replace(stream, name=name)
+        for name, stream in zip(names, shifted, strict=True)
     }
     return FileRecording(
         "", by_name, tuple(sorted(events, key=lambda event: event.time_s)), format, tuple(notes), tuple(doubts)
@@ -61,22 +65,28 @@ def on_shared_clock(stream: Stream, origins: list[timing.Origin]) -> Stream:
 
 def side_by_side(columns: Sequence[NDArray], rows: int) -> NDArray[np.floating]:
     """Columns as one (samples, channels) array, which is float32 only if they all are."""
-    if columns and rows >= _WORTH_SHARING_ROWS and (shared := _in_their_base(columns)) is not None:
+    if columns and rows >= _WORTH_SHARING_ROWS and (shared := _in_place(columns)) is not None:
         return shared.T
     single = bool(columns) and all(column.dtype == np.float32 for column in columns)
     by_channel: NDArray = np.array(columns, np.float32 if single else np.float64)
     return by_channel.reshape(len(columns), rows).T
 
 
-def _in_their_base(columns: Sequence[NDArray]) -> NDArray[np.floating] | None:
-    """Where they are most of one array, row after row, a long recording need not be held twice."""
-    base = columns[0].base
-    if type(base) is not np.ndarray or base.ndim != 2 or not base.flags.carray or base.dtype not in ("f4", "f8"):
+def _in_place(columns: Sequence[NDArray]) -> NDArray[np.floating] | None:
+    """Where they lie evenly spaced in one array and are most of it, a long recording need not be held twice."""
+    first = columns[0]
+    if first.base is None or not first.flags.writeable or first.dtype not in (np.float32, np.float64):
         return None
-    first = (columns[0].ctypes.data - base.ctypes.data) // base.strides[0]
-    rows = base[first : first + len(columns), : len(columns[0])]
-    same = [row.__array_interface__ for row in rows] == [column.__array_interface__ for column in columns]
-    return rows if same and 2 * rows.size > base.size else None
+    layouts = {(id(column.base), column.dtype, column.shape, column.strides) for column in columns}
+    steps = {after - before for before, after in pairwise(column.ctypes.data for column in columns)}
+    if (
+        len(layouts) > 1
+        or len(steps) > 1
+        or 0 in steps
+        or 2 * len(columns) * first.nbytes <= np.size(first.base) * first.itemsize
+    ):
+        return None
+    return as_strided(first, (len(columns), len(first)), (max(steps, default=first.nbytes), first.strides[0]))
 
 
 def stream_of(
@@ -100,17 +110,18 @@ def stream_of(
     if times_s is None:
         times_s = None if rate_hz is None else np.arange(len(values)) / rate_hz
     elif len(times_s):
-        if not (known := np.abs(times_s) < 1e12).all():
-            raise ForestepError(f"data row {known.argmin() + 1} has no usable time. Fill it in, or delete the row.")
-        if not (times_s[1:] > times_s[:-1]).all():
+        if not (shortest_s := timing.shortest_step(times_s)) > 0 or not -1e12 < times_s[0] <= times_s[-1] < 1e12:
+            if not (known := np.abs(times_s) < 1e12).all():
+                raise ForestepError(f"data row {known.argmin() + 1} has no usable time. Fill it in, or delete the row.")
             timing.refuse_backwards(times_s, "the time in seconds")
             keep = _not_copies(times_s, values, text)
             repeated = int((~keep).sum())
             times_s, values = times_s[keep], values[keep]
             text = {key: column[keep] for key, column in text.items()}
+            shortest_s = timing.shortest_step(times_s)
         if rate_hz is None and not irregular:
             rate_hz = timing.rate_of(times_s)
-        if np.diff(times_s).min(initial=np.inf) <= (timing.SHARED_STAMP / rate_hz if rate_hz else 0):
+        if shortest_s <= (timing.SHARED_STAMP / rate_hz if rate_hz else 0):
             if not irregular and times_s[-1] == times_s[0]:
                 raise ForestepError("every row has the same time. A spreadsheet may have rounded it: use the original.")
             times_s = timing.spread(times_s, 1 / (rate_hz or 1e3))

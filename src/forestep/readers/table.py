@@ -5,7 +5,7 @@ from collections import Counter
 from dataclasses import replace
 
 from forestep.errors import ForestepError
-from forestep.readers.cells import is_word, stated_number
+from forestep.readers.cells import is_word, stated_number, word_places
 from forestep.readers.columns import MOMENT, first_column_name, is_time_name, table_stream
 from forestep.readers.names import filled_forward, is_unit, padded
 from forestep.readers.rows import RowParser
@@ -63,18 +63,15 @@ def _is_label(cell: str) -> bool:
 
 def _first_data_line(text: Text) -> tuple[int, set[int]]:
     """Where the rows begin that look like the last ones seen, and which of their columns hold words."""
-    body = [text.row(index) for index in text.last_lines]
-    values = [[index for index, cell in enumerate(row) if cell and not _is_label(cell)] for row in body]
-    body = [row for row, found in zip(body, values, strict=True) if 2 * len(found) >= max(map(len, values)) > 0]
-    if not body:
-        if len(text.last_lines) < 3:
-            raise ForestepError(NO_ROWS)
-        raise ForestepError(NO_NUMBERS)
-    word_counts = Counter(index for row in body for index, cell in enumerate(row) if is_word(cell))
+    last = [(row, word_places(row)) for row in map(text.row, text.last_lines)]
+    values = [len(row) - row.count("") - sum(_is_label(row[index]) for index in words) for row, words in last]
+    last = [pair for pair, count in zip(last, values, strict=True) if 2 * count >= max(values) > 0]
+    if not last:
+        raise ForestepError(NO_ROWS if len(text.last_lines) < 3 else NO_NUMBERS)
+    body = [row for row, _ in last]
+    word_counts = Counter(index for _, words in last for index in words)
     word_columns = {index for index, count in word_counts.items() if 2 * count > len(body)}
-    label_columns = {
-        index for index in word_columns if any(_is_label(cell) for row in body for cell in row[index:][:1])
-    }
+    label_columns = {index for row, words in last for index in words if index in word_columns and _is_label(row[index])}
     usual = min(sum(bool(cell) for index, cell in enumerate(row) if index not in label_columns) for row in body)
     last_filled = max(len(row) for row in body)
     under_header = False

@@ -4,8 +4,8 @@ import csv
 import io
 import re
 from collections.abc import Iterator
-from functools import cached_property
-from itertools import accumulate
+from functools import cache, cached_property
+from itertools import accumulate, compress
 from pathlib import Path
 from typing import IO, Any
 
@@ -36,8 +36,9 @@ def open_text(path: Path) -> IO[Any]:
 
     Most files are already as the scan takes them, and are opened as bytes: translating costs a third of the parsing.
     """
-    with path.open("rb") as file:
-        sample = file.read(_ENCODING_SAMPLE_BYTES)
+    file = path.open("rb")
+    sample = file.read(_ENCODING_SAMPLE_BYTES)
+    file.seek(0)
     while len(sample) > _ENCODING_SAMPLE_BYTES - 64 and sample[-1] > 127:  # end on a whole character
         sample = sample[:-2]
     bare_returns = sample.count(b"\r", 0, 4096) > sample.count(b"\r\n", 0, 4097) or b"\n" not in sample
@@ -48,11 +49,11 @@ def open_text(path: Path) -> IO[Any]:
         possible = [match.encoding for match in from_bytes(sample, cp_isolation=_ENCODINGS, threshold=99, steps=1)]
         encoding = min(possible, key=_ENCODINGS.index, default=encoding)
     if encoding == "utf_8" and not bare_returns:
-        return path.open("rb")
-    return path.open(encoding=encoding, newline=None if bare_returns else "\n")
+        return file
+    return io.TextIOWrapper(file, encoding, newline=None if bare_returns else "\n")
 
 
-def count_of(byte: bytes, block: bytes) -> int:
+def _count_of(byte: bytes, block: bytes) -> int:
     """Several times quicker than `bytes.count`."""
     return int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord(byte)))
 
@@ -78,6 +79,11 @@ def _unwrap_header(lines: list[str]) -> None:
                 lines[index : index + count] = [" ".join(lines[index : index + count])] + [""] * (count - 1)
 
 
+@cache
+def _line_start(pattern: str) -> re.Pattern[str]:
+    return re.compile(rf'[\s"]*+(?:{pattern})', re.IGNORECASE)
+
+
 class Text:
     """Reads its source once: `lines` holds the start, and `blocks` goes on from any of them."""
 
@@ -87,11 +93,13 @@ class Text:
         # A long preamble must be passed before the last lines can be taken for data.
         while len(head) < _LONGEST_HEAD and not _ends_in_data(head) and (more := self._read(len(head))):
             head += more.decode()
-        if head.count("\0") > len(head) // 20:
+        if "\0" in head and head.count("\0") > len(head) // 20:
             raise ForestepError("this is neither text nor a format that forestep reads. See docs/formats.md.")
         if not head.strip():
             raise ForestepError("the file is empty.")
-        self.lines = (head.replace("\r\n", "\n") if "\r" in head else head).split("\n")
+        self.lines = head.split("\n")
+        if "\r" in head:
+            self.lines = [line.removesuffix("\r") for line in self.lines]
         if '"' in head:
             _unwrap_header(self.lines)
         if _STATED_SEPARATOR.match(self.lines[0]):  # only a hint to Excel, and stale once Excel has saved the file
@@ -105,17 +113,13 @@ class Text:
         return cls(io.BytesIO(utf8), separator)
 
     def _read(self, size: int) -> bytes:
-        """About so many bytes of UTF-8, ending with a whole line."""
+        """About so many bytes, ending with a whole line."""
         block = self._source.read(size)
         rest = self._source.readline(limits.MAX_LINE_CHARACTERS)
         if len(rest) == limits.MAX_LINE_CHARACTERS:
             raise ForestepError(f"a line is past the limit of {len(rest):,} characters. Is this a table?")
         block += rest
-        if isinstance(block, str):
-            return block.encode()
-        if not block.isascii():
-            block.decode()  # raises if it is no UTF-8
-        return block
+        return block.encode() if isinstance(block, str) else block
 
     def expected_lines(self) -> int:
         """About how many lines the whole file has, from samples all over it."""
@@ -127,7 +131,7 @@ class Text:
             samples.append(file.read(_LINE_SAMPLE_BYTES))
         file.seek(position)
         sample = b"".join(samples)
-        return (count_of(b"\n", sample) or count_of(b"\r", sample)) * size // len(sample)
+        return (_count_of(b"\n", sample) or _count_of(b"\r", sample)) * size // len(sample)
 
     @cached_property
     def last_lines(self) -> list[int]:
@@ -173,8 +177,7 @@ class Text:
 
     def find(self, pattern: str, within: int = 60) -> int | None:
         """The first of the top lines that starts with `pattern`, whatever its case, quotes and indent."""
-        match = re.compile(rf'[\s"]*(?:{pattern})', re.IGNORECASE).match
-        return next((index for index, line in enumerate(self.lines[:within]) if match(line)), None)
+        return next(compress(range(within), map(_line_start(pattern).match, self.lines)), None)
 
     def next_filled(self, index: int) -> int:
         """The first line from `index` on that is not empty."""
@@ -187,10 +190,10 @@ class Text:
         return [line for line in range(index) if self.row(line)][-count:]
 
     def blocks(self, start: int) -> Iterator[bytes]:
-        """Whole rows from line `start` (0-based) to the end of the file, as UTF-8."""
+        """Whole rows from line `start` (0-based) to the end of the file. Whether they are UTF-8 is not yet known."""
         block = "\n".join(self.lines[start:]).encode() + self._read(_BLOCK_BYTES)
         while block:
-            if b'"' in block and count_of(b'"', block) % 2:  # a quoted cell may hold a line break
+            if b'"' in block and _count_of(b'"', block) % 2:  # a quoted cell may hold a line break
                 for _ in range(100):
                     block += (line := self._read(0))
                     if line.count(b'"') % 2:

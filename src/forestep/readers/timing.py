@@ -35,11 +35,16 @@ def since_earliest(origin: Origin, origins: list[Origin]) -> float:
     return max(leads_s)
 
 
+def shortest_step(stamps: Floats) -> float:
+    """Above zero only if the stamps rise strictly, which leaves most checks nothing to find. NaN if one is blank."""
+    return float((stamps[1:] - stamps[:-1]).min(initial=np.inf))
+
+
 def typical_step(stamps: Floats) -> float:
     """The time from one sample to the next, unmoved by rounded stamps, jitter and lost rows."""
-    steps = np.diff(stamps)
+    steps = stamps[1:] - stamps[:-1]
     mean = float(stamps[-1] - stamps[0]) / len(steps)
-    if np.ptp(steps) <= 0.3 * mean:
+    if steps.max() - steps.min() <= 0.3 * mean:
         return mean
     median = float(np.median(steps))
     if median > 0 and not _rounded_to(median, stamps, steps):
@@ -78,7 +83,7 @@ def rate_of(times_s: Floats) -> float | None:
 
 def confirmed(stated_hz: float | None, times_s: Floats | None) -> float | None:
     """A header's rate, unless the stamps show another."""
-    if not stated_hz or times_s is None or not (np.diff(times_s) >= 0).all():
+    if not stated_hz or times_s is None or not shortest_step(times_s) >= 0:
         return stated_hz
     measured_hz = rate_of(times_s)
     return stated_hz if measured_hz is None or abs(measured_hz / stated_hz - 1) < 0.002 else None

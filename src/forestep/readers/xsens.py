@@ -7,7 +7,7 @@ import numpy as np
 
 from forestep.errors import ForestepError
 from forestep.readers import limits, timing
-from forestep.readers.cells import blank, stated_number
+from forestep.readers.cells import all_blank, stated_number
 from forestep.readers.columns import is_time_name
 from forestep.readers.names import refuse_repeats
 from forestep.readers.rows import RowParser
@@ -15,7 +15,8 @@ from forestep.readers.streams import FileRecording, recording_of, stream_of
 from forestep.readers.text import Text
 from forestep.recording import Floats
 
-_HEADER = r"(?:PacketCounter|Counter|SampleTimeFine)\b"
+_CLOCKS = ("packetcounter", "counter", "sampletimefine")
+_HEADER = rf"(?:{'|'.join(_CLOCKS)})\b"
 _RATE = re.compile(r"(?:Update Rate|Sample rate|Output ?Rate)[\s\":,;]*(\d+(?:[.,]\d+)?)", re.IGNORECASE)
 _CALENDAR = re.compile(r"(?:utc[_ ])?(?:year|month|day|hour|minute|second|nano|valid)|sampletimecoarse")
 _COUNTER_WRAP, _FINE_WRAP = 2.0**16, 2.0**32
@@ -39,8 +40,8 @@ def read(text: Text, rate_hz: float | None) -> FileRecording:
     refuse_repeats(names)
     parser = RowParser(text, header + 1, names, short_rows=not is_mt)
     columns = dict(zip(names, parser.parse(), strict=True))
-    clocks = {name.lower(): columns.pop(name) for name in list(columns) if re.fullmatch(_HEADER, name, re.IGNORECASE)}
-    partial = [name for name, column in clocks.items() if not blank(column).all()]
+    clocks = {name.lower(): columns.pop(name) for name in list(columns) if name.lower() in _CLOCKS}
+    partial = [name for name, column in clocks.items() if not all_blank(column)]
     clocks = {name: column for name, column in clocks.items() if column.dtype != object and np.isfinite(column).all()}
     if partial and not clocks:
         raise ForestepError("some rows have no packet counter or sample time, so they cannot be placed. Delete them.")
@@ -57,7 +58,7 @@ def read(text: Text, rate_hz: float | None) -> FileRecording:
         origin = replace(origin, clock=f"its own, from {origin.start_s}")
         notes.append("The sensor was not synchronised, so its clock says nothing of other sensors.")
     kept = {name: column for name, column in columns.items() if not _CALENDAR.fullmatch(name.lower())}
-    kept = {name: column for name, column in kept.items() if not (blank(column[:1])[0] and blank(column).all())}
+    kept = {name: column for name, column in kept.items() if not all_blank(column)}
     words = {name: kept.pop(name) for name in list(kept) if kept[name].dtype == object}
     values = list(kept.values()) or np.empty((len(next(iter(clocks.values()), [])), 0))
     stream = stream_of("imu", list(kept), values, times_s=times_s, rate_hz=rate_hz, text=words, origin=origin)

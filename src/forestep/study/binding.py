@@ -2,9 +2,9 @@
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -62,7 +62,8 @@ def as_recording(
         values = np.asarray(source)
         if values.dtype.kind not in "fiu" or values.shape[1:] != (len(channels),) or not len(values):
             raise ForestepError(f"{name}: an array needs rows of {len(channels)} numbers, not shape {values.shape}.")
-        stream = Stream("table", tuple(channels), values.astype(float), (None,) * len(channels), None, None)
+        floats = values if values.dtype in (np.float32, np.float64) else values.astype(float)
+        stream = Stream("table", tuple(channels), floats, (None,) * len(channels), None, None)
         recording = Recording(name, {"table": stream})
     return _timed(recording, recording.streams.values(), rate_hz)
 
@@ -111,15 +112,30 @@ def clock_of(stream: Stream) -> tuple[np.ndarray, float]:
         )
     if stream.samples < 2:
         raise ForestepError(f"it has {stream.samples} rows, which is too few.")
-    steps_s = np.diff(stream.times_s)
-    if len(back := np.flatnonzero(~(steps_s >= 0))):
-        raise ForestepError(f"time runs backwards or is blank at data row {back[0] + 2}.")
-    if not (rate_hz := stream.rate_hz) and not np.median(steps_s):
+    if not (onwards := stream.times_s[1:] >= stream.times_s[:-1]).all():
+        raise ForestepError(f"time runs backwards or is blank at data row {onwards.argmin() + 2}.")
+    if stream.rate_hz:
+        return stream.times_s, stream.rate_hz
+    if not (step_s := float(np.median(np.diff(stream.times_s)))):
         raise ForestepError("its time stands still.")
-    return stream.times_s, rate_hz or 1 / float(np.median(steps_s))
+    return stream.times_s, 1 / step_s
 
 
-def raw_columns(stream: Stream, columns: Mapping[str, str | None]) -> RawStream:
+@dataclass(frozen=True)
+class _Picked:
+    """Some columns of a long recording, which are copied only a few rows at a time."""
+
+    values: np.ndarray
+    columns: list[int]
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def __getitem__(self, rows: slice) -> np.ndarray:
+        return self.values[rows, self.columns]
+
+
+def raw_columns(stream: Stream, columns: Mapping[str, str | None], only_sliced: bool = False) -> RawStream:
     """The columns, each given with the unit that it should have."""
     indices = []
     for column, unit in columns.items():
@@ -128,12 +144,18 @@ def raw_columns(stream: Stream, columns: Mapping[str, str | None]) -> RawStream:
         if contradicts(unit, stream.units[index]):
             raise ForestepError(f'column "{column}" is in {stream.units[index]}, but the study says {unit}.')
         indices.append(index)
-    in_order = indices == list(range(indices[0], indices[0] + len(indices)))  # then a long recording is not copied
-    return RawStream(clock_of(stream)[0], stream.values[:, slice(indices[0], indices[-1] + 1) if in_order else indices])
+    times_s = clock_of(stream)[0]
+    if indices == list(range(indices[0], indices[0] + len(indices))):
+        return RawStream(times_s, stream.values[:, indices[0] : indices[-1] + 1])
+    picked = _Picked(stream.values, indices)
+    return RawStream(times_s, cast(np.ndarray, picked) if only_sliced else picked[:])
 
 
-def bind(recording: Recording, streams: Mapping[str, ModelStream]) -> Raw:
-    """A recording's columns in the order that the model takes them."""
+def bind(recording: Recording, streams: Mapping[str, ModelStream], only_sliced: bool = False) -> Raw:
+    """A recording's columns in the order that the model takes them.
+
+    `only_sliced` promises that the rows will be asked for nothing but their length and slices, and spares a copy.
+    """
     raw = {}
     taken: dict[tuple[str, str], str] = {}
     for name, wanted in streams.items():
@@ -141,7 +163,7 @@ def bind(recording: Recording, streams: Mapping[str, ModelStream]) -> Raw:
         # With a file for each sensor, all have the same columns, and one must not stand in for another.
         if (first := taken.setdefault((stream.name, wanted.channels[0]), name)) != name:
             raise ForestepError(f"the stream {name if first == stream.name else first} is missing.")
-        raw[name] = raw_columns(stream, dict(zip(wanted.channels, wanted.units, strict=True)))
+        raw[name] = raw_columns(stream, dict(zip(wanted.channels, wanted.units, strict=True)), only_sliced)
         if (rate_hz := clock_of(stream)[1]) < SLOWEST_INPUT * wanted.clock.rate_hz:
             raise ForestepError(
                 f"its clock shows {rate_hz:.4g} Hz, too slow for a model at {wanted.clock.rate_hz:.4g} Hz. "
