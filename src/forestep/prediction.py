@@ -80,8 +80,11 @@ def _joined_afterwards(pieces: Iterator[DecisionTable]) -> DecisionTable:
 
 
 def as_frame(model: Model, table: DecisionTable) -> pd.DataFrame:
-    named = {o.key: pd.Categorical.from_codes(table[o.key], list(o.classes)) for o in model.outputs if o.classes}
-    return pd.DataFrame(table | named, copy=False)
+    return pd.DataFrame(_with_classes(model, table), copy=False)
+
+
+def _with_classes(model: Model, table: DecisionTable) -> dict[str, Any]:
+    return table | {o.key: pd.Categorical.from_codes(table[o.key], list(o.classes)) for o in model.outputs if o.classes}
 
 
 def predict(
@@ -196,5 +199,5 @@ def predict_files(
     with staged(out) as scratch:
         for name, path in tracked(sources.items(), "Predicting"):
             pieces = _predicted_pieces(model, path, study, rate_hz)
-            write_decisions((as_frame(model, piece) for piece in pieces), scratch / name)
+            write_decisions((_with_classes(model, piece) for piece in pieces), scratch / name)
     return written

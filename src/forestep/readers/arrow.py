@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _SMALL_BYTES = 2**22  # such a file is quicker to fetch at once
+_MANY_ROWS = 2**19
 
 
 def read(path: Path, rate_hz: float | None) -> FileRecording:
@@ -66,18 +67,19 @@ def _recording(
     channels = [index for index in kept if _holds_numbers(kinds[index]) and not may_place_rows(names[index])]
     single = all(kinds[index] == pa.float32() for index in channels)
     places = dict(zip(channels, np.empty((len(channels), rows), np.float32 if single else np.float64), strict=True))
-    units, columns = [], []
-    for index in kept:
-        array, kind, unit = load(index), kinds[index], None
+    units: dict[int, str] = {}
+    columns = {}
+    for index in sorted(kept, key=places.__contains__):  # words need the most room to unpack, so they come first
+        array, kind = load(index), kinds[index]
         if pa.types.is_timestamp(kind) or pa.types.is_duration(kind) or pa.types.is_time64(kind):
-            array, kind, unit = array.cast(kind).cast(pa.int64()), pa.int64(), kind.unit
+            array, kind, units[index] = array.cast(kind).cast(pa.int64()), pa.int64(), kind.unit
             names[index] = "time" if names[index] == "__index_level_0__" else names[index]
-        units.append(unit)
-        columns.append(_numbers(array, kind, places.get(index)) if _holds_numbers(kind) else _words(array))
+        columns[index] = _numbers(array, kind, places.get(index)) if _holds_numbers(kind) else _words(array)
         del array
-        if rows > _SMALL_BYTES // 8:  # Arrow would keep it for itself, where NumPy cannot use it
+        if rows > _MANY_ROWS:  # Arrow would keep it for itself, where NumPy cannot use it
             pa.default_memory_pool().release_unused()
-    return recording_of(format, [table_stream(list(names.values()), columns, rate_hz, units=units)])
+    stream = table_stream(list(names.values()), [columns[i] for i in kept], rate_hz, units=[units.get(i) for i in kept])
+    return recording_of(format, [stream])
 
 
 def _holds_numbers(kind: pa.DataType) -> bool:

@@ -12,6 +12,7 @@ from forestep.recording import Floats
 
 CALENDAR, DEVICE = "calendar", "device"
 SHARED_STAMP = 0.1  # of a step
+_LONG_ROWS = 2**17
 _SECONDS = (1.0, 1e-3, 1e-6, 1e-9)
 _UNIX_S = (6e8, 4e9)  # the years 1989 to 2096
 
@@ -46,15 +47,17 @@ def typical_step(stamps: Floats) -> float:
     mean = float(stamps[-1] - stamps[0]) / len(steps)
     if steps.max() - steps.min() <= 0.3 * mean:
         return mean
+    if len(steps) >= 2 * _LONG_ROWS:  # a piece at a time, as what follows takes the stamps' memory many times over
+        del steps
+        pieces = np.array_split(stamps, len(stamps) // _LONG_ROWS)
+        return float(np.median([typical_step(piece) for piece in pieces])) or mean
     median = float(np.median(steps))
     if median > 0 and not _rounded_to(median, stamps, steps):
         counts = np.maximum(np.floor(steps / median + 0.4), 1)
         near = counts <= 5
         far = steps[~near]
-        if (
-            len(far) >= 5 and len(far) * np.median(far) > 2 * steps[near].sum()
-        ):  # packets, stamped as they were unpacked
-            packets = np.flatnonzero(~near)
+        if len(far) >= 5 and len(far) * np.median(far) > 2 * steps[near].sum():
+            packets = np.flatnonzero(~near)  # stamped as they were unpacked
             between = steps[packets[0] : packets[-1]]
             return float(between[between <= 2.5 * np.median(far)].mean())
         if np.mean(np.abs(steps[near] / median - counts[near]) < 0.25) > 0.9:
