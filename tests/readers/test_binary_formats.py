@@ -8,6 +8,7 @@ import zipfile
 import zlib
 
 import numpy as np
+import pandas as pd
 import pytest
 import scipy.io
 from readers.exports import ROWS, A, B, write_bag, write_c3d, write_xdf
@@ -80,6 +81,31 @@ def test_one_matlab_rate_is_not_given_to_arrays_of_two_rates(tmp_path):
     }
 
 
+def test_matlab_structs_are_found_in_any_cell(tmp_path):
+    cells = np.empty((2, 2), object)
+    cells.flat = ["a note", 3.0, {"fs": 50, "knee": A}, {"fs": 100, "knee": B}]
+    scipy.io.savemat(tmp_path / "a.mat", {"trials": cells})
+    found = {name: (own.rate_hz, list(own.values[:, 0])) for name, own in read(tmp_path / "a.mat").streams.items()}
+    assert found == {"trials.3": (50, list(A)), "trials.4": (100, list(B))}
+
+
+@pytest.mark.parametrize("label", ["up", "up, fast", 'the "top"', 3])
+def test_a_workbook_with_labels_and_dates_over_midnight(tmp_path, label):
+    times = pd.date_range("2024-03-01 23:59:59.6", periods=ROWS, freq="10ms")
+    pd.DataFrame({"time": times, "a": A, "mode": ["rest"] * 50 + [label] * 10}).to_excel(
+        tmp_path / "a.xlsx", index=False
+    )
+    stream = read(tmp_path / "a.xlsx").streams["table"]
+    np.testing.assert_allclose(np.column_stack([stream.times_s, stream.values]).T, [TIMES_S, A], atol=1e-9)
+    assert stream.text["mode"][-1] == str(label)
+
+
+def test_a_workbook_whose_lines_were_never_split(tmp_path):
+    unsplit = pd.DataFrame({"time_s;a": [f"{time_s};{a}" for time_s, a in zip(TIMES_S, A, strict=True)]})
+    unsplit.to_excel(tmp_path / "a.xlsx", index=False)
+    assert list(read(tmp_path / "a.xlsx").streams["table"].values[:, 0]) == list(A)
+
+
 def test_matlab_7_3_is_transposed(tmp_path):
     import h5py
 
@@ -105,8 +131,6 @@ def test_numpy_files(tmp_path):
 
 @pytest.mark.parametrize("name", ["a.c3d", "a.xdf", "a.bag", "a.mat", "a.npy", "a.parquet", "a.xlsx"])
 def test_a_cut_file_is_refused(tmp_path, name):
-    import pandas as pd
-
     path, frame = tmp_path / name, pd.DataFrame({"time_s": np.arange(900) / 100, "a": np.sin(np.arange(900))})
     {
         "a.c3d": lambda: write_c3d(path, {"a": frame["a"]}, 100),

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -149,6 +150,31 @@ def test_long_numbers_equal_pythons_own_reading(tmp_path):
     cells = [[repr(float(value)), f"{value:.18e}", f"{value:.25f}", f"{value:+.9E}"] for value in values]
     stream = table(tmp_path, "a,b,c,d\n" + "".join(",".join(row) + "\n" for row in cells))
     np.testing.assert_array_equal(stream.values, [[float(cell) for cell in row] for row in cells])
+
+
+@pytest.mark.parametrize(("separator", "decimal", "cell"), [(",", ".", "{}"), (";", ",", " {} "), (",", ",", '"{}"')])
+def test_a_number_of_any_length_equals_pythons_own_reading(tmp_path, separator, decimal, cell):
+    digits = "9876543210" * 4
+    cells = [
+        f"{sign}{digits[:whole]}{'.' * bool(decimals)}{digits[3 : 3 + decimals]}{power}"
+        for whole, decimals, sign, power in product(range(35), range(35), ["", "-", "+"], ["", "e-5"])
+        if whole or decimals
+    ]
+    written = [cell.format(number.replace(".", decimal)) for number in ["0.5", *cells]]
+    stream = table(tmp_path, f"a{separator}b\r\n" + "".join(f"{own}{separator}{own}\r\n" for own in written))
+    np.testing.assert_array_equal(stream.values[1:].T, [list(map(float, cells))] * 2)
+
+
+@pytest.mark.parametrize("cell", ["1.5.2", "1-2", "--1", "1e", "1e+", ".", "1.5\r2", "1.5 2", "nano", "1" * 32 + "x"])
+def test_what_only_starts_as_a_number_is_refused(tmp_path, cell):
+    with pytest.raises(ForestepError, match='line 4002, column "b"'):
+        table(tmp_path, "a,b\n" + "0.25,0.75\n" * 4000 + f"1,{cell}\n" + "0.25,0.75\n" * 9)
+
+
+def test_bytes_that_are_no_utf8_are_refused_far_into_a_file(tmp_path):
+    (tmp_path / "a.csv").write_bytes(b"a,b\n" + b"0.25,0.75\n" * 10_000 + b"# caf\xe9\n1,2\n")
+    with pytest.raises(ForestepError, match="Save it as UTF-8"):
+        read(tmp_path / "a.csv")
 
 
 def test_frames_and_parquet_follow_the_same_rules(tmp_path):

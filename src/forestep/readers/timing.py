@@ -162,7 +162,8 @@ def from_dates(cells: NDArray[np.object_], name: str) -> tuple[Floats, Origin | 
     import pandas as pd
 
     written = pd.Series(cells, dtype="string").str.replace(r"(:\d\d),(\d)", r"\1.\2", regex=True)
-    if written.str.match(r"\d{4}-\d\d-\d\d[T ]\d").all():
+    # A workbook gives the stroke of midnight as a bare date.
+    if written.str.match(r"\d{4}-\d\d-\d\d(?:[T ]\d|$)").all() and written.str.contains(":").any():
         moments = pd.to_datetime(written, format="ISO8601", utc=True, errors="coerce")
         if not moments.isna().any():
             seconds = (moments - moments.iloc[0]).dt.total_seconds().to_numpy(float)

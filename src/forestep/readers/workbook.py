@@ -7,6 +7,7 @@ import zipfile
 from dataclasses import replace
 from pathlib import Path
 
+import orjson
 from python_calamine import CalamineWorkbook
 
 from forestep.errors import ForestepError
@@ -16,6 +17,7 @@ from forestep.readers.streams import FileRecording, recording_of
 from forestep.readers.text import Text
 from forestep.readers.text_formats import read_text
 
+_HEADER_ROWS = 30  # these get no quotes that they do not need
 _FAR_CELL = re.compile(rb'<(?:\w+:)?c r="([A-Z]{2,3})\d')
 
 
@@ -33,25 +35,26 @@ def sheets(path: Path) -> dict[str, Text]:
 
 
 def _as_text(rows: list[list]) -> Text:
-    import pyarrow as pa
-    from pyarrow import csv as arrow_csv
+    if len(rows[0]) == 1:  # which may be whole lines of a table that Excel did not split
+        return Text.of(_written(rows))
+    return Text.of(_written(rows[:_HEADER_ROWS]) + _written_quickly(rows[_HEADER_ROWS:]), "\t")
 
-    top = min(len(rows), 30)
+
+def _written(rows: list[list]) -> bytes:
     text = io.StringIO()
-    writer = csv.writer(text, delimiter="\t", lineterminator="\n")
-    writer.writerows(
-        [int(cell) if isinstance(cell, float) and cell.is_integer() else cell for cell in row] for row in rows[:top]
+    csv.writer(text, delimiter="\t", lineterminator="\n").writerows(
+        [int(cell) if isinstance(cell, float) and cell.is_integer() else cell for cell in row] for row in rows
     )
-    try:  # Arrow writes the usual sheet, whose columns each keep to one type, many times faster
-        body = pa.table({str(index): column for index, column in enumerate(zip(*rows[top:], strict=True))})
-        written = io.BytesIO()
-        arrow_csv.write_csv(body, written, arrow_csv.WriteOptions(include_header=False, delimiter="\t"))
-        text.write(written.getvalue().decode())
-    except pa.ArrowException:
-        writer.writerows(
-            [int(cell) if isinstance(cell, float) and cell.is_integer() else cell for cell in row] for row in rows[top:]
-        )
-    return Text.of(text.getvalue().encode(), "\t" if len(rows[0]) > 1 else None)
+    return text.getvalue().encode()
+
+
+def _written_quickly(rows: list[list]) -> bytes:
+    """JSON is written ten times faster, and differs only in its brackets unless a word holds a comma or an escape."""
+    json = orjson.dumps(rows, default=str, option=orjson.OPT_PASSTHROUGH_DATETIME)
+    if b"\\" in json or json.count(b",") + 1 != sum(map(len, rows)):
+        return _written(rows)
+    lines = (json[2:-2] + b"],[").replace(b"],[", b"\n").replace(b",", b"\t")
+    return lines.replace(b".0\t", b"\t").replace(b".0\n", b"\n")
 
 
 def _check_size(path: Path) -> None:
