@@ -41,7 +41,8 @@ def _decided_pieces(model: Model, raw: Raw) -> Iterator[DecisionTable]:
     """At least one, which may be empty."""
     pipeline = Pipeline(model.streams, model.head)
     legend = Legend(model.outputs, pipeline.fault_columns)
-    held, count = [], 0
+    held: list[DecisionTable] = []
+    count = 0
     for times, features, rows in pipeline.replay(raw):
         if count >= _PIECE_ROWS and len(times):
             yield _newest(_joined(held), next_s=times[0])

@@ -49,7 +49,7 @@ def read(path: Path, rate_hz: float | None) -> FileRecording:
 
 def from_tree(format: str, tree: Mapping[str, Any], rate_hz: float | None) -> FileRecording:
     notes: list[str] = []
-    streams = list(_walk(tree, (), rate_hz, notes))
+    streams = list(_walk(dict(tree), (), rate_hz, notes))
     if not streams:
         raise ForestepError(
             f"this {format} file holds no array of {_FEWEST_SAMPLES} or more samples. A MATLAB table or timetable "

@@ -16,7 +16,7 @@ import numba
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.cpython.unsafe.numbers import trailing_zeros
+from numba.cpython.unsafe import numbers as bit_counts
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
@@ -42,11 +42,18 @@ _POWERS = np.array(
     ]
 )
 _DIVISORS = np.array([sign * float(10**exponent) for exponent in range(23) for sign in (1, -1)])  # all exact
+_trailing_zeros: Any = bit_counts.trailing_zeros
 _at = np.uint64  # an unsigned index spares numba's test for a negative one
 
 
 def _inlined(function: _Function) -> _Function:
-    return cast(_Function, numba.njit(error_model="numpy", _nrt=False, forceinline=True)(function))
+    options: dict[str, Any] = {"error_model": "numpy", "_nrt": False, "forceinline": True}
+    return cast(_Function, numba.njit(**options)(function))
+
+
+def _intrinsic(typer: Callable[..., Any]) -> Callable[..., int]:
+    """Called from a kernel, without the first argument."""
+    return cast(Any, intrinsic(typer))
 
 
 def _vector(numbers: list[int], bits: int = 8) -> ir.Constant:
@@ -65,7 +72,7 @@ def _load(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any, o
     return builder.load(builder.bitcast(start, ir.VectorType(ir.IntType(8), lanes).as_pointer()), align=1)
 
 
-@intrinsic
+@_intrinsic
 def _bits_equal(typing: Any, data: Any, at: Any, byte: Any) -> Any:
     """A bit for each of the 32 bytes from `at` on, set where it is `byte`."""
 
@@ -76,7 +83,7 @@ def _bits_equal(typing: Any, data: Any, at: Any, byte: Any) -> Any:
     return types.uint32(data, types.int64, types.uint8), build
 
 
-@intrinsic
+@_intrinsic
 def _bits_not_digit(typing: Any, data: Any, at: Any) -> Any:
     """A bit for each of the 32 bytes from `at` on, set where it is no digit."""
 
@@ -87,7 +94,7 @@ def _bits_not_digit(typing: Any, data: Any, at: Any) -> Any:
     return types.uint32(data, types.int64), build
 
 
-@intrinsic
+@_intrinsic
 def _digits_before(typing: Any, data: Any, end: Any, count: Any, decimals: Any) -> Any:
     """The last `count` digits before `end`, at most 16, as an integer. A point before the last `decimals` is passed."""
 
@@ -147,12 +154,12 @@ def _many_digits(data: Bytes, at: int, decimal: int) -> tuple[int, int, int]:
 
 
 @_inlined
-def _layout(data: Bytes, start: int, signs: int, decimal: int) -> tuple[int, int, int]:
+def _layout(data: Bytes, start: int, signs: int | np.int64, decimal: int) -> tuple[int, int, int]:
     """Counted from `start`: where the whole digits end, whether a point follows, and where all the digits end."""
     others = (np.int64(_bits_not_digit(data, start)) | 2**32) - signs
-    point = trailing_zeros(others)
+    point = _trailing_zeros(others)
     has_point = np.int64(data[_at(start + point)] == decimal)
-    return point, has_point, trailing_zeros(others & (others - has_point))
+    return point, has_point, _trailing_zeros(others & (others - has_point))
 
 
 @_inlined
@@ -241,7 +248,7 @@ def _bare_numbers(
         value, end = np.nan, at
         if data[_at(at)] != separator:
             stops = _bits_equal(data, at, separator) | _bits_equal(data, at, _LINE_END) | _bits_equal(data, at, _RETURN)
-            length = trailing_zeros(np.int64(stops) | 2**32)
+            length = _trailing_zeros(np.int64(stops) | 2**32)
             end = at + length
             value, plain = _number(data, at, length, decimal)
             if not (plain and length):
