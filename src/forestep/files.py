@@ -14,10 +14,16 @@ PathLike = str | os.PathLike[str]
 
 def refuse_overwrite(outputs: Iterable[Path], inputs: Iterable[Path]) -> None:
     """Stop if an output is one of the inputs, or would land inside a folder that is one."""
-    taken = {path.resolve() for path in inputs}
+    taken = set(map(_identity, inputs))
     for output in outputs:
-        if taken.intersection([output.resolve(), *output.resolve().parents]):
+        if taken.intersection(map(_identity, [output, *output.resolve().parents])):
             raise ForestepError(f"{output} would be written over or into an input. Choose another --out.")
+
+
+def _identity(path: Path) -> object:
+    """The same under any of a file's names: on a Mac, walk.csv is also WALK.CSV."""
+    status = path.stat() if path.exists() else None
+    return (status.st_dev, status.st_ino) if status and status.st_ino else path.resolve()
 
 
 @contextmanager

@@ -147,10 +147,15 @@ def test_a_cut_file_is_refused(tmp_path, name):
         read(path)
 
 
-def test_a_c3d_whose_counts_would_crash_the_library_is_refused(tmp_path):
+@pytest.mark.parametrize(
+    ("name", "after", "byte"),
+    [(b"LABELS", 9, 200), (b"LABELS", 9, 0), (b"OFFSET", 0, ord("X")), (b"GEN_SCALE", 17, 255), (b"GEN_SCALE", -1, 0)],
+    ids=["many dimensions", "text of no length", "no offsets", "a long description", "in no group"],
+)
+def test_a_c3d_that_would_crash_the_library_is_refused(tmp_path, name, after, byte):
     write_c3d(tmp_path / "a.c3d", {"a": A}, 100)
     data = bytearray((tmp_path / "a.c3d").read_bytes())
-    data[data.index(b"LABELS") + 9] = 200  # its number of dimensions
+    data[data.index(name) + after] = byte
     (tmp_path / "a.c3d").write_bytes(data)
     with pytest.raises(ForestepError, match="damaged in its parameters"):
         read(tmp_path / "a.c3d")

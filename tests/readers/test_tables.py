@@ -105,6 +105,8 @@ def test_no_rate_is_invented(tmp_path):
     assert (table(tmp_path, content).rate_hz, table(tmp_path, content).times_s) == (None, None)
     assert table(tmp_path, content, rate_hz=50).times_s[-1] == pytest.approx(59 / 50)
     assert table(tmp_path, HEADER + BODY, rate_hz=50).rate_hz == 100
+    grouped = "Sampling rate: 1,000 Hz\n" + content.replace(",", "\t")
+    assert (table(tmp_path, grouped).rate_hz, table(tmp_path, grouped, rate_hz=1000).rate_hz) == (None, 1000)
 
 
 @pytest.mark.parametrize("rate_hz", [56.35, 60, 100, 148.148, 400, 480, 600, 700, 1259.26, 2000])

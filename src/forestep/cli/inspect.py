@@ -17,6 +17,7 @@ def command(
 ) -> None:
     """Show a recording's streams, with their rates, channels, units and gaps."""
     from forestep import readers
+    from forestep.readers.names import printable
 
     summary = readers.describe(readers.read(file, rate_hz=rate_hz))
     if as_json:
@@ -29,7 +30,7 @@ def command(
         first = ", ".join(f"{event['label']} at {event['time_s']:g} s" for event in events[:6])
         lines += ["", f"{len(events)} events: {first}{', ...' * (len(events) > 6)}"]
     for line in [*lines, *(f"note: {note}" for note in summary["notes"])]:
-        print("".join(char if char.isprintable() else " " for char in line))
+        print(printable(line))
 
 
 def _heading(stream: dict[str, Any]) -> str:

@@ -10,6 +10,7 @@ from forestep.readers import limits
 _BLOCK_BYTES = 512
 _INTEL, _DEC, _MIPS = 84, 85, 86
 _NEEDS_A_VALUE = (b"USED", b"RATE", b"FRAMES", b"GEN_SCALE", b"DATA_START")
+_Parameters = dict[tuple[bytes, bytes], tuple[int, bytes]]
 _DAMAGED = "this C3D file is cut off or damaged in its parameters."
 
 
@@ -31,22 +32,23 @@ def check_layout(path: Path) -> None:
     limits.check_shape(held if frame_bytes else 0, 3 * points + 1)
     found = _parameters(section)
     channels = _count(found, b"ANALOG", b"USED")
-    scales = sum(size for (group, name), (size, _) in found.items() if group == b"ANALOG" and name.startswith(b"SCALE"))
-    if _count(found, b"POINT", b"USED") > points + 255 or channels > max(analog, 255) or (analog and scales < channels):
+    if _count(found, b"POINT", b"USED") > points + 255 or channels > max(analog, 255):
+        raise ForestepError(_DAMAGED)
+    if analog and min(_analog_values(found, b"SCALE"), _analog_values(found, b"OFFSET")) < channels:
         raise ForestepError(_DAMAGED)
     rates = [_rate_hz(found, group, section[3]) for group in (b"POINT", b"ANALOG")]
     if analog and rates[0] and not rates[1] / rates[0] < 2 * max(per_frame, analog) + 1:
         raise ForestepError(_DAMAGED)
 
 
-def _parameters(section: bytes) -> dict[tuple[bytes, bytes], tuple[int, bytes]]:
+def _parameters(section: bytes) -> _Parameters:
     """Each parameter's number of values and its bytes, by group and name. Every one must fit inside its record."""
     groups, found, at = {}, {}, 4
     while length := abs(struct.unpack_from("b", section, at)[0]):
         group, name, step = struct.unpack_from(f"<b{length}sH", section, at + 1)
         start = at + length + 4
         if group < 0:
-            groups[-group] = name
+            groups[-group], end = name, start
         else:
             kind, rank = struct.unpack_from("bB", section, start)
             values = start + 2 + rank
@@ -54,20 +56,31 @@ def _parameters(section: bytes) -> dict[tuple[bytes, bytes], tuple[int, bytes]]:
             end = values + abs(kind) * math.prod(shape)
             too_long = end > (start - 2 + step if step else len(section))
             empty = end == values and (name in _NEEDS_A_VALUE or math.prod(filter(None, shape)) > 2**16)
-            if kind not in (-1, 1, 2, 4) or rank > 7 or too_long or empty:
+            if kind not in (-1, 1, 2, 4) or rank > 7 or (kind, rank) == (-1, 0) or too_long or empty or not group:
                 raise ForestepError(_DAMAGED)
             found[group, name] = math.prod(shape), section[values:end]
+        if section[end] > 127:
+            raise ForestepError(
+                f"{_DAMAGED[:-1]}, or one has a description of over 127 characters, which ezc3d cannot read."
+            )
         if not step:
             break
         at = start - 2 + step
     return {(groups.get(group, b""), name): value for (group, name), value in found.items()}
 
 
-def _count(found: dict[tuple[bytes, bytes], tuple[int, bytes]], group: bytes, name: bytes) -> int:
+def _count(found: _Parameters, group: bytes, name: bytes) -> int:
     return int.from_bytes(found.get((group, name), (0, b""))[1][:2], "little")
 
 
-def _rate_hz(found: dict[tuple[bytes, bytes], tuple[int, bytes]], group: bytes, processor: int) -> float:
+def _analog_values(found: _Parameters, name: bytes) -> int:
+    """A list of more than 255 goes on in NAME2, NAME3 and so on."""
+    return sum(
+        size for (group, own), (size, _) in found.items() if (group, own.rstrip(b"0123456789")) == (b"ANALOG", name)
+    )
+
+
+def _rate_hz(found: _Parameters, group: bytes, processor: int) -> float:
     if len(raw := found.get((group, b"RATE"), (0, b""))[1]) != 4:
         return 0.0
     rate_hz = struct.unpack("<f", raw[2:] + raw[:2])[0] / 4 if processor == _DEC else struct.unpack("<f", raw)[0]

@@ -14,6 +14,7 @@ import numpy as np
 from forestep.errors import ForestepError, about
 from forestep.readers import limits
 from forestep.readers.folder import combined, is_recording_file, is_ros_bag
+from forestep.readers.names import printable
 from forestep.readers.streams import FileRecording
 from forestep.readers.text import NO_NUMBERS, NO_ROWS, Text, open_text
 from forestep.readers.text_formats import read_text
@@ -38,7 +39,7 @@ def reading(path: Path) -> Iterator[None]:
         try:
             yield
         except ForestepError as error:  # it may quote a cell that holds line breaks
-            raise ForestepError("".join(char if char.isprintable() else " " for char in str(error))) from None
+            raise ForestepError(printable(str(error))) from None
         except FileNotFoundError:
             raise ForestepError("there is no such file or folder.") from None
         except OSError as error:

@@ -140,7 +140,8 @@ def _stated_rate(text: Text, header: int) -> float | None:
     for index in range(header):
         row = text.row(index)
         if match := _STATED_RATE.fullmatch(" ".join(row)[:200]):
-            return stated_number(match[1], "the rate")
+            # 1,000 Hz is hardly 1 Hz, but nothing here says so.
+            return None if re.fullmatch(r"[1-9][.,]\d{3}", match[1]) else stated_number(match[1], "the rate")
         if len(row) > 2 and "frequency" in row and index + 1 < header:  # Noraxon: a row of keys, a row of values
             return stated_number(padded(text.row(index + 1), len(row))[row.index("frequency")], "the frequency")
     return None

@@ -19,6 +19,7 @@ from forestep.errors import ForestepError
 from forestep.files import PathLike, atomic
 from forestep.readers.folder import combined
 from forestep.readers.formats import read_path
+from forestep.readers.names import printable
 from forestep.recording import Recording
 from forestep.study.assembly import streams_of
 from forestep.study.study import UNANSWERED, unanswered
@@ -52,15 +53,7 @@ def init(folder: PathLike, *, out: PathLike | None = None, rate_hz: float | None
     trials = next((name for name in layout.unused if Path(name).with_suffix("").as_posix().lower() == "trials"), None)
     used = _chosen(sensors, for_starts=trials is not None)
     labels = label_columns(recordings)
-    holders = {
-        found[0].name for sensor in used if (found := sensor.found_in(recordings[0], next(iter(sensor.columns))))
-    }
-    holders |= {
-        stream.name for stream in recordings[0].streams.values() if labels.keys() & {*stream.channels, *stream.text}
-    }
-    needed = [
-        stream for stream in layout.streams if any(own.name in holders for own in streams_of(recordings[0], stream))
-    ]
+    needed = _needed_streams(layout, recordings[0], used, labels)
     home = Path(out).absolute().parent if out else Path()
     lines = [
         '# Drafted by `forestep init`. Replace each "?" with your answer, look over what is marked as likely,',
@@ -71,12 +64,22 @@ def init(folder: PathLike, *, out: PathLike | None = None, rate_hz: float | None
         *_sensors(sensors, used, recordings[0]),
         *(_start_task(folder, trials) if trials else _state_task(used, labels)),
     ]
-    text = "".join("".join(char if char.isprintable() else " " for char in line) + "\n" for line in lines)
+    text = "".join(f"{printable(line)}\n" for line in lines)
     questions = list(unanswered(tomllib.loads(text)))
     if out is not None:
         with atomic(out) as scratch:
             scratch.write_text(text, encoding="utf-8")
     return Draft(text, list(layout.recordings), [sensor.name for sensor in used], questions)
+
+
+def _needed_streams(
+    layout: FolderLayout, recording: Recording, used: Sequence[Spotted], labels: dict[str, list[str]]
+) -> list[str]:
+    """Those that hold a sensor in use or a label."""
+    places = (sensor.found_in(recording, next(iter(sensor.columns))) for sensor in used)
+    holders = {place[0].name for place in places if place}
+    holders |= {own.name for own in recording.streams.values() if labels.keys() & {*own.channels, *own.text}}
+    return [stream for stream in layout.streams if any(own.name in holders for own in streams_of(recording, stream))]
 
 
 def _relative(folder: Path, home: Path) -> str:

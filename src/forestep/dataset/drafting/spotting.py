@@ -22,6 +22,21 @@ _PARTS = {
 _FORCE = re.compile(r"force(?!.*_p\{)|(?<![a-z])f\d?_?\{", re.IGNORECASE)
 _MUSCLE = re.compile(r"emg|rectus|vastus|tibialis|gastroc|soleus|hamstring|biceps|glute|semiten", re.IGNORECASE)
 _LABEL = re.compile(r"act|activity|label|labels|mode|class|state|phase|task")
+_ANGLE_WORDS = {"angle", "angles", "flexion", "flex", "enc", "encoder"}
+_NOT_FLEXION = {
+    "y",
+    "z",
+    "adduction",
+    "rotation",
+    "moment",
+    "force",
+    "power",
+    "speed",
+    "vel",
+    "velocity",
+    "beta",
+    "acc",
+}
 _LEAST_EMG_HZ = 400
 _MOST_CLASSES = 30
 
@@ -103,27 +118,7 @@ def _imus(stream: Stream) -> Iterator[Spotted]:
 
 def _angles(stream: Stream, recordings: Sequence[Recording]) -> Iterator[Spotted]:
     for channel, unit in zip(stream.channels, stream.units, strict=True):
-        own = words(split_unit(channel)[0])
-        joint = next((joint for joint in ("hip", "knee") if any(word.endswith(joint) for word in own)), None)
-        other = {
-            "y",
-            "z",
-            "adduction",
-            "rotation",
-            "moment",
-            "force",
-            "power",
-            "speed",
-            "vel",
-            "velocity",
-            "beta",
-            "acc",
-        }
-        named = {"angle", "angles", "flexion", "flex", "enc", "encoder"} & set(own) or (
-            len(own) <= 3 and unit is None and channel.endswith("/X")
-        )
-        is_angle = unit is None or known_factor(unit, "angle")
-        if not joint or not is_angle or other & set(own) or not (named or unit):
+        if (joint := _flexing_joint(channel, unit)) is None:
             continue
         side = side_of(channel, joint)
         sensor = Spotted("angle", f"{side}_{joint}" if side else joint, None, {"angle": [channel]})
@@ -132,24 +127,33 @@ def _angles(stream: Stream, recordings: Sequence[Recording]) -> Iterator[Spotted
         if not len(values := values[np.isfinite(values)]) or not np.ptp(values):
             continue
         low, high = np.quantile(values, [0.02, 0.98])
-        span = f"it runs from {low:.3g} to {high:.3g}"
-        flexion = "positive" if high > 2 * abs(low) else "negative" if -low > 2 * abs(high) else UNANSWERED
-        flexion = flexion if min(abs(low), abs(high)) < 0.5 * (high - low) else UNANSWERED  # 180 may be a straight leg
-        if (
-            joint == "hip"
-            and flexion == UNANSWERED
-            and ("flexion" in own or channel.endswith(("Angles/X", "Angles.x")))
-        ):
-            flexion = "positive"  # as OpenSim and Plug-in Gait define it
+        span, likely_unit = f"it runs from {low:.3g} to {high:.3g}", "deg" if 7 < high - low < 200 else UNANSWERED
+        flexion = _flexion_sign(channel, joint, low, high)
         sensor.keys = {
             "column": (channel, ""),
-            "unit": (
-                unit or ("deg" if 7 < high - low < 200 else UNANSWERED),
-                "" if unit else f'{span}: "deg" or "rad"',
-            ),
+            "unit": (unit, "") if unit else (likely_unit, f'{span}: "deg" or "rad"'),
             "flexion": (flexion, f'which way is flexion, "positive" or "negative"; {span}'),
         }
         yield sensor
+
+
+def _flexing_joint(channel: str, unit: str | None) -> str | None:
+    """The joint, where a column is a hip's or a knee's angle of flexion."""
+    own = words(split_unit(channel)[0])
+    named = _ANGLE_WORDS.intersection(own) or (len(own) <= 3 and channel.endswith("/X"))
+    if _NOT_FLEXION.intersection(own) or not (known_factor(unit, "angle") if unit else named):
+        return None
+    return next((joint for joint in ("hip", "knee") if any(word.endswith(joint) for word in own)), None)
+
+
+def _flexion_sign(channel: str, joint: str, low: float, high: float) -> str:
+    """A joint flexes much further than it extends, counted from a straight leg, which may also be 180."""
+    starts_near_zero = min(abs(low), abs(high)) < 0.5 * (high - low)
+    if starts_near_zero and (high > 2 * abs(low) or -low > 2 * abs(high)):
+        return "positive" if high > -low else "negative"
+    if joint == "hip" and ("flexion" in words(channel) or channel.endswith(("Angles/X", "Angles.x"))):
+        return "positive"  # as OpenSim and Plug-in Gait define it
+    return UNANSWERED
 
 
 def _muscles(stream: Stream) -> Iterator[Spotted]:

@@ -1,7 +1,7 @@
 """Kinds of sensor. Each has a module here, and a table of the same name in the study."""
 
 import re
-from typing import ClassVar
+from typing import ClassVar, Literal
 
 import numpy as np
 from pydantic import Field, PositiveFloat
@@ -9,6 +9,19 @@ from pydantic import Field, PositiveFloat
 from forestep.recording import Floats
 from forestep.signals.block import Chain
 from forestep.study.schema import Table
+
+NamedAxis = Literal["x", "y", "z", "+x", "+y", "+z", "-x", "-y", "-z"]
+
+
+def axis_vector(axis: NamedAxis | tuple[float, float, float]) -> Floats:
+    if isinstance(axis, str):
+        return np.eye(3)["xyz".index(axis[-1])] * (-1 if axis[0] == "-" else 1)
+    return np.array(axis)
+
+
+def axis_columns(given: str | tuple[str, ...], axes: str = "xyz") -> list[str]:
+    """From a pattern with {axis}, or the names themselves."""
+    return [given.replace("{axis}", axis) for axis in axes] if isinstance(given, str) else list(given)
 
 
 def other_side(name: str) -> str:

@@ -19,8 +19,9 @@ class Emg(Sensor):
 
     @field_validator("unit")
     @classmethod
-    def _known(cls, unit: str) -> str:
-        factor(unit, "voltage")
+    def _known(cls, unit: str | None) -> str | None:
+        if unit is not None:
+            factor(unit, "voltage")
         return unit
 
     def columns(self) -> dict[str, str | None]:

@@ -6,10 +6,8 @@ import numpy as np
 from pydantic import PositiveFloat, model_validator
 
 from forestep.recording import Floats
-from forestep.study.sensors import Sensor
+from forestep.study.sensors import NamedAxis, Sensor, axis_columns, axis_vector
 from forestep.units import factor
-
-NamedAxis = Literal["x", "y", "z", "+x", "+y", "+z", "-x", "-y", "-z"]
 
 
 class Force(Sensor):
@@ -27,7 +25,8 @@ class Force(Sensor):
         factor(self.force_unit, "force")
         if self.forward[-1] == self.up[-1]:
             raise ValueError("forward and up must be different axes.")
-        if len(set(self.force_columns())) not in {2, 3} & {len(self.force_columns())}:
+        columns = self.force_columns()
+        if len(columns) not in (2, 3) or len(set(columns)) < len(columns):
             raise ValueError("force needs {axis} in its name, or a list of two or three different columns.")
         return self
 
@@ -36,11 +35,11 @@ class Force(Sensor):
         return "xyz".replace(self.up[-1], "")
 
     def force_columns(self) -> list[str]:
-        return axis_columns(self.force, "xyz")
+        return axis_columns(self.force)
 
     def rotation(self, axes: int) -> Floats:
         """From the file's three axes, or from its two level ones, to the body's."""
-        forward, up = (np.eye(3)["xyz".index(a[-1])] * (-1 if a[0] == "-" else 1) for a in (self.forward, self.up))
+        forward, up = axis_vector(self.forward), axis_vector(self.up)
         turn = np.radians(self.turned_deg)
         forward = np.cos(turn) * forward + np.sin(turn) * np.cross(up, forward)
         frame = np.array([forward, np.cross(up, forward), up])
@@ -55,7 +54,3 @@ class Force(Sensor):
     def conversion(self) -> tuple[Floats, Floats]:
         axes = len(self.force_columns())
         return self.force_sign * factor(self.force_unit, "force") * self.rotation(axes), np.zeros(axes)
-
-
-def axis_columns(given: str | tuple[str, ...], axes: str) -> list[str]:
-    return [given.replace("{axis}", axis) for axis in axes] if isinstance(given, str) else list(given)

@@ -6,10 +6,10 @@ import numpy as np
 from pydantic import Field, PositiveFloat, model_validator
 
 from forestep.recording import Floats
-from forestep.study.sensors import Sensor, counted_unit
+from forestep.study.sensors import NamedAxis, Sensor, axis_columns, axis_vector, counted_unit
 from forestep.units import factor
 
-Axis = Literal["x", "y", "z", "+x", "+y", "+z", "-x", "-y", "-z"] | tuple[float, float, float]
+Axis = NamedAxis | tuple[float, float, float]
 Triple = str | tuple[str, str, str]  # a pattern with {axis}, or three names
 
 _QUANTITIES = {"acc": "acceleration", "gyro": "angular rate", "angle": "angle"}
@@ -58,7 +58,7 @@ class Imu(Sensor):
         """From the sensor's axes to the limb's. With `align`, loading has turned the columns already."""
         if self.sagittal is None or self.up is None:
             return np.eye(3)
-        right, up = _vector(self.sagittal), _vector(self.up)
+        right, up = axis_vector(self.sagittal), axis_vector(self.up)
         forward = np.cross(up, right)
         if not np.linalg.norm(forward) > 0.5 * np.linalg.norm(up) * np.linalg.norm(right):
             raise ValueError("sagittal and up must be different axes, at about a right angle.")
@@ -68,10 +68,8 @@ class Imu(Sensor):
     def columns(self) -> dict[str, str | None]:
         columns: dict[str, str | None] = {}
         for part in self._parts():
-            given = getattr(self, part)
-            names = [given.replace("{axis}", axis) for axis in "xyz"] if isinstance(given, str) else given
             unit = counted_unit(getattr(self, f"{part}_unit"), getattr(self, f"{part}_counts_per_unit"))
-            columns |= dict.fromkeys(map(self.spelled, names), unit)
+            columns |= dict.fromkeys(map(self.spelled, axis_columns(getattr(self, part))), unit)
         return columns
 
     def signals(self) -> list[str]:
@@ -96,9 +94,3 @@ class Imu(Sensor):
 
     def _parts(self) -> list[str]:
         return [part for part in _QUANTITIES if getattr(self, part)]
-
-
-def _vector(axis: Axis) -> Floats:
-    if isinstance(axis, str):
-        return np.eye(3)["xyz".index(axis[-1])] * (-1 if axis[0] == "-" else 1)
-    return np.array(axis)

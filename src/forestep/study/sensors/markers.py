@@ -9,8 +9,7 @@ from forestep.recording import Floats
 from forestep.signals import hips
 from forestep.signals.block import Chain
 from forestep.study.schema import Names
-from forestep.study.sensors import Sensor
-from forestep.study.sensors.force import axis_columns
+from forestep.study.sensors import Sensor, axis_columns
 from forestep.units import factor
 
 
@@ -39,7 +38,7 @@ class Markers(Sensor):
         return self
 
     def columns(self) -> dict[str, str | None]:
-        patterns = axis_columns(self.position, "xyz")
+        patterns = axis_columns(self.position)
         names = [pattern.replace("{marker}", marker) for marker in self._markers() for pattern in patterns]
         return dict.fromkeys(map(self.spelled, names), self.unit)
 

@@ -10,7 +10,8 @@ from forestep.recording import Floats
 from forestep.signals import plates
 from forestep.signals.block import Chain
 from forestep.study.schema import Names
-from forestep.study.sensors.force import Force, NamedAxis, axis_columns
+from forestep.study.sensors import NamedAxis, axis_columns
+from forestep.study.sensors.force import Force
 from forestep.units import factor
 
 

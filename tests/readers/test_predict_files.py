@@ -1,4 +1,4 @@
-"""A long recording is held once, and is predicted a piece at a time with the same result."""
+"""From file to file: a long recording is held once and predicted in pieces, and no input is written over."""
 
 import tracemalloc
 
@@ -76,3 +76,11 @@ def test_every_kind_of_cell_is_written(tmp_path):
         "0,,0.0001,,0",
         """0.3,"'=up, é",1,-2.5,1""",
     ]
+
+
+def test_an_input_is_not_written_over_under_another_name(tmp_path, ladder_model, frame):
+    frame.to_csv(path := tmp_path / "walk.CSV", index=False)
+    if not (same := tmp_path / "walk.csv").exists():  # as it would where names ignore case
+        same.hardlink_to(path)
+    with pytest.raises(forestep.ForestepError, match="input"):
+        forestep.predict_files(ladder_model, [path], tmp_path)
