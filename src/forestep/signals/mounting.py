@@ -28,7 +28,7 @@ _MEAN_S = 0.5
 # To confirm, a sensor must be nearer to its usual place than to a quarter turn from it, about any axis.
 _HALFWAY_COSINE = 0.5**0.5
 _SQUARE_FOR_S = 0.25  # of movement, times its squareness: the nearer to halfway, the longer it takes
-_SLIPPED_SQUARENESS = -0.25  # a little over 50 degrees: confirmed no longer
+_SLIPPED_SQUARENESS, _SLIPPED_COSINE = -0.25, 0.3  # confirmed no longer: over 50 degrees round, or 70 askew
 _MOST_TWIST = 5.0  # power about the limb, over that of its swing
 
 _UNCONFIRMED, _UPSIDE_DOWN = int(Fault.UNCONFIRMED), int(Fault.UPSIDE_DOWN)
@@ -292,7 +292,7 @@ def _judge(sensors: Rows, s: int, limits: Rows) -> int:
         return waiting
     cosine, squareness = _lean_cosine(sensors, s, limits), _squareness(sensors, s, limits)
     aside = sensors[s, _ACROSS] / (limits[s, _WIDEST] * sensors[s, _ALONG] + 1e-9)
-    if evidence < -SURE / 2 or squareness < _SLIPPED_SQUARENESS:
+    if evidence < -SURE / 2 or squareness < _SLIPPED_SQUARENESS or cosine < _SLIPPED_COSINE:
         if sensors[s, _CONFIRMED]:
             sensors[s, _CONFIRMED], sensors[s, _SWINGS] = 0, 0
     elif evidence >= SURE and swings >= _CONFIRM_AFTER_SWINGS:
@@ -310,6 +310,6 @@ def _judge(sensors: Rows, s: int, limits: Rows) -> int:
         return _REVERSED | waiting
     leader = int(limits[s, _LEADER])
     overdue = waiting and swings >= _GIVE_UP_AFTER_SWINGS and (leader < 0 or sensors[leader, _CONFIRMED] > 0)
-    if cosine < 0.3 or aside > 1 or overdue:
+    if cosine < _SLIPPED_COSINE or aside > 1 or overdue:
         return _TURNED | waiting
     return waiting
