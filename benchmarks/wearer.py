@@ -1,29 +1,42 @@
 """A new wearer, a new mounting and another device, on real recordings of people that the model never saw.
 
-    FORESTEP_DATA=... python benchmarks/wearer.py [--quick] [--model MODEL]...
+    FORESTEP_DATA=... python benchmarks/wearer.py [--quick] [--checks] [--model MODEL]...
 
 It fits `trees` on `stairs` in three folds by person. With --model, each given model is scored on the people that it
 was not fitted on. Phases on `stairs` are scored 100 ms ahead, on the rows of stair ascent, both legs pooled.
 """
 
 import argparse
-from collections import Counter
+from collections import Counter, defaultdict
+from itertools import product
 
 import numpy as np
 from _timing import EXAMPLES, real_data
+from scipy.spatial.transform import Rotation
 
 import forestep
+from forestep.calibration.inputs import block_of, imu_motion, signals
 from forestep.calibration.remounting import calibrated
 from forestep.dataset.joint_angles import joint_angles
 from forestep.evaluation import wearer
 from forestep.evaluation.metrics import class_scores, confusion, in_force
 from forestep.prediction import decide, prepared
+from forestep.runtime.pipeline import RawStream
 from forestep.runtime.recognizer import as_model
+from forestep.signals.affine import Affine
+from forestep.signals.faults import MOUNTING, Fault
+from forestep.signals.mounting import Mounting
 from forestep.training.splits import make_split
 from forestep.training.targets import truth
 
 GAIT = ("walk", "run", "stairs_up", "stairs_down")
-WRONG_WAYS = {"reversed": [-1, 1, -1], "upside down": [1, -1, -1], "upside down, same sagittal": [-1, -1, 1]}
+WRONG_WAYS = {  # y is up the limb
+    "reversed": [("y", 180)],
+    "upside down": [("x", 180), ("z", 180)],
+    "90 deg round the limb": [("y", 90), ("y", -90)],
+    "130 deg round the limb": [("y", 130), ("y", -130)],
+    "90 deg on its side": [("x", 90), ("x", -90), ("z", 90), ("z", -90)],
+}
 OPTICAL = {"landing": "Lknee trial 271.txt", "cutting": "Rknee trial 276.txt"}
 
 
@@ -68,48 +81,82 @@ def mountings(people, rng):
             print(f"all turned {name}: loses {np.mean(found):.2f}, at worst {max(found):.2f} ({len(found)} draws)")
 
 
-def health(people, rng):
-    """How soon a mounting is confirmed or flagged after gait begins, and what calibration accepts."""
-    delays_s, counts = {name: [] for name in ("confirmed", *WRONG_WAYS)}, Counter()
+def recordings(people):
+    """Each with its model, its rows, and the mode of each row."""
     for model, own in people:
         for trial in own.trials:
-            activity, one = trial.labels.activity, own.with_trials([trial])
-            modes = np.array(activity.classes)[activity.codes]
-            decisions = decide(model, own.raw(trial))
-            counts["recordings"] += 1
-            counts["with a false alarm"] += any(is_mounting(text) for text in set(decisions["health"]))
-            if np.isin(modes, GAIT).sum() < 5 * activity.rate_hz:
-                continue
-            began_s = activity.times_s[np.isin(modes, GAIT)][0]
-            delays_s["confirmed"].append(first_s(decisions, decisions["confirmed"]) - began_s)
-            for name, signs in WRONG_WAYS.items():
-                imu = rng.choice(list(own.study.sensors.values()))
-                wrong = wearer.turned(one, {imu.name: imu.rotation().T @ np.diag(signs) @ imu.rotation()})
-                decisions = decide(model, own.raw(wrong.trials[0]))
-                delays_s[name].append(first_s(decisions, list(map(is_mounting, decisions["health"]))) - began_s)
-                counts["wrong mountings ever confirmed"] += decisions["confirmed"].any()
-            if (modes == "stand").sum() >= activity.rate_hz:
-                counts["with standing and gait"] += 1
-                try:
-                    counts["of which calibrated to within 60 deg"] += all(
-                        found["turned_deg"] < 60 and found["worn"] == name
-                        for name, found in calibrated(model, own.raw(trial)).found["sensors"].items()
-                    )
-                except forestep.ForestepError:
-                    counts["of which refused"] += 1
+            ((stream, raw),) = own.raw(trial).items()
+            activity = trial.labels.activity
+            yield model, stream, raw, np.array([*activity.classes, ""])[activity.at(raw.times_s)]
+
+
+def has_gait(raw, modes):
+    return np.isin(modes, GAIT).mean() * np.ptp(raw.times_s) >= 5
+
+
+def health(people):
+    """How soon a mounting is confirmed or flagged in gait. Each sensor in turn is also worn in each wrong way."""
+    delays_s, counts, confirmed = defaultdict(list), Counter(), Counter()
+    for model, name, raw, modes in recordings(people):
+        stream = model.streams[name]
+        mounting, (times_s, rows) = block_of(stream, Mounting), signals(stream, raw)
+        gait_s = np.cumsum(np.isin(modes, GAIT)) / stream.clock.rate_hz
+        faults = watch(mounting, times_s, rows)
+        counts["recordings"] += 1
+        counts["with an alarm"] += bool((faults & MOUNTING).any())
+        if not has_gait(raw, modes):
+            continue
+        counts["with gait"] += 1
+        delays_s["confirmed"].append(min(gait_s[~(faults & Fault.UNCONFIRMED).any(1)], default=np.inf))
+        for (way, turns), (index, columns) in product(WRONG_WAYS.items(), enumerate(mounting.columns)):
+            for axis, degrees in turns:
+                wrong, turn = rows.copy(), Rotation.from_euler(axis, degrees, degrees=True).as_matrix()
+                wrong[:, columns[:6]] = rows[:, columns[:6]] @ np.kron(np.eye(2), turn.T)
+                own = watch(mounting, times_s, wrong)[:, index]
+                delays_s[way].append(min(gait_s[own & MOUNTING > 0], default=np.inf))
+                confirmed[way] += not (own & Fault.UNCONFIRMED).all()
     print(", ".join(f"{name}: {count}" for name, count in counts.items()))
-    for name, found in delays_s.items():
-        print(
-            f"{name}: a median {np.median(found):.1f} s after gait begins; {np.mean(np.array(found) <= 3):.1%} by 3 s"
-        )
+    for way, found in delays_s.items():
+        said = way if way == "confirmed" else f"{way}: confirmed in {confirmed[way]} of {len(found)}, flagged"
+        print(f"{said} after a median {np.median(found):.1f} s of gait; {np.mean(np.array(found) <= 3):.1%} by 3 s")
 
 
-def is_mounting(health):
-    return any(word in health for word in ("reversed", "upside down", "turned"))
+def watch(mounting, times_s, rows):
+    """Each sensor's fault bits."""
+    return mounting.run(mounting.new_state(rows.shape[1]), times_s, rows)[1][:, mounting.columns[:, -1]].astype(int)
 
 
-def first_s(decisions, rows):
-    return min(decisions["time_s"][np.array(rows)], default=np.inf)
+def calibrations(people, rng):
+    outcomes = defaultdict(Counter)
+    for model, name, raw, modes in recordings(people):
+        stream = model.streams[name]
+        cases = [("from a rest on a step", own) for own in rests_on_a_step(stream, raw, modes, rng)]
+        if has_gait(raw, modes) and (modes == "stand").sum() >= stream.clock.rate_hz:
+            cases.append(("with standing and gait", raw))
+        for case, own in cases:
+            try:
+                found = calibrated(model, {name: own}).found["sensors"]
+                right = all(one["turned_deg"] < 90 and one["worn"] == limb for limb, one in found.items())
+                outcomes[case]["right way round" if right else "reversed or swapped"] += 1
+            except forestep.ForestepError:
+                outcomes[case]["refused"] += 1
+    for case, counts in outcomes.items():
+        print(f"calibrate {case}:", ", ".join(f"{count} {outcome}" for outcome, count in counts.items()))
+
+
+def rests_on_a_step(stream, raw, modes, rng):
+    """The rest of a real climb, after a simulated rest of 2 s in the pose of one of its first strides."""
+    rate_hz, climbing = stream.clock.rate_hz, np.flatnonzero(modes == "stairs_up")
+    if len(climbing) < 10 * rate_hz:
+        return
+    motion, width = imu_motion({"": stream}, {"": raw}), raw.rows.shape[1]
+    tilts = np.radians([motion.tilt_deg(motion.acc[name], motion.gyro[name]) for name in stream.sensors])
+    for first in rng.choice(climbing[round(rate_hz) : round(4 * rate_hz)], 2):
+        pose = np.ravel([[np.sin(tilt), np.cos(tilt), 0, 0, 0, 0] for tilt in tilts[:, first]])
+        rest = np.linalg.solve(block_of(stream, Affine).matrix[:width, :width], pose)
+        rest = rest + rng.normal(0, 0.005, (round(2 * rate_hz), width))
+        rows = np.vstack([rest, raw.rows[first : climbing[-1]][modes[first : climbing[-1]] != "stand"]])
+        yield RawStream(np.arange(len(rows)) / rate_hz, rows)
 
 
 def personal(people):
@@ -174,13 +221,17 @@ def starts(quick):
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--quick", action="store_true", help="tiny sizes, to see that it runs")
+    parser.add_argument("--checks", action="store_true", help="only what is confirmed, flagged and calibrated")
     parser.add_argument("--model", action="append", default=[], help="a model of examples/stairs-phase.toml")
     options, rng = parser.parse_args(), np.random.default_rng(0)
-    knee_angle()
     dataset = forestep.load_dataset(EXAMPLES / "stairs-phase.toml", real_data() / "stairs")
     people = held_out(dataset.with_trials(dataset.trials[:: 5 if options.quick else 1]), options.model, options.quick)
+    health(people)
+    calibrations(people, np.random.default_rng(0))
+    if options.checks:
+        return
+    knee_angle()
     mountings(people, rng)
-    health(people, rng)
     personal(people)
     other_device(dict.fromkeys(model for model, _ in people), options.quick)
     starts(options.quick)
