@@ -36,6 +36,11 @@ def test_a_wearers_data_removes_errors_on_their_other_recording(personal):
     assert wrong_percent(personal.model, w.climb(7, 1)) < 0.7 * wrong_percent(w.model("threshold"), w.climb(7, 1))
 
 
+def test_recordings_may_come_from_a_glob(tmp_path, personal):
+    w.climb(7).to_parquet(tmp_path / "today.parquet")
+    assert forestep.personalise(w.model("threshold"), tmp_path.glob("*.parquet")).found == personal.found
+
+
 def test_the_saved_model_steps_as_it_predicts(tmp_path, personal):
     personal.model.save(tmp_path / "own.forestep")
     recognizer, frame = forestep.load(tmp_path / "own.forestep"), w.climb(7, 1)[:600]

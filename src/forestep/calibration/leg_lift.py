@@ -21,7 +21,8 @@ class LegLift:
     def __init__(self, model: Model) -> None:
         self._streams = {name: _Turns(stream) for name, stream in model.streams.items()}
         turning = [sensor for stream in self._streams.values() for sensor in stream.columns]
-        self._pairs = [(name, other) for name in turning if name != (other := name.replace("left", "right")) in turning]
+        rights = {name: name.replace("left", "right") for name in turning if "left" in name}
+        self._pairs = [(left, right) for left, right in rights.items() if right in turning]
         self._sensors = {name for pair in self._pairs for name in pair}
         self._stood_s: float | None = None  # the end of the stillness that the lift is measured from
         self._judged_s = -np.inf

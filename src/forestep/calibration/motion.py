@@ -111,9 +111,8 @@ class Motion:
     def pieces(self) -> list[slice]:
         """Walking or climbing, or any movement that goes on as long without a pause, in pieces of some strides."""
         activity = np.max([self.spread(rows, 0.8) for rows in self.gyro.values()], axis=0)
-        edges = np.flatnonzero(np.diff((activity > _MOVING_DEG_S) & self.whole, prepend=False, append=False))
         pieces: list[slice] = []
-        for first, end in edges.reshape(-1, 2):
+        for first, end in runs((activity > _MOVING_DEG_S) & self.whole):
             if (length_s := (end - first) / self.rate_hz) >= _BOUT_S:
                 cuts = np.linspace(first, end, int(length_s / PIECE_S) + 1).astype(int)
                 pieces += map(slice, cuts[:-1], cuts[1:])
@@ -151,8 +150,7 @@ class Motion:
             standing &= unit(rows) @ unit(rows[self.gait].mean(0)) > np.cos(np.radians(reach_deg))
         if self.climbing:
             standing[self.pieces[0].start :] = False
-        edges = np.flatnonzero(np.diff(standing, prepend=False, append=False)).reshape(-1, 2)
-        if len(edges):
+        if len(edges := runs(standing)):
             first = slice(*edges[np.argmax(np.minimum(np.diff(edges)[:, 0] / self.rate_hz, _STILL_S))])
             for rows in self.acc.values():
                 standing &= unit(rows) @ unit(rows[first].mean(0)) > np.cos(np.radians(_AT_EASE_DEG))
@@ -160,6 +158,11 @@ class Motion:
 
     def seconds(self, rows: Mask) -> float:
         return float(rows.sum() / self.rate_hz)
+
+
+def runs(rows: Mask) -> NDArray[np.intp]:
+    """The first row of each run of true ones, and the row after its last."""
+    return np.flatnonzero(np.diff(rows, prepend=False, append=False)).reshape(-1, 2)
 
 
 def unit(vectors: Floats) -> Floats:

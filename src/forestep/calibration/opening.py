@@ -17,7 +17,7 @@ from forestep.runtime.recognizer import Recognizer
 from forestep.signals.block import Rows, Times
 
 _HOLD = "opening"
-_CALIBRATING = "to calibrate, stand still for 3 s, then walk or climb"
+_CALIBRATING = "to calibrate, stand still on the floor for 3 s, then walk or climb"
 _TRY_EVERY_S, _GIVE_UP_AFTER_S = 1.0, 180.0
 _ENOUGH_GAIT_S = 8.0
 

@@ -5,7 +5,7 @@ Which end of that axis is the right, and which sensor is on the thigh, is then p
 What depends on the pose at rest has a say too, but cannot overrule how a leg moves: the rest may have been on a rung.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, replace
 from itertools import product
 from typing import cast
@@ -100,6 +100,12 @@ def find_axes(motion: Motion) -> dict[str, Placement]:
     return {name: _axes(motion, name, motion.standing) for name in motion.sensors}
 
 
+def shanks_by_thigh(names: Collection[str]) -> dict[str, str]:
+    """For the legs that have both sensors."""
+    shanks = {name: name.removesuffix("thigh") + "shank" for name in names if name.endswith("thigh")}
+    return {thigh: shank for thigh, shank in shanks.items() if shank in names}
+
+
 def angle_deg(rotation: Floats) -> float:
     return float(np.degrees(np.arccos(np.clip((np.trace(rotation) - 1) / 2, -1, 1))))
 
@@ -142,7 +148,7 @@ def _levelled(up: Floats) -> Floats:
 def _legs(found: dict[str, Placement]) -> list[list[str]]:
     """Each thigh with its shank, and each other sensor that swings by itself."""
     swinging = [name for name, placement in found.items() if placement.axis_error_deg is not None]
-    shanks = {name: shank for name in swinging if (shank := name.removesuffix("thigh") + "shank") in swinging}
+    shanks = shanks_by_thigh(swinging)
     return [[name, shanks[name]] if name in shanks else [name] for name in swinging if name not in shanks.values()]
 
 

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from forestep.calibration.motion import Motion
+from forestep.calibration.placement import shanks_by_thigh
 from forestep.dataset.dataset import Dataset, Trial
 from forestep.dataset.offline import sensor_signals
 from forestep.errors import ForestepError
@@ -22,8 +23,7 @@ def joint_angles(dataset: Dataset, trial: Trial) -> pd.DataFrame:
             signals[f"{imu.name}.{part}"] = times_s, np.column_stack([own[f"{part}_{axis}"] for axis in "xyz"])
     motion = Motion.of(signals)
     angles = {name: motion.tilt_deg(motion.acc[name], motion.gyro[name]) for name in motion.sensors}
-    for thigh in [name for name in angles if name.endswith("thigh")]:
-        if (shank := thigh.removesuffix("thigh") + "shank") in angles:
-            angles[thigh.removesuffix("thigh") + "knee"] = angles[thigh] - angles[shank]
+    for thigh, shank in shanks_by_thigh(angles).items():
+        angles[thigh.removesuffix("thigh") + "knee"] = angles[thigh] - angles[shank]
     known = {f"{name}_deg": np.where(motion.whole, values, np.nan) for name, values in angles.items()}
     return pd.DataFrame({"time_s": motion.times_s, **known})

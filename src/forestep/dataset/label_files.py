@@ -10,11 +10,11 @@ import numpy as np
 import pandas as pd
 
 from forestep import readers
+from forestep.dataset import headers
 from forestep.dataset.track import UNLABELLED, Track
-from forestep.errors import ForestepError, about, did_you_mean
+from forestep.errors import ForestepError, about
 from forestep.files import spreadsheet_text
 from forestep.recording import Floats
-from forestep.units import factor
 
 WRITTEN = "written.json"  # each file's hash as forestep wrote it; a file that differs is a person's work
 
@@ -24,21 +24,11 @@ _ROUNDING_S = 1e-4
 def read_intervals(path: Path) -> pd.DataFrame:
     """Columns start_s, end_s and label, and recording and target where the file has them."""
     sheet = readers.read_sheet(path)
-    headers = {name.casefold().replace("(", " ").replace(")", "").replace("_", " "): name for name in sheet.columns}
-    headers = {tuple(words.split()): name for words, name in headers.items()}
-    intervals = pd.DataFrame(index=sheet.index)
     with about(path.name):
-        for wanted in ("start", "end", "label", "recording", "target"):
-            found = [words for words in headers if words[:1] == (wanted,)]
-            if len(found) > 1:
-                raise ForestepError(f'it has more than one "{wanted}" column.')
-            if not found and wanted in ("start", "end", "label"):
-                raise ForestepError(f'no column "{wanted}". {did_you_mean(wanted, sheet.columns)}')
-            if found and wanted in ("start", "end"):
-                unit = found[0][-1] if found[0][-1] not in (wanted, "time") else "s"
-                intervals[f"{wanted}_s"] = readers.numbers(sheet, headers[found[0]]) * factor(unit, "time")
-            elif found:
-                intervals[wanted] = sheet[headers[found[0]]].fillna("").str.removeprefix("'")
+        edges_s = {f"{edge}_s": headers.seconds(sheet, edge, default_unit="s") for edge in ("start", "end")}
+        texts = ["label", *(name for name in ("recording", "target") if headers.has_column(sheet, name))]
+        # A spreadsheet is told by a leading apostrophe that a cell is no formula.
+        intervals = pd.DataFrame(edges_s | {name: headers.words(sheet, name).str.removeprefix("'") for name in texts})
         for row in intervals[~(intervals.end_s >= intervals.start_s)].itertuples():
             raise ForestepError(
                 f'the interval "{row.label}" from {row.start_s} to {row.end_s} s needs a start and a later end.'

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from forestep.calibration.aligning import aligned
 from forestep.dataset import checks
-from forestep.dataset.checks import classes
+from forestep.dataset.checks import advice, classes
 from forestep.dataset.checks.finding import Finding
 from forestep.dataset.dataset import Dataset, Trial
 from forestep.errors import ForestepError, about, did_you_mean
@@ -45,9 +45,9 @@ def load_dataset(study: StudyLike | Dataset, data: DataLike = None) -> Dataset:
     with about(study.name):
         dataset = read_trials(study, data)
         found = surveyed(dataset).findings
-        checks.refuse_faults(found)
+        advice.refuse_faults(found)
         dataset, rare = with_labels(dataset)
-        return replace(dataset, notes=(*dataset.notes, *checks.as_notes([*found, *rare])))
+        return replace(dataset, notes=(*dataset.notes, *advice.as_notes([*found, *rare])))
 
 
 def surveyed(dataset: Dataset) -> checks.Survey:

@@ -10,16 +10,18 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from forestep import readers
+from forestep.dataset import headers
+from forestep.dataset.checks.finding import listed
 from forestep.dataset.dataset import Dataset, Trial
 from forestep.dataset.start_events import onset_by_rule_s, plate_events
-from forestep.errors import ForestepError, about, did_you_mean
+from forestep.dataset.track import MAX_CLASSES
+from forestep.errors import ForestepError, about
 from forestep.progress import tracked
 from forestep.recording import Floats
 from forestep.study.study import Study
 from forestep.study.tasks.start import StartTask
-from forestep.units import factor
 
-MAX_CLASSES = 64
+_MOST_LISTED = 20
 
 
 @dataclass(frozen=True)
@@ -60,10 +62,14 @@ def labelled(dataset: Dataset) -> Dataset:
     task = start_task(dataset.study)
     path = dataset.folder / task.trials
     table = _read_trials(path, task)
-    trials, left_out, unused = [], defaultdict(list), set(table)
+    trials, left_out, users = [], defaultdict(list), dict[str, str]()
     for trial in tracked(dataset.trials, "Labelling"):
         key = next((name for name in _spellings(trial) if name in table), "")
-        unused.discard(key)
+        # One order of cues may serve everyone, but a time belongs to one recording.
+        if key and users.setdefault(key, trial.name) != trial.name and _has_times(task, table[key]):
+            raise ForestepError(
+                f'{path.name}: the row "{key}" fits both {users[key]} and {trial.name}. Name each with its folder.'
+            )
         try:
             if not key:
                 raise _LeftOutError(f"no row in {path.name}")
@@ -72,13 +78,14 @@ def labelled(dataset: Dataset) -> Dataset:
         except _LeftOutError as reason:
             left_out[str(reason)].append(trial.name)
     notes = [
-        f"Left out {len(names)} of {len(dataset.trials)} recordings, with {reason}: {_listed(names)}."
+        f"Left out {len(names)} of {len(dataset.trials)} recordings, with {reason}: {listed(names, _MOST_LISTED)}."
         for reason, names in left_out.items()
     ]
     if all(trial.labels.null for trial in trials):
         raise ForestepError(" ".join(["no trial with a movement is left.", *notes]))
-    if unused:
-        notes.append(f"{len(unused)} rows of {path.name} name no recording in use: {_listed(sorted(unused))}.")
+    if unused := table.keys() - users:
+        rows = listed(sorted(unused), _MOST_LISTED)
+        notes.append(f"{len(unused)} rows of {path.name} name no recording in use: {rows}.")
     return replace(dataset, trials=tuple(trials), notes=(*dataset.notes, *notes))
 
 
@@ -88,8 +95,8 @@ def _spellings(trial: Trial) -> list[str]:
     return [name.casefold() for stem in (trial.name, Path(trial.name).name) for name in (stem, stem + suffix)]
 
 
-def _listed(names: list[str]) -> str:
-    return ", ".join(names[:20]) + ", ..." * (len(names) > 20)
+def _has_times(task: StartTask, row: StartLabels) -> bool:
+    return not row.null and (task.onset is None or math.isfinite(row.end_s))
 
 
 def _checked(dataset: Dataset, trial: Trial, given: StartLabels) -> StartLabels:
@@ -115,21 +122,20 @@ def _read_trials(path: Path, task: StartTask) -> dict[str, StartLabels]:
         raise ForestepError(f"the trials table {path} does not exist. Set task.trials.")
     sheet = readers.read_sheet(path)
     with about(path.name):
-        names, words = (sheet[_header(sheet, wanted)].fillna("").str.strip() for wanted in ("recording", "direction"))
+        names, words = headers.words(sheet, "recording"), headers.words(sheet, "direction")
         names = names.str.replace("\\", "/").str.casefold()
         for name in names[names.duplicated() & (names != "")]:
             raise ForestepError(f'"{name}" has more than one row. A recording holds one trial.')
-        onsets_s = _seconds(sheet, "onset", required=task.onset is None)
-        ends_s = np.nan_to_num(_seconds(sheet, "end", required=False), nan=np.inf)
+        blank = np.full(len(sheet), np.nan)
+        onsets_s = headers.seconds(sheet, "onset") if headers.has_column(sheet, "onset") or not task.onset else blank
+        ends_s = np.nan_to_num(headers.seconds(sheet, "end") if headers.has_column(sheet, "end") else blank, nan=np.inf)
         null = words.str.casefold().isin([word.casefold() for word in task.null])
         found: dict[int, str | float | None] = dict.fromkeys(sheet.index[null])
         moving = ~null & (words != "")
         if task.circular:
             with about('for task.direction = "degrees"'):
-                degrees = readers.numbers(sheet[moving], _header(sheet, "direction")) % 360
-            found |= {
-                line: float(angle) for line, angle in zip(sheet.index[moving], degrees, strict=True) if angle >= 0
-            }
+                degrees = readers.numbers(sheet[moving], headers.header(sheet, "direction")) % 360
+            found |= pd.Series(degrees, sheet.index[moving]).dropna().to_dict()
         else:
             spelled = {word.casefold(): word for word in sorted(words[moving])}  # one class, whatever its letter case
             if len(spelled) > MAX_CLASSES:
@@ -140,30 +146,3 @@ def _read_trials(path: Path, task: StartTask) -> dict[str, StartLabels]:
         for line, name, onset_s, end_s in zip(sheet.index, names, onsets_s, ends_s, strict=True)
         if name
     }
-
-
-def _words(header: str) -> list[str]:
-    return header.translate(str.maketrans("()[]_", "     ")).split() or [""]
-
-
-def _headers(sheet: pd.DataFrame, wanted: str) -> list[str]:
-    return [header for header in sheet.columns if _words(header)[0] == wanted]
-
-
-def _header(sheet: pd.DataFrame, wanted: str) -> str:
-    if len(found := [wanted] if wanted in sheet.columns else _headers(sheet, wanted)) > 1:
-        raise ForestepError(f'it has more than one "{wanted}" column: {", ".join(found)}.')
-    if not found:
-        raise ForestepError(f'no column "{wanted}". {did_you_mean(wanted, sheet.columns)}')
-    return found[0]
-
-
-def _seconds(sheet: pd.DataFrame, wanted: str, required: bool) -> np.ndarray:
-    if not required and not _headers(sheet, wanted):
-        return np.full(len(sheet), np.nan)
-    header = _header(sheet, wanted)
-    if (unit := _words(header)[-1]) in (wanted, "time"):
-        raise ForestepError(f'the column "{header}" states no unit. Call it {wanted}_s or {wanted}_ms.')
-    with about(f'column "{header}"'):
-        seconds_per_unit = factor(unit, "time")
-    return readers.numbers(sheet, header) * seconds_per_unit

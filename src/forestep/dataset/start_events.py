@@ -7,6 +7,7 @@ from fnmatch import fnmatchcase
 import numpy as np
 from numpy.typing import NDArray
 
+from forestep.calibration.motion import runs
 from forestep.dataset.offline import sensor_signals, zero_phase
 from forestep.errors import ForestepError, did_you_mean
 from forestep.recording import Floats, Recording
@@ -62,7 +63,7 @@ def plate_events(
 
 
 def _first_held_s(times_s: Floats, true: NDArray[np.bool_], for_s: float) -> float:
-    firsts, ends = np.flatnonzero(np.diff(true, prepend=False, append=False)).reshape(-1, 2).T
+    firsts, ends = runs(true).T
     held = firsts[times_s[np.minimum(ends, len(times_s) - 1)] - times_s[firsts] >= for_s - 1e-9]
     return float(times_s[held[0]]) if len(held) else math.nan
 

@@ -14,15 +14,13 @@ from forestep import readers
 from forestep.dataset.dataset import Dataset, Trial
 from forestep.dataset.label_files import corrected_files, interval_track, read_intervals
 from forestep.dataset.phase_rule import phase_track
-from forestep.dataset.track import UNLABELLED, Track
+from forestep.dataset.track import MAX_CLASSES, UNLABELLED, Track
 from forestep.errors import ForestepError, about, did_you_mean
 from forestep.progress import tracked
 from forestep.recording import Floats, Recording
 from forestep.study.binding import clock_of, find_stream
 from forestep.study.study import Study
 from forestep.study.tasks.state import PHASES, StateTask, Target
-
-MAX_CLASSES = 64
 
 
 @dataclass(frozen=True, eq=False)

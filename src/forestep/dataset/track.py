@@ -1,6 +1,6 @@
 """A label at every sample."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Self
 
@@ -11,6 +11,7 @@ from forestep.recording import Floats
 
 Codes = NDArray[np.int16]  # an index into the classes, or UNLABELLED
 UNLABELLED = -1
+MAX_CLASSES = 64
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,7 +33,7 @@ class Track:
     def recoded(self, classes: tuple[str, ...]) -> Self:
         """The same labels as indices into `classes`; those not among them become unlabelled."""
         new = np.array([classes.index(name) if name in classes else UNLABELLED for name in (*self.classes, None)])
-        return type(self)(self.times_s, self.rate_hz, classes, new[self.codes].astype(np.int16), self.motion_deg_s)
+        return replace(self, classes=classes, codes=new[self.codes].astype(np.int16))
 
     def intervals(self) -> list[tuple[float, float, str]]:
         """Start, end and label of each run. The end is the first instant after it."""

@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from forestep.dataset import checks
+from forestep.dataset.checks import advice
 from forestep.dataset.checks.finding import CHECKS, Finding
 from forestep.dataset.dataset import Dataset
 from forestep.dataset.loading import DataLike, read_trials, surveyed, with_labels
@@ -36,10 +37,10 @@ class Checked:
     @property
     def fixes(self) -> str:
         """Lines for the study: corrections where one is known, and otherwise an exclusion."""
-        lines = [checks.corrections_toml(self.findings)]
+        lines = [advice.corrections_toml(self.findings)]
         if any(fault.check == "gyro_gain" and fault.correction for fault in self.faults):
             lines[0] = f"# A gyro's scale is an estimate. Confirm it against the range that was set.\n{lines[0]}"
-        if exclusion := checks.exclusion_toml([fault for fault in self.faults if not fault.correction]):
+        if exclusion := advice.exclusion_toml([fault for fault in self.faults if not fault.correction]):
             lines.append(f"# Under [recordings], to leave out what cannot be corrected:\n# {exclusion}")
         return "\n\n".join(filter(None, lines))
 

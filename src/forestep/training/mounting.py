@@ -11,7 +11,7 @@ from scipy.special import expit
 
 from forestep.calibration.inputs import imu_motion, signals, watched, with_block
 from forestep.calibration.motion import Mask, unit
-from forestep.calibration.placement import as_worn
+from forestep.calibration.placement import as_worn, shanks_by_thigh
 from forestep.errors import ForestepError
 from forestep.recording import Floats
 from forestep.runtime.model import ModelStream
@@ -110,8 +110,8 @@ def _unfitted(stream: ModelStream, names: list[str]) -> Mounting:
 
 
 def _leaders(names: list[str]) -> Indices:
-    shanks = {name.removesuffix("thigh") + "shank": index for index, name in enumerate(names) if name.endswith("thigh")}
-    return np.array([shanks.get(name, -1) for name in names], dtype=np.int64)
+    thighs = {shank: names.index(thigh) for thigh, shank in shanks_by_thigh(names).items()}
+    return np.array([thighs.get(name, -1) for name in names], dtype=np.int64)
 
 
 def _direction(vectors: np.ma.MaskedArray, least_cosine: float, share: float) -> tuple[Floats, Mask]:

@@ -32,6 +32,7 @@ _LARGEST_GAIN = 10.0
 _WINDOWS_S = (0.06, 0.2)
 _WIDEST_GAP_DEG = 100.0
 _FLOOR = 1e-3
+_TIMING_SCORES = 2  # columns before those of direction, in what a trigger takes
 _OPINION = 1.0  # the weight of the wearer's own perceptron
 
 Levels = dict[str, dict[str, float]]  # by muscle, then direction: the logarithm of its amplitude about the onset
@@ -49,7 +50,8 @@ def adapted(model: Model, lessons: Dataset, seed: int = 0) -> tuple[Model, dict[
     if len(trials) < 2:
         raise ForestepError("adapting needs at least 2 trials with a movement, and is best with 2 of each direction.")
     halves, lead_s = (trials[::2], trials[1::2]), start_task(lessons.study).lead_ms / 1000
-    if unknown := {t.labels.direction for t in trials} - set(classes) if (classes := _direction(model).classes) else ():
+    classes = _direction(model).classes
+    if classes and (unknown := {trial.labels.direction for trial in trials} - set(classes)):
         raise ForestepError(f'the model knows no direction "{min(unknown)}". It knows {", ".join(classes)}.')
     steps: dict[str, Step] = {}
     if model.about.get("emg_levels"):
@@ -159,6 +161,7 @@ def _with_opinion(model: Model, trials: Sequence[Trial], seed: int) -> Model:
         # As logarithms of probabilities it can speak only against directions that the wearer has shown.
         normal = Softmax(np.array([[0, len(seen)]]), np.ones(1))
         opinion += (normal, Affine(np.eye(len(seen)), np.full(len(seen), _FLOOR)), Logarithm(np.arange(len(seen))))
-    same = np.eye(2 + (len(classes) or 2))
-    matrix = np.hstack([same, _OPINION * same[:, [2 + classes.index(name) for name in seen] if classes else [2, 3]]])
+    same = np.eye(_TIMING_SCORES + (len(classes) or 2))  # an angle has a cosine and a sine
+    spoken_for = _TIMING_SCORES + np.array([classes.index(name) for name in seen] if classes else [0, 1])
+    matrix = np.hstack([same, _OPINION * same[:, spoken_for]])
     return replace(model, head=(Branches((tuple(scoring), opinion)), Affine(matrix, np.zeros(len(matrix))), trigger))

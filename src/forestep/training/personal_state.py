@@ -86,7 +86,7 @@ def adapted(model: Model, lessons: Sequence[Lesson], seed: int = 0) -> tuple[Mod
         own = [output for output in outputs if output.horizon_ms == horizon_ms]
         before, after = 100 * np.mean([errors[output] for output in own], axis=0) / len(taught.inputs)
         better = bool(after < (1 - LEAST_GAIN) * before)
-        kept += own * better
+        kept += own if better else []
         what = f"phase {horizon_ms} ms ahead" if horizon_ms else "phase now"
         checks.append({"what": what, "unit": "% wrong", "general": before, "personal": after, "kept": better})
     found = {"seconds": sum(_duration_s(raw) for raw, _ in lessons), "checks": checks}

@@ -1,7 +1,7 @@
 """`personalise`: a model and a little of one wearer's data in, a model for that wearer out."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -64,12 +64,12 @@ def personalise(
     rate_hz: float | None = None,
     out: PathLike | None = None,
 ) -> Personalisation:
-    """Adapt to one wearer, and save to `out` if given. `recordings` is one, or a list; `study` is as for `predict`.
+    """Adapt to one wearer, and save to `out` if given. `recordings` is one, or several; `study` is as for `predict`.
 
     A state model takes about a minute of the activity, and labels it by its study's rule. A start model takes files
     of a few trials, which the table `trials` labels; by default that is the study's own, beside the files.
     """
-    sources = list(recordings) if isinstance(recordings, list | tuple) else [recordings]
+    sources = list(recordings) if isinstance(recordings, list | tuple | set | Iterator) else [recordings]
     if not sources:
         raise ForestepError("give at least one recording of the wearer.")
     if out is not None:

@@ -21,6 +21,7 @@ from forestep.study.sensors import other_side
 # For each part: the movement that counts as none, and the weight of its resting value.
 _PARTS = {"acc": (0.05, 2.0), "gyro": (10.0, 0.0), "angle": (3.0, 0.03)}
 _LAG = round(0.1 * SLOW_HZ)
+_RESTING = -2  # that row of a pattern
 _MOST_CHANNELS = 60
 _MOST_REFERENCES = 400
 _LEAST_CHANGE = 4.0  # a mistake that changes a pattern less than this cannot be seen, and hardly matters
@@ -37,6 +38,12 @@ class _Mistake:
     correction: Correction | None
     same_for_everyone: bool  # whether other people's recordings alone can show it
 
+    def undone(self, patterns: NDArray[np.float32]) -> NDArray[np.float32]:
+        count, signs = len(self.order), self.signs.astype(np.float32)
+        rows = np.concatenate([self.order, count + self.order, [2 * count, 2 * count + 1]])
+        row_signs = np.concatenate([signs, signs, np.ones(2, np.float32)])
+        return patterns[:, rows[:, None], self.order] * np.outer(row_signs, signs)
+
 
 @dataclass(frozen=True)
 class _Evidence:
@@ -48,6 +55,16 @@ class _Evidence:
     agreeing: float  # the share of them for whom it is above zero
     change: float  # how much the mistake changes the pattern
     left_over: float  # the distance from the mended pattern to the nearest recording, over `change`
+
+
+@dataclass(frozen=True)
+class _Suspect:
+    trial: Trial
+    mistake: _Mistake
+    stops: bool
+    rests_on: str
+    mends: float  # how much nearer to the others the recording comes when the mistake is undone
+    strength: float
 
 
 def _channels(layouts: Sequence[Layout]) -> list[tuple[Layout, str, str]]:
@@ -161,15 +178,12 @@ def findings(
 
     lengths = (as_is**2).sum(axis=1)
     standing = distances(as_is)
-    suspects: list[tuple[float, int, _Mistake, bool, str]] = []
+    suspects: list[_Suspect] = []
     for mistake in _mistakes(layouts):
-        count, signs = len(mistake.order), mistake.signs.astype(np.float32)
-        rows = np.concatenate([mistake.order, count + mistake.order, [2 * count, 2 * count + 1]])
-        row_signs = np.concatenate([signs, signs, np.ones(2, np.float32)])
-        mended = (stacked[:, rows[:, None], mistake.order] * np.outer(row_signs, signs)).reshape(len(kept), -1)
+        undone = mistake.undone(stacked)
+        mended = undone.reshape(len(kept), -1)
         change = ((mended - as_is) ** 2).sum(axis=1)
-        resting = stacked[:, 2 * count]
-        doubtful = starts & (((resting[:, mistake.order] * signs - resting) ** 2).sum(axis=1) < _LEAST_CHANGE_AT_REST)
+        doubtful = starts & (((undone[:, _RESTING] - stacked[:, _RESTING]) ** 2).sum(axis=1) < _LEAST_CHANGE_AT_REST)
         whole_body = mistake.check == "axis" and len(mistake.layouts) > 1
         visible = (change > _LEAST_CHANGE) & ~(doubtful & whole_body)
         apart = distances(mended)
@@ -191,17 +205,15 @@ def findings(
             if verdict and doubtful[row]:
                 verdict = (False, verdict[1]) if verdict[0] else None
             if verdict:
-                gain = evidence.change * np.fmax(evidence.own, evidence.others)
-                accused[row] = (
-                    (float(gain), kept[row], mistake, *verdict),
-                    evidence.own + np.nan_to_num(evidence.others),
-                )
-        for row, (suspect, strength) in accused.items():
+                mends = float(evidence.change * np.fmax(evidence.own, evidence.others))
+                strength = evidence.own + np.nan_to_num(evidence.others)
+                accused[row] = _Suspect(trials[kept[row]], mistake, *verdict, mends, strength)
+        for row, suspect in accused.items():
             # A sound recording, spoiled in the same way, looks like the faulty one. The weaker case is that echo.
             twin = references[(lengths[references] - 2 * as_is[references] @ mended[row]).argmin()]
-            if not (twin in accused and accused[twin][1] > strength):
+            if not (twin in accused and accused[twin].strength > suspect.strength):
                 suspects.append(suspect)
-    return list(_best_explanations(trials, suspects))
+    return list(_best_explanations(suspects))
 
 
 def _verdict(mistake: _Mistake, found: _Evidence) -> tuple[bool, str] | None:
@@ -231,17 +243,18 @@ def _verdict(mistake: _Mistake, found: _Evidence) -> tuple[bool, str] | None:
     return sure_by_own or sure_by_others, "this person's other recordings" if by_own else "other people's recordings"
 
 
-def _best_explanations(
-    trials: Sequence[Trial], suspects: list[tuple[float, int, _Mistake, bool, str]]
-) -> Iterator[Finding]:
+def _best_explanations(suspects: list[_Suspect]) -> Iterator[Finding]:
     """One real mistake also makes related ones score well. The one that mends most explains its sensors."""
-    explained: set[tuple[int, Layout]] = set()
-    for _, index, mistake, stops, evidence in sorted(suspects, key=lambda suspect: -suspect[0]):
-        involved = {(index, layout) for layout in mistake.layouts}
+    explained: set[tuple[Trial, Layout]] = set()
+    for suspect in sorted(suspects, key=lambda suspect: -suspect.mends):
+        mistake = suspect.mistake
+        involved = {(suspect.trial, layout) for layout in mistake.layouts}
         if not involved & explained:
             explained |= involved
             # With no axes given, nothing says that the sensor should sit alike in every recording.
-            stops = stops and all(layout.sensor.kind != "imu" or layout.up is not None for layout in mistake.layouts)
+            oriented = all(layout.sensor.kind != "imu" or layout.up is not None for layout in mistake.layouts)
             sensor = mistake.layouts[0].sensor.name if len(mistake.layouts) <= 2 else None
-            message = f"compared with {evidence}, {mistake.message}"
-            yield Finding(mistake.check, stops, trials[index].name, sensor, message, (), mistake.correction)
+            message = f"compared with {suspect.rests_on}, {mistake.message}"
+            yield Finding(
+                mistake.check, suspect.stops and oriented, suspect.trial.name, sensor, message, (), mistake.correction
+            )
