@@ -11,7 +11,7 @@ from pathlib import Path
 
 import forestep
 from forestep.evaluation.comparison import FIGURES, MODELS, PROPOSED
-from forestep.report.page import number, spread
+from forestep.report.page import number, p_value, spread
 
 STUDY = Path(__file__).parents[1] / "examples" / "stairs-phase.toml"
 # 8192 windows for each of the paper's networks, and for stream-net about the CPU time that the largest of them takes.
@@ -37,7 +37,7 @@ def markdown(results):
     yield "|---" * 8 + "|"
     for name, own in now.items():
         published = " / ".join(f"{figure:.1f}" for figure in PUBLISHED.get(name, ()))
-        p = number(own["test"]["accuracy"]["p"], 3) if own.get("test") else ""
+        p = p_value(own["test"]["accuracy"]["p"]) if own.get("test") else ""
         later = [spread(ahead[name]["over_runs"][figure]) for figure in ("accuracy", "macro_f1")]
         yield f"| {' | '.join([name, published, *(spread(own['over_runs'][f]) for f in FIGURES), p, *later])} |"
     shown = [name for name in (PROPOSED, "stream-net") if name in now]
