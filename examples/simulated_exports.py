@@ -3,7 +3,7 @@
 python examples/simulated_exports.py FOLDER
 """
 
-import sys
+import argparse
 from pathlib import Path
 
 import numpy as np
@@ -24,7 +24,12 @@ def main(folder):
             table = np.column_stack([100 + frame.index, acc[:, [1, 2, 0]], np.radians(gyro[:, [1, 2, 0]])])
             path = folder / f"s{person:02}_climb_{sensor}.txt"
             np.savetxt(path, table, ["%05d"] + ["%.6f"] * 6, "\t", header=HEADER, comments="")
+    print(f"Wrote 4 simulated people to {folder}, with a file for each of their sensors.")
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    if (folder := parser.parse_args().folder).exists():
+        parser.error(f"{folder} is already there. Remove it, or name another folder.")
+    main(folder)

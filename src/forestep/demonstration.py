@@ -8,6 +8,7 @@ from forestep.errors import ForestepError
 from forestep.evaluation.crossvalidation import as_json
 from forestep.files import PathLike, staged
 from forestep.prediction import predict_files
+from forestep.progress import tracked
 from forestep.report.evaluation import evaluate
 from forestep.report.page import Section, write_page
 from forestep.report.sections import all_sections, subtitle
@@ -21,9 +22,14 @@ _SUBTITLE = "Two tasks: each leg's phase on a ladder, 100 ms ahead; and when a d
 def demo(out: PathLike = "forestep-demo") -> Path:
     """Write simulated data, studies, models and decisions to `out`, and give the path of the report."""
     with staged(out) as folder, styled():
-        studies = {"results.json": ladder.write_study(folder), "dash-results.json": dash.write_study(folder)}
+        studies = {
+            "results.json": ladder.write_study(folder),
+            "dash-results.json": dash.write_study(folder, people=4, longest_wait_s=4),
+        }
         _keep_the_users_files(folder, Path(out))
-        sections = [section for name, study in studies.items() for section in _shown(study, folder / name)]
+        sections = []
+        for name, study in tracked(studies.items(), "Tasks"):
+            sections += _shown(study, folder / name)
         write_page(folder / "report.html", "The forestep demo", _SUBTITLE, sections, simulated=True)
     return Path(out) / "report.html"
 
