@@ -72,6 +72,7 @@ def test_a_bad_file_gets_one_line_and_leaves_nothing(lab, capsys, cause, line):
         ("train model.forestep --out out", "not TOML"),
         ("train ladder.toml --data nowhere --out out", "does not exist"),
         ("evaluate ladder.toml --out ladder.toml/report", "input"),
+        ("analyse ladder.toml --folds 2 --out out", "single recording"),
     ],
 )
 def test_a_bad_command_changes_no_file(lab, capsys, line, cause):

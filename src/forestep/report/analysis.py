@@ -41,6 +41,11 @@ def analyse(
     dataset = load_dataset(study, data)
     seed = chosen_seed(dataset.study, seed)
     plan = Plan(dataset, make_split(dataset, split, folds, seed), model, seed)
+    if {"tuning", "selection"} & set(names) and any(len(fold.train + fold.validation) < 2 for fold in plan.split.folds):
+        raise ForestepError(  # now, and not after the other analyses
+            "tuning and selection choose inside each training fold, but one has a single recording. "
+            "Use more --folds, or name other analyses with --only."
+        )
 
     def results() -> Results:
         evaluation = evaluate(dataset, models=model, split=split, folds=folds, seed=seed)
