@@ -1,6 +1,9 @@
-"""The docs tell the truth. Examples that need only the demo or the tutorial are run as written. The other
-commands need a lab's data, hardware or hours, so the real command line only parses them."""
+"""The docs tell the truth: every command and Python example of every page runs.
 
+The tutorial runs as written, in a shell. The other pages run in this process on `stand_ins`, with tiny models.
+"""
+
+import json
 import os
 import re
 import shlex
@@ -8,61 +11,148 @@ import shutil
 import subprocess
 import sys
 import tomllib
+from contextlib import chdir, contextmanager
 from pathlib import Path
+from textwrap import dedent
 
 import pytest
 import typer
+from release import stand_ins
 
-from forestep.cli import application
+from forestep.cli import application, main
+from forestep.simulation import dash, ladder
+from forestep.training import fitting
 
 ROOT = Path(__file__).parents[2]
+TUTORIAL = ROOT / "docs" / "tutorial.md"
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+COMMANDS = typer.main.get_command(application()).commands
+
+# All that is left out: installs, and what takes real recordings and hours. The `lab` fixture runs the demo.
+NOT_RUN = re.compile(r"pip install |scripts/(demo|test)\b|(\w+=\S+ )*python benchmarks/")
+
+# Whichever of these a model has, in place of its own.
+TINY = {
+    "rounds": 3, "depth": 2, "most_rows": 1000, "examples": 6, "steps": 3, "units": 8, "epochs": 1,
+    "windows_per_epoch": 32, "most_windows": 100, "stride": 20,
+}  # fmt: skip
+BRIEFLY = {
+    "run": "--duration-s 0.5", "bench": "--updates 100", "compare": "--runs 1 --loso none",
+    "evaluate": "--folds 2", "analyse": "--folds 2", "subsets": "--folds 2",
+}  # fmt: skip
+SHORT_SWEEPS = {
+    "evaluation.analyses.LEADS_MS": (0, 100),
+    "evaluation.analyses.WINDOWS_MS": (100,),
+    "evaluation.analyses.STEPS_MS": (20,),
+    "evaluation.analyses.ERROR_SHARES": (0.2,),
+    "evaluation.analyses.MOST_FEATURES": 1,
+    "training.selection.GRID": {"learning_rate": (0.3,), "depth": (2,), "minimum_gain": (0.0,)},
+}
+# For commands within a sentence.
+PLACEHOLDERS = {"STUDY": "my.toml", "MODEL": "stairs.forestep", "RECORDING": "today.csv", "FILE": "today.csv"}
 
 
 def blocks(page):
-    return re.findall(r"^```(\w*)\n(.*?)^```", page.read_text(encoding="utf-8"), re.DOTALL | re.MULTILINE)
+    found = re.findall(r"^ *```(\w*)\n(.*?)^ *```", page.read_text(encoding="utf-8"), re.DOTALL | re.MULTILINE)
+    return [(language, dedent(code)) for language, code in found]
 
 
-def run(language, code, folder):
+def command_lines(language, code):
+    """All of a shell block. In a block with no language, or with output, those that are marked as commands."""
+    lines = code.replace("\\\n", " ").splitlines()
+    if language in ("sh", "bash"):
+        return lines
+    return [line.removeprefix("$ ") for line in lines if line.startswith(("$ ", "forestep "))]
+
+
+def inline_commands(page):
+    """With files for their placeholders, and with the study and --out that a sentence may leave unsaid."""
+    for line in dict.fromkeys(re.findall(r"`forestep ([a-z][^`]*)`", page.read_text(encoding="utf-8"))):
+        name, *words = re.sub(r"--out [A-Z]+|\.\.\.", "", line).split()
+        takes = {parameter.name for parameter in COMMANDS[name].params}
+        if words:  # else it only names the command
+            words = ["STUDY"] * words[0].startswith("-") + words + ["--out", f"{name}-out"] * ("out" in takes)
+            yield shlex.join(["forestep", name, *(PLACEHOLDERS.get(word, word) for word in words)])
+
+
+def in_a_shell(*command):
     path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
-    command = [sys.executable, "-c", code] if language == "python" else ["bash", "-ec", code]
-    done = subprocess.run(command, cwd=folder, env=os.environ | {"PATH": path}, capture_output=True, text=True)
-    assert done.returncode == 0, f"{code}\n{done.stderr}"
+    done = subprocess.run(command, env=os.environ | {"PATH": path}, capture_output=True, text=True)
+    assert done.returncode == 0, f"{command[-1]}\n{done.stderr}"
+    return done.stdout
+
+
+def run_line(line):
+    words = shlex.split(line, comments=True)
+    if words[:1] != ["forestep"]:
+        in_a_shell("bash", "-ec", line)
+        return
+    arguments = words[1:] + BRIEFLY.get(words[1], "").split()
+    with stand_ins.on_loopback(arguments) as arguments, pytest.raises(SystemExit) as stop:
+        main(arguments)
+    assert stop.value.code == 0, line
+
+
+@contextmanager
+def tiny_models_in(folder):
+    def validated(schema, table, where, usual=fitting.validated):
+        usual(schema, table, where)
+        return usual(schema, table | {key: TINY[key] for key in TINY.keys() & schema.model_fields}, where)
+
+    with chdir(folder), pytest.MonkeyPatch.context() as patch:
+        patch.setattr(fitting, "validated", validated)
+        for name, value in SHORT_SWEEPS.items():
+            patch.setattr(f"forestep.{name}", value)
+        patch.setenv("OMP_NUM_THREADS", "1")  # and so no worker processes, which would not see the patch
+        yield patch
+
+
+def always(write_study, **sizes):
+    return lambda folder, **_: write_study(folder, **sizes)
+
+
+@pytest.fixture(scope="module")
+def lab(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("lab")
+    shutil.copytree(ROOT / "examples", folder / "examples")
+    with tiny_models_in(folder) as patch:
+        patch.setattr(ladder, "write_study", always(ladder.write_study, people=3, climbs=1, duration_s=8))
+        patch.setattr(dash, "write_study", always(dash.write_study, people=2, longest_wait_s=1.5))
+        run_line("forestep demo")
+        stand_ins.write_lab()
+    return folder
+
+
+def test_the_demo_shows_both_tasks(lab):
+    report = (lab / "forestep-demo" / "report.html").read_text(encoding="utf-8")
+    assert "Ladder: Results" in report and "Dash: Results" in report and "Simulated data" in report
 
 
 def test_the_tutorial_runs(tmp_path):
     (tmp_path / "examples").symlink_to(ROOT / "examples")
-    for language, code in blocks(ROOT / "docs" / "tutorial.md"):
-        run(language, code, tmp_path)
+    with chdir(tmp_path):
+        for language, code in blocks(TUTORIAL):
+            printed = in_a_shell(*([sys.executable, "-c"] if language == "python" else ["bash", "-ec"]), code)
+    assert f"It prints `{printed.strip()}`" in TUTORIAL.read_text(encoding="utf-8")
     assert "Simulated data" in (tmp_path / "tutorial" / "results" / "report.html").read_text(encoding="utf-8")
 
 
-@pytest.mark.parametrize(
-    ("language", "code"),
-    [
-        pytest.param(*block, id=page.name)
-        for page in PAGES
-        for block in blocks(page)
-        if "forestep-demo/ladder" in block[1]
-    ],
-)
-def test_examples_on_the_demos_files_run(language, code, ladder_study, ladder_model, tmp_path):
-    shutil.copytree(ladder_study.parent, tmp_path / "forestep-demo")
-    ladder_model.save(tmp_path / "forestep-demo" / "ladder.forestep")
-    run(language, code, tmp_path)
-
-
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_every_example_parses(page):
-    commands = typer.main.get_command(application()).commands
-    for language, code in blocks(page):
-        if language == "python":
-            compile(code, page.name, "exec")
-        elif language == "toml":
-            tomllib.loads(code)
-        for line in re.findall(r"^forestep .*", code.replace("\\\n", " "), re.MULTILINE):
-            _, name, *arguments = shlex.split(line, comments=True)
-            commands[name].make_context(name, arguments)
+@pytest.mark.parametrize("page", [page for page in PAGES if page != TUTORIAL], ids=lambda page: page.name)
+def test_every_example_runs(page, lab, tmp_path):
+    if re.search(r"forestep compare|--model (stream-net|cnn)", page.read_text(encoding="utf-8")):
+        pytest.importorskip("torch")
+    with tiny_models_in(shutil.copytree(lab, tmp_path / "lab")):
+        for line in inline_commands(page):
+            run_line(line)
+        for language, code in blocks(page):
+            if language == "python":
+                exec(compile(code, page.name, "exec"), stand_ins.variables())
+            elif language in ("toml", "json"):
+                (tomllib if language == "toml" else json).loads(code)
+            else:
+                for line in command_lines(language, code):
+                    if not NOT_RUN.match(line):
+                        run_line(line)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
