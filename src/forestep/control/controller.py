@@ -101,7 +101,7 @@ class Controller:
 
     def twin(self) -> "Controller":
         """A new Controller with the same model and settings."""
-        options = vars(self.settings) | {"modes": self.settings.modes or "all"}
+        options: dict[str, Any] = vars(self.settings) | {"modes": self.settings.modes or "all"}
         return Controller(Recognizer(self.recognizer.model), **options)
 
     def replace_recognizer(self, recognizer: Recognizer) -> None:

@@ -4,21 +4,18 @@ from collections.abc import Mapping
 from dataclasses import replace
 from importlib import metadata
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 from forestep.dataset.dataset import Dataset
 from forestep.dataset.loading import DataLike, load_dataset
 from forestep.errors import ForestepError, about, did_you_mean
 from forestep.files import PathLike, refuse_overwrite
-from forestep.runtime.model import Model, ModelStream
-from forestep.signals.health import Health
-from forestep.study.binding import bind
+from forestep.runtime.model import Model
 from forestep.study.schema import Table, validated
 from forestep.study.study import Study, StudyLike, read_study
-from forestep.training.health import fit_health, survey
 from forestep.training.learners import learner, learners
-from forestep.training.mounting import fit_mounting
 from forestep.training.personal_start import emg_levels
+from forestep.training.watching import watched_inputs
 
 _LIBRARIES = ("forestep", "numpy", "scipy", "numba", "xgboost", "xgboost-cpu", "scikit-learn", "torch", "onnxruntime")
 
@@ -86,21 +83,10 @@ def fit(
     }
     streams = {}
     for key, stream in model.streams.items():
-        streams[key], notes = _watched(key, stream, dataset)
+        inputs, notes = watched_inputs(dataset, key)
+        streams[key] = replace(stream, inputs=inputs)
         record["notes"] += notes
     return replace(model, streams=streams, about=record | model.about)
-
-
-def _watched(name: str, stream: ModelStream, dataset: Dataset) -> tuple[ModelStream, list[str]]:
-    """The stream with limits for its sensors' health and mounting, and notes for the user."""
-    recordings = [bind(trial.recording, {name: stream})[name] for trial in dataset.trials]
-    health, key = cast(Health, stream.inputs[0]), ("survey", stream.channels)
-    for trial, recording in zip(dataset.trials, recordings, strict=True):
-        if key not in trial.cache:
-            trial.cache[key] = survey(health, recording)
-    health = fit_health(health, (trial.cache[key] for trial in dataset.trials))
-    stream = replace(stream, inputs=(health, *stream.inputs[1:]))
-    return fit_mounting(stream, dataset.sensors[name], recordings, dataset.study.task.kind == "state")
 
 
 def library_versions() -> dict[str, str]:

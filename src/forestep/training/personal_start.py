@@ -108,9 +108,10 @@ def _levels(streams: dict[str, ModelStream], trials: Sequence[Trial]) -> Levels:
         for trial in (trial for trial in trials if muscles and not trial.labels.null):
             times_s, raw = bind(trial.recording, {name: stream})[name]
             near = slice(*np.searchsorted(times_s, np.add(_LEVEL_S, trial.labels.onset_s)))
-            rows = np.ma.masked_invalid(signals(stream, RawStream(times_s[near], raw[near]))[1])
+            rows = signals(stream, RawStream(times_s[near], raw[near]))[1]
             for muscle, column in muscles.items():
-                if (amplitude := rows[:, column].std()) > 0:
+                known = rows[np.isfinite(rows[:, column]), column]
+                if len(known) and (amplitude := known.std()) > 0:
                     found.setdefault(muscle, {}).setdefault(str(trial.labels.direction), []).append(np.log(amplitude))
     return {muscle: {key: float(np.mean(own)) for key, own in levels.items()} for muscle, levels in found.items()}
 
