@@ -4,6 +4,7 @@
 
 Text races pandas, PyArrow, numpy.loadtxt and, if it is installed, Polars; they are told the layout, which forestep has
 to find. A binary format is bound by its library, so its row also gives that library's share of forestep's time.
+The targets are shares of the usual way's time, which is pandas' for text.
 Real exports come from FORESTEP_DATA. The exit status is 1 if results differ or a target is missed.
 """
 
@@ -51,7 +52,7 @@ TEXT_EXPORTS = {
 class Case(NamedTuple):
     name: str
     path: Path
-    others: dict[str, Callable]  # the target is a share of the first one's time
+    others: dict[str, Callable]  # the first is the usual way, and the target is a share of its time
     target: float
     library: Callable | None = None  # the call that forestep makes
 
@@ -226,7 +227,8 @@ def best_ms(jobs, repeats):
     return list(1e3 * times_s.min(axis=0))
 
 
-def meets_target(case, repeats):
+def meets_target(case, quick):
+    repeats = 2 if quick else 5 if case.path.stat().st_size > SMALL_TEXT_BYTES else 15
     others = able_others(case)
     jobs = list(dict.fromkeys([*others.values(), *filter(None, [case.library])]))
     ours_ms, *jobs_ms = best_ms([partial(read, case.path), *jobs], repeats)
@@ -266,7 +268,7 @@ def main():
         cases = list(generated_cases(Path(scratch), 2400 if quick else 60_000))
         if data := os.environ.get("FORESTEP_DATA"):
             cases += real_cases(Path(data))
-        missed = [case.name for case in cases if not meets_target(case, 2 if quick else 5)]
+        missed = [case.name for case in cases if not meets_target(case, quick)]
         missed += ["memory"] * (memory_ratio(Path(scratch), 10**7 if quick else 10**9) > MEMORY_TARGET)
     if missed and not quick:
         sys.exit(f"Missed: {', '.join(missed)}")

@@ -33,6 +33,7 @@ _E, _N, _A, _CAPITAL_A, _CAPITAL_Z = b"enaAZ"
 _HASH, _SLASH, _PERCENT, _BACKTICK, _BANG = b"#/%`!"
 _NO_BYTE = 256
 _NO_POINT = 64  # more digits after the point than a vector holds
+_EXACT_DIGITS = 15  # a float holds any such integer
 _LARGEST_POWER = 60
 # Each power of ten as the sum of two floats.
 _POWERS = np.array(
@@ -168,7 +169,7 @@ def _number(data: Bytes, start: int, length: int, decimal: int) -> tuple[float, 
     negative = np.int64(data[_at(start)] == _MINUS)
     point, has_point, digits_end = _layout(data, start, negative, decimal)
     count, decimals = length - negative - has_point, length - point - has_point
-    if digits_end != length or _at(count - 1) >= 15:
+    if digits_end != length or _at(count - 1) >= _EXACT_DIGITS:
         return _rarer_number(data, start, start + length, decimal)
     digits = _digits_before(data, start + length, count, decimals if has_point else _NO_POINT)
     return digits / _DIVISORS[_at(2 * decimals + negative)], True
@@ -184,14 +185,14 @@ def _rarer_number(data: Bytes, start: int, end: int, decimal: int) -> tuple[floa
         return np.nan, end == start or (end == first + 3 and _is_nan(data, first))
     decimals = -exponent if has_point else _NO_POINT
     digits = _digits_before(data, at, count, decimals)
-    if count > 16:
+    if count > _EXACT_DIGITS:
         passed_point = decimals < 16
         high = _digits_before(data, at - 16 - passed_point, count - 16, _NO_POINT if passed_point else decimals - 16)
         if high < 900 and length < 32:
             digits += high * 10**16
         else:
             digits, exponent, at = _many_digits(data, first, decimal)
-    if data[_at(at)] | _LOWER_CASE == _E:
+    if at != end and data[_at(at)] | _LOWER_CASE == _E:
         inverse = data[_at(at + 1)] == _MINUS
         first = at = at + 1 + (inverse | (data[_at(at + 1)] == _PLUS))
         power = 0
@@ -202,9 +203,9 @@ def _rarer_number(data: Bytes, start: int, end: int, decimal: int) -> tuple[floa
         exponent += -power if inverse else power
     if at != end or abs(exponent) > _LARGEST_POWER:
         return np.nan, False
-    if digits < 2**53 and -22 <= exponent <= 0:
+    if count <= _EXACT_DIGITS and -22 <= exponent <= 0:
         return digits / _DIVISORS[_at(negative - 2 * exponent)], True
-    return (1 - 2 * negative) * _times_power_of_ten(digits, exponent), True
+    return _DIVISORS[_at(negative)] * _times_power_of_ten(digits, exponent), True
 
 
 @_inlined
