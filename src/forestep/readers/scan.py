@@ -155,18 +155,18 @@ def _many_digits(data: Bytes, at: int, decimal: int) -> tuple[int, int, int]:
 
 
 @_inlined
-def _layout(data: Bytes, start: int, signs: int | np.int64, decimal: int) -> tuple[int, int, int]:
+def _layout(data: Bytes, start: int, signs: int, decimal: int) -> tuple[int, int, int]:
     """Counted from `start`: where the whole digits end, whether a point follows, and where all the digits end."""
     others = (np.int64(_bits_not_digit(data, start)) | 2**32) - signs
     point = _trailing_zeros(others)
-    has_point = np.int64(data[_at(start + point)] == decimal)
+    has_point = int(data[_at(start + point)] == decimal)
     return point, has_point, _trailing_zeros(others & (others - has_point))
 
 
 @_inlined
 def _number(data: Bytes, start: int, length: int, decimal: int) -> tuple[float, bool]:
     """A cell's value, and whether it is a plain number or a blank. Most have up to 15 digits and no exponent."""
-    negative = np.int64(data[_at(start)] == _MINUS)
+    negative = int(data[_at(start)] == _MINUS)
     point, has_point, digits_end = _layout(data, start, negative, decimal)
     count, decimals = length - negative - has_point, length - point - has_point
     if digits_end != length or _at(count - 1) >= _EXACT_DIGITS:
