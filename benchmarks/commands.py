@@ -55,8 +55,8 @@ def calls(study, recording, model):
         "export": ([model, "--recording", recording], lambda out: forestep.export(model, out, recording=recording)),
         "evaluate": ([study, *in_two], lambda out: forestep.evaluate(study, out=out, **two)),
         "analyse": (
-            [study, "--only", "window", *in_two],
-            lambda out: forestep.analyse(study, only=["window"], out=out, **two),
+            [study, "--only", "groups", *in_two],
+            lambda out: forestep.analyse(study, only=["groups"], out=out, **two),
         ),
         "subsets": (
             [study, "--keep", "*_thigh", *in_two],

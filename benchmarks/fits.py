@@ -6,6 +6,7 @@ Both sides get the same recordings, folds and XGBoost settings, and every core. 
 XGBoost, so forestep's share there is shown. forestep's folds also fit sensor health and score through the runtime.
 """
 
+import os
 import time
 from dataclasses import replace
 from functools import partial
@@ -37,7 +38,7 @@ def share_in_xgboost(function):
     with (
         mock.patch.object(paper_xgboost, "boost", timed),
         mock.patch.object(selection, "boost", timed),
-        mock.patch.object(boosting, "cores", lambda: 1),
+        mock.patch.dict(os.environ, OMP_NUM_THREADS="1"),
         forestep.parallel(workers=1),
     ):
         began_s = time.process_time()

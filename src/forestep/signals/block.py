@@ -120,6 +120,11 @@ class RunningChain:
         return times, rows
 
 
+def run_chain(chain: Chain, rows: Rows) -> Rows:
+    """From a fresh start, for blocks that read no stamps."""
+    return RunningChain(chain, rows.shape[1]).run(np.zeros(len(rows)), rows)[1]
+
+
 def _direct(call: Call, *outputs: Any) -> Callable[..., Any]:
     """The compiled code itself. numba's look at each argument's type costs more than many a kernel's work."""
     kinds = ((a.dtype, a.ndim, a.flags.num) if isinstance(a, np.ndarray) else type(a) for a in call.arguments)

@@ -1,25 +1,20 @@
 """XGBoost's trees as a Forest block."""
 
 import json
-from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import xgboost
 
 from forestep.errors import ForestepError
-from forestep.progress import tracked
 from forestep.recording import Floats
 from forestep.signals.block import Indices
 from forestep.signals.forest import MAX_DEPTH, Forest
 from forestep.training.executor import cores
 
 _ROWS_FOR_BINS = 8000
-
-_Item = TypeVar("_Item")
-_Result = TypeVar("_Result")
 
 
 def boost(
@@ -34,15 +29,6 @@ def boost(
     edges = xgboost.QuantileDMatrix(inputs[some], max_bin=bins, nthread=threads)
     table = xgboost.QuantileDMatrix(inputs, answers, weight=weights, ref=edges, max_bin=bins, nthread=threads)
     return xgboost.train({**parameters, "nthread": threads}, table, rounds)
-
-
-def side_by_side(function: Callable[[_Item], _Result], items: Sequence[_Item]) -> list[_Result]:
-    """`map` on threads, for work that lets go of the interpreter."""
-    pool = ThreadPoolExecutor(min(cores(), 4))
-    try:
-        return list(tracked(pool.map(function, items), "Fitting", len(items)))
-    finally:
-        pool.shutdown(wait=False, cancel_futures=True)
 
 
 @dataclass(frozen=True, eq=False)

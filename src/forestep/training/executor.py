@@ -6,6 +6,7 @@ import threading
 import time
 import warnings
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import partial
@@ -13,11 +14,13 @@ from typing import Any, TypeVar
 
 import joblib
 from joblib.externals.loky import ProcessPoolExecutor
+from threadpoolctl import threadpool_limits
 
 from forestep.errors import ForestepError
 from forestep.progress import tracked
 
 _WORTH_PROCESSES_S = 20.0  # each takes seconds to start
+_MOST_THREADS = 4
 _COPIES_BYTES = 3 * 2**30  # of the data, over all workers
 _THREAD_LIMITS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 
@@ -53,6 +56,16 @@ def cores() -> int:
     return max(1, int(share)) if share.isdigit() else joblib.cpu_count()
 
 
+def side_by_side(function: Callable[[_Job], _Result], jobs: Sequence[_Job]) -> list[_Result]:
+    """`map` on threads, for the parts of one fit, which let go of the interpreter."""
+    pool = ThreadPoolExecutor(min(cores(), _MOST_THREADS))
+    try:
+        with threadpool_limits(1, "blas"):  # its own threads would spin on the same cores
+            return list(tracked(pool.map(function, jobs), "Fitting", len(jobs)))
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
+
+
 def run_all(
     function: Callable[[_Shared, _Job], _Result], shared: _Shared, jobs: Sequence[_Job], description: str
 ) -> Iterator[_Result]:
@@ -80,7 +93,12 @@ def _on_this_machine(
     else:
         return
     packed = pickle.dumps(shared)
-    count = count if workers else min(count, max(1, _COPIES_BYTES // len(packed)))
+    if (count := count if workers else min(count, _COPIES_BYTES // len(packed))) < 2:
+        del packed
+        yield from map(partial(function, shared), jobs[done:])
+        return
+    # A worker that has grown, as one that fills its caches does, is replaced. No job is lost by that.
+    warnings.filterwarnings("ignore", "A worker stopped while some jobs", UserWarning)
     limits = dict.fromkeys(_THREAD_LIMITS, str(max(1, cores() // count)))
     pool = ProcessPoolExecutor(count, initializer=_hold, initargs=(packed,), env=limits)
     try:

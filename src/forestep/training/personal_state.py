@@ -18,7 +18,8 @@ from forestep.signals.branches import Branches
 from forestep.signals.faults import NO_FAULT
 from forestep.signals.history import History, Statistic
 from forestep.signals.logarithm import Logarithm
-from forestep.training.boosting import Boosted, side_by_side, to_forest
+from forestep.training.boosting import Boosted, to_forest
+from forestep.training.executor import side_by_side
 from forestep.training.features import FeatureRows
 from forestep.training.targets import softmax
 

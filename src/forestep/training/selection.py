@@ -12,7 +12,8 @@ from forestep.dataset.dataset import Dataset
 from forestep.errors import about
 from forestep.recording import Floats
 from forestep.signals.block import Indices
-from forestep.training.boosting import boost, side_by_side
+from forestep.training.boosting import boost
+from forestep.training.executor import side_by_side
 from forestep.training.learners.paper_xgboost import Question, Settings
 from forestep.training.splits import make_split
 

@@ -12,7 +12,7 @@ from forestep.errors import ForestepError
 from forestep.recording import Floats
 from forestep.runtime.model import Output
 from forestep.signals.affine import Affine
-from forestep.signals.block import Chain, Indices, Rows, RunningChain
+from forestep.signals.block import Chain, Indices, run_chain
 from forestep.signals.rest import Rest
 from forestep.signals.trigger import Trigger
 from forestep.training.boosting import Boosted, boost, to_forest
@@ -91,11 +91,6 @@ def boost_sparsely(
     return boost(
         shared | {"min_child_weight": 4, "max_bin": 48, "seed": seed} | parameters, inputs, answers, rounds, weights
     )
-
-
-def run_chain(chain: Chain, rows: Rows) -> Rows:
-    """From a fresh start, for blocks that read no stamps."""
-    return RunningChain(chain, rows.shape[1]).run(np.zeros(len(rows)), rows)[1]
 
 
 def picking(columns: Iterable[int], width: int) -> Affine:

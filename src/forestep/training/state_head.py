@@ -19,13 +19,14 @@ from forestep.errors import ForestepError
 from forestep.recording import Floats
 from forestep.runtime.model import Output
 from forestep.signals.affine import Affine
-from forestep.signals.block import Block, Chain, Indices, RunningChain
+from forestep.signals.block import Block, Chain, Indices, RunningChain, run_chain
 from forestep.signals.branches import Branches
 from forestep.signals.forest import MAX_DEPTH
 from forestep.signals.linear import Linear
 from forestep.signals.perceptron import Perceptron
 from forestep.study.schema import Table
-from forestep.training.boosting import Boosted, boost, side_by_side, to_forest
+from forestep.training.boosting import Boosted, boost, to_forest
+from forestep.training.executor import side_by_side
 from forestep.training.features import FeatureRows, FeatureSet
 from forestep.training.perceptron import fit_perceptron
 from forestep.training.sampling import Mask, Sample
@@ -33,6 +34,7 @@ from forestep.training.sampling import Mask, Sample
 _SQUASH_DEG_S = 50.0  # the rate matters near the thresholds, and little far beyond them
 _TURNING_DEG_S = 70.0
 _STILL_WEIGHT = 1.6  # outside the assisted activity, a false movement costs more than a missed one
+_PIECE_ROWS = 4096
 _RIDGE = 2e-4
 _PERCEPTRON_WEIGHT = 2.0  # against the trees
 _PERCEPTRON_STEPS = 500  # for each round of the trees
@@ -56,7 +58,9 @@ class _View:
     signs: Floats
 
     def read(self, rows: FeatureRows, chosen: Mask) -> FeatureRows:
-        return rows[chosen][:, self.columns] * self.signs.astype(np.float32)
+        read = rows[chosen].take(self.columns, axis=1)
+        read *= self.signs.astype(np.float32)
+        return read
 
 
 class HeadFitter:
@@ -72,6 +76,7 @@ class HeadFitter:
     ) -> None:
         self.sample, self.features, self.motion, self.settings, self.seed = sample, features, motion, settings, seed
         self.activity, self.outputs = activity, list(partners)
+        self._whole = np.isfinite(sample.rows).take(motion, axis=1).all(1)
         self.groups: list[list[Output]] = []  # an output, and the one that shares its trees
         for output, partner in partners.items():
             if not any(output in group for group in self.groups):
@@ -97,14 +102,14 @@ class HeadFitter:
                     if other == index or len(views[other]) == len(views[index]):
                         views[other][side] = _with_column(views[other][side], column)
             blocks.append(Linear(np.column_stack([weights for weights, _ in lines]), np.array([b for _, b in lines])))
-            rows = run_chain((blocks[-1],), rows)
+            rows = run_in_pieces((blocks[-1],), rows)
         if ahead := [index for index in phases if self.groups[index][0].horizon_ms]:
             boosted = side_by_side(lambda index: self._boost(views[index], rows, allowed, True), ahead)
             blocks.append(to_forest([part for parts in boosted for part in parts], append=True))
             owners = [(index, side) for index in ahead for side in range(len(views[index]))]
             for column, (index, side) in enumerate(owners, rows.shape[1]):
                 views[index][side] = _with_column(views[index][side], column)
-            rows = run_chain((blocks[-1],), rows)
+            rows = run_in_pieces((blocks[-1],), rows)
         by_output: dict[Output, Boosted] = {}
         for own, parts in zip(
             views, side_by_side(lambda own: self._boost(own, rows, allowed, False), views), strict=True
@@ -134,8 +139,7 @@ class HeadFitter:
         return views
 
     def _has_motion(self, output: Output, allowed: Mask) -> bool:
-        known = np.isfinite(self._motion(output)) & np.isfinite(self.sample.rows[:, self.motion]).all(1)
-        return bool(np.any(known & allowed & self._drawn(output)))
+        return bool(np.any(self._whole & np.isfinite(self._motion(output)) & allowed & self._drawn(output)))
 
     def _motion(self, output: Output) -> Floats:
         return self.sample.motion_deg_s(output.target, output.horizon_ms)
@@ -160,7 +164,7 @@ class HeadFitter:
         """For each view a line through all rows, and then one through the focus where the joint is about to turn."""
         inputs, rates, in_focus = self._examples(views, rows, allowed, True)
         whole = np.isfinite(inputs).all(1)
-        overall = _ridge(inputs[whole], rates[whole])
+        overall = _ridge(inputs, rates) if whole.all() else _ridge(inputs[whole], rates[whole])
         turning = in_focus & (np.abs(inputs @ overall[0].astype(np.float32) + overall[1]) < _TURNING_DEG_S)
         enough = turning.sum() > 10 * inputs.shape[1]
         for slopes, bias in (overall, _ridge(inputs[turning], rates[turning]) if enough else overall):
@@ -201,21 +205,29 @@ class HeadFitter:
 
 
 def _ridge(inputs: FeatureRows, rates: Floats) -> tuple[Floats, float]:
-    centred = inputs - (mean := inputs.mean(0, dtype=float))
-    gram = centred.T @ centred
-    slopes = np.linalg.solve(gram + np.diag(_RIDGE * gram.diagonal() + 1e-9 * len(rates)), rates @ centred)
+    mean, width = inputs.mean(0, dtype=float), inputs.shape[1]
+    gram, moments = np.zeros((width, width)), np.zeros(width)
+    for piece in _pieces(len(inputs)):
+        centred = inputs[piece] - mean
+        gram += centred.T @ centred
+        moments += rates[piece] @ centred
+    slopes = np.linalg.solve(gram + np.diag(_RIDGE * gram.diagonal() + 1e-9 * len(rates)), moments)
     # Rounded, as the last bits depend on how many threads the sums ran on.
-    slopes = slopes.astype(np.float32).astype(float)
-    return slopes, float(np.float32(rates.mean() - mean @ slopes))
+    rounded = slopes.astype(np.float32).astype(float)
+    return rounded, float(np.float32(rates.mean() - mean @ rounded))
 
 
 def _with_column(view: _View, column: int) -> _View:
     return replace(view, columns=np.append(view.columns, column), signs=np.append(view.signs, 1.0))
 
 
-def run_chain(chain: Chain, rows: FeatureRows) -> FeatureRows:
-    running = RunningChain(chain, rows.shape[1])
-    pieces = np.array_split(rows, 1 + len(rows) // 4096)
-    return np.concatenate(
-        [running.run(np.zeros(len(piece)), piece.astype(float))[1] for piece in pieces], dtype=np.float32
-    )
+def run_in_pieces(chain: Chain, rows: FeatureRows) -> FeatureRows:
+    """For blocks without state. The rows stay in single precision, but for a piece at a time."""
+    out = np.empty((len(rows), RunningChain(chain, rows.shape[1]).width), np.float32)
+    for piece in _pieces(len(rows)):
+        out[piece] = run_chain(chain, rows[piece].astype(float))
+    return out
+
+
+def _pieces(count: int) -> Iterator[slice]:
+    return (slice(first, first + _PIECE_ROWS) for first in range(0, count, _PIECE_ROWS))

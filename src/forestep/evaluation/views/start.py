@@ -15,9 +15,9 @@ from forestep.evaluation.statistics import paired_t, poisson_interval
 from forestep.prediction import DecisionTable
 from forestep.recording import Floats
 from forestep.runtime.model import Model
+from forestep.signals.block import run_chain
 from forestep.signals.trigger import Trigger
 from forestep.training.start_features import shear_columns, tick_features
-from forestep.training.start_head import run_chain
 
 STEP_S = 0.02
 TIMING_S = np.round(np.arange(-50, 26) * STEP_S, 6)  # from the onset

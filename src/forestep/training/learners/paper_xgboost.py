@@ -20,7 +20,8 @@ from forestep.signals.block import Indices
 from forestep.signals.forest import MAX_DEPTH
 from forestep.signals.trigger import Trigger
 from forestep.study.schema import Table
-from forestep.training.boosting import Boosted, boost, side_by_side, to_forest
+from forestep.training.boosting import Boosted, boost, to_forest
+from forestep.training.executor import side_by_side
 from forestep.training.features import FeatureRows, FeatureSet
 from forestep.training.learners import Learner
 from forestep.training.sampling import draw

@@ -14,7 +14,7 @@ from forestep.dataset.start import start_task
 from forestep.recording import Floats
 from forestep.runtime.model import Model
 from forestep.signals.affine import Affine
-from forestep.signals.block import Chain, Indices
+from forestep.signals.block import Chain, Indices, run_chain
 from forestep.signals.branches import Branches
 from forestep.signals.recurrent import Recurrent, Singles
 from forestep.signals.scale import LIMIT, Scale
@@ -32,7 +32,6 @@ from forestep.training.start_head import (
     due_s,
     fit_rest,
     picking,
-    run_chain,
     start_outputs,
     stream_trigger,
 )

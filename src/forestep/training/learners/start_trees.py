@@ -19,12 +19,13 @@ from forestep.errors import ForestepError
 from forestep.recording import Floats
 from forestep.runtime.model import Model
 from forestep.signals.affine import Affine
-from forestep.signals.block import Chain, Indices
+from forestep.signals.block import Chain, Indices, run_chain
 from forestep.signals.branches import Branches
 from forestep.signals.forest import MAX_DEPTH
 from forestep.signals.perceptron import Perceptron, Singles
 from forestep.study.schema import Table
-from forestep.training.boosting import Boosted, side_by_side, to_forest
+from forestep.training.boosting import Boosted, to_forest
+from forestep.training.executor import side_by_side
 from forestep.training.learners import Learner
 from forestep.training.perceptron import fit_perceptron
 from forestep.training.start_examples import Example, Examples
@@ -36,7 +37,6 @@ from forestep.training.start_head import (
     due_s,
     fit_rest,
     picking,
-    run_chain,
     start_outputs,
     stream_trigger,
 )

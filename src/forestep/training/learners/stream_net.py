@@ -14,7 +14,7 @@ from forestep.dataset.dataset import Dataset
 from forestep.recording import Floats
 from forestep.runtime.model import Model, Output
 from forestep.signals.affine import Affine
-from forestep.signals.block import Chain, Indices, RunningChain
+from forestep.signals.block import Chain, Indices, run_chain
 from forestep.signals.recurrent import Recurrent
 from forestep.signals.scale import Scale
 from forestep.training.features import FeatureSet, stream_plans
@@ -158,7 +158,7 @@ def _temperatures(
             ticks.append(np.arange(start, min(end, start + room)))
             rows = np.zeros((len(ticks[-1]), len(features.features)))
             rows[:, features.usable] = table.rows[ticks[-1]]
-            scores.append(RunningChain(chain, rows.shape[1]).run(np.zeros(len(rows)), rows)[1])
+            scores.append(run_chain(chain, rows))
     if not ticks:
         return [1.0] * len(outputs)
     at, joined = np.concatenate(ticks), np.concatenate(scores)

@@ -8,7 +8,7 @@ from forestep.dataset.state import state_task
 from forestep.errors import ForestepError
 from forestep.runtime.model import Model
 from forestep.signals.affine import Affine
-from forestep.signals.block import RunningChain
+from forestep.signals.block import run_chain
 from forestep.study.schema import Table
 from forestep.training.features import FeatureSet, stream_plans
 from forestep.training.learners import Learner
@@ -46,7 +46,7 @@ def fit(dataset: Dataset, settings: Table, seed: int) -> Model:
     tables = [features.table(dataset, trial) for trial in dataset.trials]
     every = 1 + sum(len(times) for times, _ in tables) // _CALIBRATION_ROWS
     rows = np.concatenate([rows[::every] for _, rows in tables], dtype=float)
-    scores = RunningChain((rule,), rows.shape[1]).run(np.zeros(len(rows)), rows)[1]
+    scores = run_chain((rule,), rows)
     temperatures = []
     for output in outputs:
         truths = [

@@ -4,13 +4,13 @@ import numpy as np
 
 from forestep.dataset.dataset import Dataset
 from forestep.runtime.model import Model
-from forestep.training.boosting import side_by_side
+from forestep.training.executor import side_by_side
 from forestep.training.features import Feature, FeatureSet, stream_plans
 from forestep.training.learners import Learner
 from forestep.training.motion_features import read_activity, read_motion
 from forestep.training.sampling import draw
 from forestep.training.splits import kept_aside
-from forestep.training.state_head import HeadFitter, Settings, run_chain
+from forestep.training.state_head import HeadFitter, Settings, run_in_pieces
 from forestep.training.targets import decision_rate_hz, mirror_partner, softmax, state_outputs
 from forestep.training.temperature import fit_temperature
 
@@ -44,7 +44,7 @@ def fit(dataset: Dataset, settings: Settings, seed: int) -> Model:
     head, *probes = side_by_side(fitter.head, allowed)
     temperatures = [1.0] * len(outputs)
     if calibrated:
-        scores = run_chain(probes[0] if probes else head, sample.rows[aside])
+        scores = run_in_pieces(probes[0] if probes else head, sample.rows[aside])
         for index, output in enumerate(outputs):
             drawn = (sample.focused if output.joint else sample.even)[aside]
             temperatures[index] = fit_temperature(scores[drawn, output.span], sample.codes(output)[aside][drawn])

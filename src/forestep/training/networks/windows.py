@@ -11,7 +11,7 @@ from forestep.dataset.dataset import Dataset
 from forestep.errors import ForestepError
 from forestep.recording import Floats
 from forestep.runtime.model import Model, Output
-from forestep.signals.block import Chain, Indices, RunningChain
+from forestep.signals.block import Chain, Indices, run_chain
 from forestep.signals.clock import SLOWEST_INPUT
 from forestep.signals.filter import butterworth
 from forestep.signals.history import History, Statistic
@@ -97,7 +97,7 @@ class WindowTask:
         if self.aside is not None:
             ends = self.aside.draw(_CALIBRATION_WINDOWS, self.rng)
             rows = self.aside.cut(ends).astype(float)
-            scores = RunningChain((network,), channels * samples).run(np.zeros(len(ends)), rows)[1]
+            scores = run_chain((network,), rows)
             codes = self.aside.table.codes[ends].T
             temperatures = [
                 fit_temperature(scores[:, output.span], own, widest=10)
