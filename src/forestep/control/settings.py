@@ -22,9 +22,9 @@ class Settings:
     slew_nm_per_s: float
     modes: tuple[str, ...] | None  # None assists in every mode
     motor_delay_s: float = 0.1  # picks each joint's horizon
-    confidence_on: float = 0.75  # a joint's torque begins at this probability of its phase
-    confidence_off: float = 0.65  # and ends below this one
-    mode_on: float = 0.65  # the same, for the assisted modes together
+    confidence_on: float = 0.7  # a joint's torque begins at this probability of its phase
+    confidence_off: float = 0.6  # and ends below this one
+    mode_on: float = 0.6  # the same, for the assisted modes together
     mode_off: float = 0.5
     engage_after_s: float = 1.5  # how long the wearer must keep a movement going unaided; 0 does not wait
     knee_flexion: bool = False  # bending a loaded knee drops the wearer
