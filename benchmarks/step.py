@@ -26,7 +26,7 @@ from scipy import signal
 
 import forestep
 from forestep.runtime.pipeline import Pipeline
-from forestep.signals.block import RunningChain
+from forestep.signals.chain import RunningChain
 from forestep.signals.filter import Filter, butterworth
 from forestep.signals.history import History, Statistic
 from forestep.signals.onnx import INPUT, OUTPUT, Onnx

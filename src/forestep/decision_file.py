@@ -11,7 +11,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from forestep.files import spreadsheet_text
-from forestep.signals.block import bare_kernel
+from forestep.kernels import bare_kernel
 
 _DECIMALS = 9  # of times and angles
 _PROBABILITY_DECIMALS = 4

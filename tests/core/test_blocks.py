@@ -7,8 +7,8 @@ from scipy import signal, special
 
 from forestep import ForestepError
 from forestep.signals.affine import Affine
-from forestep.signals.block import RunningChain
 from forestep.signals.bridge import Bridge
+from forestep.signals.chain import RunningChain
 from forestep.signals.clock import Clock
 from forestep.signals.echo import Echo
 from forestep.signals.faults import Fault

@@ -17,7 +17,7 @@ from forestep.live.wiring import Wiring
 
 
 def run(monkeypatch, rehearse, delays_s):
-    """The commands for a climb over UDP, how many samples the twin answered, and how long it kept the processor."""
+    """The commands for a climb over UDP, how many were rehearsed, and how long the loop polled."""
     times, rows, at = rig.bout()
     clock = SimpleNamespace(now_s=0.0, input_s=0.0, spun_s=0.0)
 
@@ -44,7 +44,7 @@ def run(monkeypatch, rehearse, delays_s):
             clock.now_s = clock.input_s
             loop.cycle(clock.now_s)
     source.close()
-    return memory.commands, idle.twin.summary.samples, clock.spun_s
+    return memory.commands, idle.twin.summary.samples / rehearsal._ANSWERS, clock.spun_s
 
 
 @pytest.mark.parametrize(("jitter_s", "steady"), [(0.0001, True), (0.008, False)])

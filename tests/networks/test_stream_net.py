@@ -7,7 +7,7 @@ import pytest
 
 import forestep
 from forestep.runtime.pipeline import Pipeline, RawStream
-from forestep.signals.block import RunningChain
+from forestep.signals.chain import RunningChain
 from forestep.training.features import FeatureSet, stream_plans
 from forestep.training.networks import state_batches
 from forestep.training.networks.lanes import Lanes

@@ -10,7 +10,7 @@ from forestep.cli import main
 
 PROGRAM = """
 import numpy as np
-from forestep.signals.block import kernel
+from forestep.kernels import kernel
 
 @kernel
 def double(values):

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 from scipy.special import expit, logit
 
-from forestep.signals.block import RunningChain
 from forestep.signals.branches import Branches
+from forestep.signals.chain import RunningChain
 from forestep.signals.context import Context
 from forestep.signals.hips import Hips
 from forestep.signals.logarithm import Logarithm

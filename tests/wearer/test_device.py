@@ -6,7 +6,7 @@ from wearer import wearing as w
 import forestep
 from forestep.cli import main
 from forestep.signals.bias import Bias
-from forestep.signals.block import RunningChain
+from forestep.signals.chain import RunningChain
 
 IDS = {"left_thigh": "LT", "left_shank": "LS", "right_thigh": "RT", "right_shank": "RS"}
 DEVICE = """

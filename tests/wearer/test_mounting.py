@@ -14,7 +14,7 @@ import forestep
 from forestep.calibration.inputs import confirmed
 from forestep.calibration.opening import Opening
 from forestep.signals.bias import Bias
-from forestep.signals.block import RunningChain
+from forestep.signals.chain import RunningChain
 from forestep.simulation import ladder
 
 

@@ -10,7 +10,8 @@ from forestep.calibration.motion import Motion
 from forestep.recording import Floats
 from forestep.runtime.model import Model, ModelStream
 from forestep.runtime.pipeline import Raw, RawStream
-from forestep.signals.block import Indices, Rows, RunningChain
+from forestep.signals.block import Indices, Rows
+from forestep.signals.chain import RunningChain
 from forestep.signals.clock import Clock
 from forestep.signals.mounting import Mounting
 

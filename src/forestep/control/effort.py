@@ -9,8 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from forestep.errors import ForestepError
+from forestep.kernels import bare_kernel, kernel
 from forestep.runtime.model import ModelStream
-from forestep.signals.block import Rows, Times, bare_kernel, kernel
+from forestep.signals.block import Rows, Times
 from forestep.signals.health import ANGLE, ANGULAR_RATE, FASTEST_JOINT_DEG_S, Health
 
 MOVING_DEG_S = 25.0

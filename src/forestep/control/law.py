@@ -6,8 +6,9 @@ from numpy.typing import NDArray
 from forestep.control.command import JOINTS
 from forestep.control.settings import Settings
 from forestep.errors import ForestepError, did_you_mean
+from forestep.kernels import bare_kernel, kernel
 from forestep.runtime.model import Output
-from forestep.signals.block import Indices, Rows, Times, bare_kernel, kernel
+from forestep.signals.block import Indices, Rows, Times
 
 MODE_TARGET = "mode"
 _HORIZON_SLACK_MS = 50

@@ -8,7 +8,7 @@ from scipy.signal import sosfiltfilt
 
 from forestep.errors import about
 from forestep.recording import Floats, Recording
-from forestep.signals.block import RunningChain
+from forestep.signals.chain import RunningChain
 from forestep.signals.filter import butterworth
 from forestep.study.binding import clock_of, find_stream, raw_columns
 from forestep.study.inputs import conversion_chain

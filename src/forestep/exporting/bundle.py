@@ -21,8 +21,9 @@ from forestep.runtime.model import Model, ModelStream
 from forestep.runtime.pipeline import Pipeline, Raw, RawStream
 from forestep.runtime.recognizer import as_model
 from forestep.signals.affine import Affine
-from forestep.signals.block import Block, Chain, Rows, RunningChain, State, Times
+from forestep.signals.block import Block, Chain, Rows, State, Times
 from forestep.signals.branches import Branches
+from forestep.signals.chain import RunningChain
 from forestep.signals.faults import Fault
 from forestep.signals.newest import Newest
 from forestep.study.binding import RecordingLike

@@ -20,8 +20,8 @@ from numba.cpython.unsafe import numbers as bit_counts
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
+from forestep.kernels import bare_kernel
 from forestep.recording import Floats
-from forestep.signals.block import bare_kernel
 
 Bytes = NDArray[np.uint8]
 _Function = TypeVar("_Function", bound=Callable[..., Any])

@@ -3,7 +3,8 @@
 import numpy as np
 
 from forestep.runtime.model import ModelStream
-from forestep.signals.block import Rows, RunningChain, Times
+from forestep.signals.block import Rows, Times
+from forestep.signals.chain import RunningChain
 
 WAIT_S = 0.25  # a stream that is this far behind another counts as silent
 RESTART_S = 5.0  # stamps that jump by more than this belong to a new recording

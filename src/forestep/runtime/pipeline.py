@@ -6,9 +6,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from forestep.kernels import kernel
 from forestep.runtime.join import RESTART_S, Join, RunningStream
 from forestep.runtime.model import ModelStream
-from forestep.signals.block import Chain, Rows, RunningChain, Times, kernel, require
+from forestep.signals.block import Chain, Rows, Times, require
+from forestep.signals.chain import RunningChain
 
 _REPLAY_ROWS = 2048
 _LARGEST_STAMP_S = 1e11  # beyond it a float cannot count ticks

@@ -5,7 +5,8 @@ from typing import ClassVar
 
 import numpy as np
 
-from forestep.signals.block import Call, Indices, Rows, RowWise, Times, bare_kernel, require
+from forestep.kernels import bare_kernel
+from forestep.signals.block import Call, Indices, Rows, RowWise, Times, require
 
 _ABSURD = 1e15  # no sensor reads this, and sums of such values would overflow
 

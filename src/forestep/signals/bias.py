@@ -5,7 +5,8 @@ from typing import ClassVar
 
 import numpy as np
 
-from forestep.signals.block import Call, Indices, Rows, RowWise, Times, bare_kernel, require, require_columns
+from forestep.kernels import bare_kernel
+from forestep.signals.block import Call, Indices, Rows, RowWise, Times, require, require_columns
 
 _AT_REST_DEG_S = 20.0  # from the mean so far
 _LARGEST_BIAS_DEG_S = 45.0

@@ -5,7 +5,8 @@ from typing import ClassVar
 
 import numpy as np
 
-from forestep.signals.block import Chain, Rows, RunningChain, State, Times, require
+from forestep.signals.block import Chain, Rows, State, Times, require
+from forestep.signals.chain import RunningChain
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,7 +5,8 @@ from typing import ClassVar
 
 import numpy as np
 
-from forestep.signals.block import Call, Resampling, Rows, Times, bare_kernel, require
+from forestep.kernels import bare_kernel
+from forestep.signals.block import Call, Resampling, Rows, Times, require
 from forestep.signals.faults import Fault
 
 SLOWEST_INPUT = 0.25  # as a share of the model's rate; longer steps count as lost samples

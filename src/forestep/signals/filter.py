@@ -6,7 +6,8 @@ from typing import ClassVar, Self
 import numpy as np
 
 from forestep.errors import ForestepError
-from forestep.signals.block import Call, Indices, Rows, RowWise, Times, bare_kernel, require, require_columns
+from forestep.kernels import bare_kernel
+from forestep.signals.block import Call, Indices, Rows, RowWise, Times, require, require_columns
 
 
 def butterworth(rate_hz: float, above_hz: float | None, below_hz: float | None, order: int = 2) -> Rows:

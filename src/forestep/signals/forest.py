@@ -7,7 +7,8 @@ from typing import ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
-from forestep.signals.block import Call, Indices, Rows, RowWise, Times, bare_kernel, require, require_columns
+from forestep.kernels import bare_kernel
+from forestep.signals.block import Call, Indices, Rows, RowWise, Times, require, require_columns
 
 MAX_DEPTH = 10  # a tree's size doubles with each level
 _LANES = 8  # trees walked side by side, in registers: their loads overlap

@@ -6,7 +6,8 @@ from typing import ClassVar
 
 import numpy as np
 
-from forestep.signals.block import Call, Indices, Rows, RowWise, State, Times, bare_kernel, require, require_columns
+from forestep.kernels import bare_kernel
+from forestep.signals.block import Call, Indices, Rows, RowWise, State, Times, require, require_columns
 from forestep.signals.faults import Fault
 
 # What a column measures. The axes of an accelerometer or a gyro are judged as one vector, so mounting does not matter.

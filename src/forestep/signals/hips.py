@@ -5,7 +5,8 @@ from typing import ClassVar
 
 import numpy as np
 
-from forestep.signals.block import Call, Rows, RowWise, Times, bare_kernel, require
+from forestep.kernels import bare_kernel
+from forestep.signals.block import Call, Rows, RowWise, Times, require
 
 POINTS = ("left_asis", "right_asis", "sacrum", "left_knee", "right_knee")
 SIGNALS = ("left_hip_flexion", "left_hip_adduction", "right_hip_flexion", "right_hip_adduction")

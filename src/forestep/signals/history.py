@@ -6,16 +6,8 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from forestep.signals.block import (
-    Call,
-    Indices,
-    Resampling,
-    Rows,
-    Times,
-    bare_kernel,
-    require,
-    require_columns,
-)
+from forestep.kernels import bare_kernel
+from forestep.signals.block import Call, Indices, Resampling, Rows, Times, require, require_columns
 
 MAX_CELLS = 20_000_000  # samples times columns kept
 

@@ -5,7 +5,8 @@ from typing import ClassVar
 
 import numpy as np
 
-from forestep.signals.block import Call, Rows, RowWise, Times, bare_kernel, require
+from forestep.kernels import bare_kernel
+from forestep.signals.block import Call, Rows, RowWise, Times, require
 
 
 @dataclass(frozen=True, eq=False)

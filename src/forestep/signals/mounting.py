@@ -5,7 +5,8 @@ from typing import ClassVar
 
 import numpy as np
 
-from forestep.signals.block import Call, Indices, Rows, RowWise, Times, bare_kernel, require, require_columns
+from forestep.kernels import bare_kernel
+from forestep.signals.block import Call, Indices, Rows, RowWise, Times, require, require_columns
 from forestep.signals.faults import Fault
 
 ACC, GYRO, ANGLE, MASK = 0, 3, 6, 7  # where a sensor's places stand in a row of `columns`

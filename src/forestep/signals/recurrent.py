@@ -6,7 +6,8 @@ from typing import ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
-from forestep.signals.block import Rows, State, Times, kernel, require
+from forestep.kernels import kernel
+from forestep.signals.block import Rows, State, Times, require
 
 Singles = NDArray[np.float32]
 

@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 from typing import ClassVar
 
-from forestep.signals.block import Call, Indices, Rows, RowWise, Times, bare_kernel, require, require_columns
+from forestep.kernels import bare_kernel
+from forestep.signals.block import Call, Indices, Rows, RowWise, Times, require, require_columns
 
 LIMIT = 30.0  # standard deviations; far past real motion, and it keeps a wild sample from overflowing a network
 

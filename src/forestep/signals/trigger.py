@@ -5,7 +5,8 @@ from typing import ClassVar
 
 import numpy as np
 
-from forestep.signals.block import Call, Rows, RowWise, Times, kernel, require
+from forestep.kernels import kernel
+from forestep.signals.block import Call, Rows, RowWise, Times, require
 
 _LIKELY, _POSSIBLE = 0.5, 0.2  # probabilities of a start
 _ON_ANCHOR = 0.9  # the prior share of movements that go in a trained direction

@@ -5,7 +5,8 @@ from typing import ClassVar
 
 import numpy as np
 
-from forestep.signals.block import Call, Indices, Rows, RowWise, Times, bare_kernel, require_columns
+from forestep.kernels import bare_kernel
+from forestep.signals.block import Call, Indices, Rows, RowWise, Times, require_columns
 
 
 @dataclass(frozen=True, eq=False)

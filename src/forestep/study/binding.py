@@ -14,7 +14,7 @@ from forestep.recording import Recording, Stream
 from forestep.runtime.model import ModelStream
 from forestep.runtime.pipeline import Raw, RawStream
 from forestep.signals.affine import Affine
-from forestep.signals.block import RunningChain
+from forestep.signals.chain import RunningChain
 from forestep.signals.clock import SLOWEST_INPUT
 from forestep.study import assembly
 from forestep.study.study import Study, read_study

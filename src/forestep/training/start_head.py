@@ -12,7 +12,8 @@ from forestep.errors import ForestepError
 from forestep.recording import Floats
 from forestep.runtime.model import Output
 from forestep.signals.affine import Affine
-from forestep.signals.block import Chain, Indices, run_chain
+from forestep.signals.block import Chain, Indices
+from forestep.signals.chain import run_chain
 from forestep.signals.rest import Rest
 from forestep.signals.trigger import Trigger
 from forestep.training.boosting import Boosted, boost, to_forest

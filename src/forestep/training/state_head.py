@@ -19,8 +19,9 @@ from forestep.errors import ForestepError
 from forestep.recording import Floats
 from forestep.runtime.model import Output
 from forestep.signals.affine import Affine
-from forestep.signals.block import Block, Chain, Indices, RunningChain, run_chain
+from forestep.signals.block import Block, Chain, Indices
 from forestep.signals.branches import Branches
+from forestep.signals.chain import RunningChain, run_chain
 from forestep.signals.forest import MAX_DEPTH
 from forestep.signals.linear import Linear
 from forestep.signals.perceptron import Perceptron

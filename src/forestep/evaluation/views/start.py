@@ -15,7 +15,7 @@ from forestep.evaluation.statistics import paired_t, poisson_interval
 from forestep.prediction import DecisionTable
 from forestep.recording import Floats
 from forestep.runtime.model import Model
-from forestep.signals.block import run_chain
+from forestep.signals.chain import run_chain
 from forestep.signals.trigger import Trigger
 from forestep.training.start_features import shear_columns, tick_features
 

@@ -14,8 +14,9 @@ from forestep.dataset.start import start_task
 from forestep.recording import Floats
 from forestep.runtime.model import Model
 from forestep.signals.affine import Affine
-from forestep.signals.block import Chain, Indices, run_chain
+from forestep.signals.block import Chain, Indices
 from forestep.signals.branches import Branches
+from forestep.signals.chain import run_chain
 from forestep.signals.recurrent import Recurrent, Singles
 from forestep.signals.scale import LIMIT, Scale
 from forestep.training.learners import Learner

@@ -19,8 +19,9 @@ from forestep.errors import ForestepError
 from forestep.recording import Floats
 from forestep.runtime.model import Model
 from forestep.signals.affine import Affine
-from forestep.signals.block import Chain, Indices, run_chain
+from forestep.signals.block import Chain, Indices
 from forestep.signals.branches import Branches
+from forestep.signals.chain import run_chain
 from forestep.signals.forest import MAX_DEPTH
 from forestep.signals.perceptron import Perceptron, Singles
 from forestep.study.schema import Table

@@ -14,7 +14,8 @@ from forestep.dataset.dataset import Dataset
 from forestep.recording import Floats
 from forestep.runtime.model import Model, Output
 from forestep.signals.affine import Affine
-from forestep.signals.block import Chain, Indices, run_chain
+from forestep.signals.block import Chain, Indices
+from forestep.signals.chain import run_chain
 from forestep.signals.recurrent import Recurrent
 from forestep.signals.scale import Scale
 from forestep.training.features import FeatureSet, stream_plans

@@ -8,7 +8,7 @@ from forestep.dataset.state import state_task
 from forestep.errors import ForestepError
 from forestep.runtime.model import Model
 from forestep.signals.affine import Affine
-from forestep.signals.block import run_chain
+from forestep.signals.chain import run_chain
 from forestep.study.schema import Table
 from forestep.training.features import FeatureSet, stream_plans
 from forestep.training.learners import Learner

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.spatial.transform import Rotation
 
+from forestep.kernels import kernel
 from forestep.recording import Floats
 from forestep.runtime.model import Output
-from forestep.signals.block import Indices, Rows, kernel
+from forestep.signals.block import Indices, Rows
 from forestep.signals.recurrent import Singles
 from forestep.signals.scale import LIMIT
 from forestep.training.networks.lanes import CHUNK_TICKS, LANES, Batch, Flags, Lanes

@@ -11,7 +11,8 @@ from forestep.dataset.dataset import Dataset
 from forestep.errors import ForestepError
 from forestep.recording import Floats
 from forestep.runtime.model import Model, Output
-from forestep.signals.block import Chain, Indices, run_chain
+from forestep.signals.block import Chain, Indices
+from forestep.signals.chain import run_chain
 from forestep.signals.clock import SLOWEST_INPUT
 from forestep.signals.filter import butterworth
 from forestep.signals.history import History, Statistic
