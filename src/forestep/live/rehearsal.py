@@ -68,7 +68,8 @@ class _State:
     """The objects that some of ours hold, to be read and never changed."""
 
     def __init__(self, *roots: object) -> None:
-        found, waiting = {}, list(roots)
+        found: dict[int, object] = {}
+        waiting = list(roots)
         while waiting and len(found) < _MOST_OBJECTS:
             if id(item := waiting.pop()) not in found and not isinstance(item, Model):
                 found[id(item)] = item

@@ -13,6 +13,7 @@ from functools import partial
 from typing import Any, TypeVar
 
 import joblib
+import psutil
 from joblib.externals.loky import ProcessPoolExecutor
 from threadpoolctl import threadpool_limits
 
@@ -21,7 +22,7 @@ from forestep.progress import tracked
 
 _WORTH_PROCESSES_S = 20.0  # each takes seconds to start
 _MOST_THREADS = 4
-_COPIES_BYTES = 3 * 2**30  # of the data, over all workers
+_COPIES_SHARE = 1 / 16  # of the memory, for all workers' copies of the data; each needs several times its copy
 _THREAD_LIMITS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 
 _Shared = TypeVar("_Shared")
@@ -93,7 +94,7 @@ def _on_this_machine(
     else:
         return
     packed = pickle.dumps(shared)
-    if (count := count if workers else min(count, _COPIES_BYTES // len(packed))) < 2:
+    if not workers and (count := min(count, int(_COPIES_SHARE * psutil.virtual_memory().total / len(packed)))) < 2:
         del packed
         yield from map(partial(function, shared), jobs[done:])
         return
