@@ -8,6 +8,7 @@ XGBoost, so forestep's share there is shown. forestep's folds also fit sensor he
 
 import os
 import time
+import tomllib
 from dataclasses import replace
 from functools import partial
 from unittest import mock
@@ -18,11 +19,12 @@ from _timing import EXAMPLES, quick_option, race, real_data, show
 from sklearn.feature_selection import SequentialFeatureSelector
 
 import forestep
-from forestep.evaluation.crossvalidation import Job, run_job, summarise
+from forestep.evaluation.crossvalidation import cross_validate
 from forestep.training import boosting, selection
-from forestep.training.executor import run_all
 from forestep.training.learners import paper_xgboost
 from forestep.training.splits import make_split
+
+MODEL = "paper-xgboost"
 
 
 def share_in_xgboost(function):
@@ -51,8 +53,7 @@ def folds(dataset, settings, rounds):
 
     def ours():
         fresh = dataset.with_trials(replace(trial, cache={}) for trial in dataset.trials)
-        jobs = [Job(fold, "paper-xgboost", 0, {"rounds": settings.rounds}) for fold in split.folds]
-        found["ours"] = summarise(fresh, list(run_all(run_job, fresh, jobs, "Folds")))["start"]["pooled"]
+        found["ours"] = cross_validate(fresh, [MODEL], split, 0)["models"][MODEL]["start"]["pooled"]
 
     def plain():
         found["plain"] = cross_validated(dataset, split, settings)
@@ -91,9 +92,12 @@ def forward_selection(dataset, settings, most, every):
 
 def main():
     quick = quick_option(__doc__)
-    dataset = forestep.load_dataset(EXAMPLES / "knee-exercises.toml", real_data() / "knee-exercises")
-    dataset = dataset.with_trials(dataset.trials[:: 5 if quick else 1])
     settings = paper_xgboost.Settings(rounds=5 if quick else 100)
+    study = tomllib.loads((EXAMPLES / "knee-exercises.toml").read_text()) | {
+        "model": {MODEL: {"rounds": settings.rounds}}
+    }
+    dataset = forestep.load_dataset(study, real_data() / "knee-exercises")
+    dataset = dataset.with_trials(dataset.trials[:: 5 if quick else 1])
     folds(dataset, settings, 1 if quick else 3)
     forward_selection(dataset, settings, *((1, 20) if quick else (5, 1)))
 
