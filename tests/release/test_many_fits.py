@@ -3,11 +3,13 @@ import signal
 import threading
 import time
 import tomllib
+from types import SimpleNamespace
 
 import pytest
 
 import forestep
 from forestep import ForestepError
+from forestep.training import executor
 from forestep.training.executor import run_all
 
 
@@ -62,3 +64,13 @@ def test_an_error_in_a_worker_stays_one_line():
 
     with forestep.parallel(workers=2), pytest.raises(ForestepError, match=r"^too few rows\.$"):
         list(run_all(fail, None, range(3), ""))
+
+
+@pytest.mark.parametrize(("memory_bytes", "elsewhere"), [(2**30, True), (2**20, False)])
+def test_long_work_goes_to_workers_only_if_their_copies_fit(monkeypatch, memory_bytes, elsewhere):
+    monkeypatch.setenv("OMP_NUM_THREADS", "4")
+    monkeypatch.setattr(executor, "_WORTH_PROCESSES_S", 0)
+    monkeypatch.setattr(executor.psutil, "virtual_memory", lambda: SimpleNamespace(total=memory_bytes))
+    found = list(run_all(lambda _, job: time.sleep(0.2) or (job, os.getpid()), bytes(2**20), range(3), ""))
+    assert [job for job, _ in found] == [0, 1, 2]
+    assert any(process != os.getpid() for _, process in found) == elsewhere
