@@ -1,4 +1,4 @@
-"""Every command that reads files, from the shell and from Python, on a small input and on one ten times as large.
+"""Every command that reads files, from the shell and from Python, on a small input and on one with ten times the files.
 
     FORESTEP_DATA=... python benchmarks/commands.py [--quick]
 

@@ -1,8 +1,9 @@
-"""`forestep run` over UDP: latency beside a bare echo, 1 kHz input, and a soak. The input is a simulated climb.
+"""`forestep run` over UDP: latency beside a bare echo, 1 kHz input, and a soak.
 
-    python benchmarks/live_speed.py [--model MODEL] [--quick]
+    python benchmarks/live_speed.py [--model MODEL [--recording FILE]] [--quick]
 
-The model must take the four IMUs under the names of the example studies. By default `trees` is fitted on the climb.
+The input is a simulated climb, to which `trees` is fitted. A model of real people needs a real recording, in Parquet:
+on the simulated climb, its health stops the torque.
 """
 
 import argparse
@@ -17,6 +18,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 import forestep
 from forestep.live.loop import Loop
@@ -24,7 +26,6 @@ from forestep.live.outputs import Outputs
 from forestep.live.udp import UdpSink, UdpSource
 from forestep.live.wiring import Wiring
 from forestep.simulation import ladder
-from forestep.units import known_factor
 
 HOST = "127.0.0.1"
 LIMITS = {"peak_nm": 10, "slew_nm_per_s": 200, "modes": "all"}
@@ -49,21 +50,13 @@ def drain(receiver):
             receiver.recv(65536, socket.MSG_DONTWAIT)
 
 
-def climb(model, rate_hz):
-    """Each sample as JSON that lacks only its stamp, in the model's units."""
-    rng = np.random.default_rng(0)
-    frame = ladder.climb(ladder.Climber.random(rng), 60, rng)
+def climb(model, frame, rate_hz):
+    """Each sample as JSON that lacks only its stamp."""
     (stream,) = model.streams.values()
-    times_s = np.arange(0, 60, 1 / rate_hz)
-    factors = [
-        known_factor("m/s^2", "acceleration") / own if (own := known_factor(unit, "acceleration")) else 1
-        for unit in stream.units
-    ]
-    columns = [
-        np.interp(times_s, frame["time_s"], frame[name]) * factor
-        for name, factor in zip(stream.channels, factors, strict=True)
-    ]
-    rows = np.transpose(columns).round(4).tolist()
+    times_s = np.arange(frame["time_s"].min(), frame["time_s"].max(), 1 / rate_hz)
+    rows = (
+        np.transpose([np.interp(times_s, frame["time_s"], frame[name]) for name in stream.channels]).round(4).tolist()
+    )
     return [json.dumps(dict(zip(stream.channels, row, strict=True)), separators=(",", ":"))[1:] for row in rows]
 
 
@@ -93,10 +86,10 @@ def forestep_run(path):
     return server(lambda port, back: [*start, "--source", f"udp:{port}", "--sink", f"udp:{back}", "--skip-leg-lift"])
 
 
-def latency(path, model, seconds):
+def latency(path, model, frame, seconds):
     """The two take turns within each sample period, so both wake from the same sleep."""
     rate_hz = next(iter(model.streams.values())).clock.rate_hz
-    samples, trips_us = climb(model, rate_hz), {"echo": [], "forestep": []}
+    samples, trips_us = climb(model, frame, rate_hz), {"echo": [], "forestep": []}
     with server(lambda port, back: ["-c", ECHO, str(port), str(back)]) as echo, forestep_run(path) as ours:
         ours[1].recv(65536)  # the watchdog's first command: it is listening
         began_s = time.monotonic()
@@ -117,8 +110,8 @@ def latency(path, model, seconds):
     )
 
 
-def kilohertz(path, model, seconds):
-    samples = climb(model, 1000)
+def kilohertz(path, model, frame, seconds):
+    samples = climb(model, frame, 1000)
     with forestep_run(path) as (process, own, place):
         own.recv(65536)
         began_s = time.monotonic()
@@ -131,10 +124,10 @@ def kilohertz(path, model, seconds):
         print(f"\n1 kHz: {count} samples sent. `forestep run` says:\n{process.communicate()[1]}")
 
 
-def soak(model, count):
+def soak(model, frame, count):
     """The whole loop, through real sockets, on a clock that does not wait."""
     rate_hz = next(iter(model.streams.values())).clock.rate_hz
-    samples, controller = climb(model, rate_hz), forestep.Controller(forestep.load(model), **LIMITS)
+    samples, controller = climb(model, frame, rate_hz), forestep.Controller(forestep.load(model), **LIMITS)
     source, peaks_mb = UdpSource("0"), []
     source.open()
     with bound_socket() as own, Outputs([UdpSink(str(own.getsockname()[1]))], controller.command, 200) as outputs:
@@ -160,9 +153,12 @@ def resident_mb():
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--model", type=Path)
+    parser.add_argument("--recording", type=Path)
     parser.add_argument("--quick", action="store_true")
     parser.add_argument("--soak", type=int, help="how many samples; ten million unless --quick")
     given = parser.parse_args()
+    rng = np.random.default_rng(0)
+    frame = pd.read_parquet(given.recording) if given.recording else ladder.climb(ladder.Climber.random(rng), 60, rng)
     with tempfile.TemporaryDirectory() as folder:
         if (path := given.model) is None:
             study = ladder.write_study(
@@ -170,9 +166,9 @@ def main():
             )
             forestep.train(study, out=(path := Path(folder) / "ladder.forestep"))
         model = forestep.load(path).model
-        latency(path, model, 4 if given.quick else 12)
-        kilohertz(path, model, 2 if given.quick else 10)
-        soak(model, given.soak or (20_000 if given.quick else 10_000_000))
+        latency(path, model, frame, 4 if given.quick else 12)
+        kilohertz(path, model, frame, 2 if given.quick else 10)
+        soak(model, frame, given.soak or (20_000 if given.quick else 10_000_000))
 
 
 if __name__ == "__main__":
