@@ -6,7 +6,6 @@ import select
 import socket
 import struct
 import time
-from contextlib import suppress
 
 import numpy as np
 from control import rig
@@ -159,11 +158,12 @@ class Im948(Threaded):
             os.write(theirs, bytes(80))
 
     def cut(self, sender):
-        os.close(self.ends[sender][0])
+        theirs, ours = self.ends[sender]
+        self.ends[sender] = (None, ours)  # closed twice, the number could be another file's by then
+        os.close(theirs)
         wait_until(lambda: self.sources[sender].problem)
 
     def close(self):
         super().close()
-        for end in (end for pair in self.ends for end in pair):
-            with suppress(OSError):
-                os.close(end)
+        for end in (end for pair in self.ends for end in pair if end is not None):
+            os.close(end)
