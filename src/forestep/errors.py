@@ -25,3 +25,8 @@ def did_you_mean(name: str, known: Iterable[str]) -> str:
         return f'Did you mean "{by_folded[close[0]]}"?'
     names = list(by_folded.values())
     return f"Known: {', '.join(names[:12]) or 'none'}{', ...' * (len(names) > 12)}."
+
+
+def printable(text: str) -> str:
+    """With a space for each line break or control character, which a file's names and cells may hold."""
+    return "".join(char if char.isprintable() else " " for char in text)

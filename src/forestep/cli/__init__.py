@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import typer
 
-from forestep.errors import ForestepError
+from forestep.errors import ForestepError, printable
 from forestep.plugins import modules
 
 _FIRST = ("demo", "inspect", "init", "check", "label", "train", "predict", "evaluate", "calibrate", "run")
@@ -53,5 +53,5 @@ def main(arguments: Sequence[str] | None = None) -> None:
             message = f"{error.filename}: {error.strerror}."
         else:
             message = str(error) or "out of memory."
-        print("error:", "".join(c if c.isprintable() else " " for c in message), file=sys.stderr)
+        print("error:", printable(message), file=sys.stderr)
         sys.exit(1)

@@ -4,6 +4,7 @@ from typing import Annotated
 import typer
 
 from forestep.cli.options import Data, Study, print_notes
+from forestep.errors import printable
 from forestep.progress import showing_progress
 
 _SHOWN = 5  # warnings of one kind
@@ -30,6 +31,6 @@ def command(
         lines += ["", f"Add to {study.name} (also in {out / FIXES}):", "", *result.fixes.split("\n"), ""]
     counts = f"{len(result.faults)} faults and {len(warnings)} warnings in {len(result.recordings)} recordings"
     for line in [*lines, f"{counts}. See {out / PAGE}."]:
-        print("".join(char if char.isprintable() else " " for char in line))
+        print(printable(line))
     if result.faults:
         raise typer.Exit(1)

@@ -5,6 +5,7 @@ from typing import Annotated, Any
 import typer
 
 from forestep.cli.options import RateHz
+from forestep.errors import printable
 
 _LISTED = 40
 
@@ -17,7 +18,6 @@ def command(
 ) -> None:
     """Show a recording's streams, with their rates, channels, units and gaps."""
     from forestep import readers
-    from forestep.readers.names import printable
 
     summary = readers.describe(readers.read(file, rate_hz=rate_hz))
     if as_json:

@@ -47,13 +47,12 @@ class Command(NamedTuple):
 
     def as_dict(self) -> dict[str, Any]:
         """As the sinks send it."""
-        torque_nm = self.torque_nm
         return {
             "sequence": self.sequence,
             "time_s": self.time_s,
             "valid_for_s": self.valid_for_s,
-            "torque_nm": torque_nm,
-            "motor_nm": self.motor_nm if -1 in self.motor_signs else torque_nm.copy(),
+            "torque_nm": self.torque_nm,
+            "motor_nm": self.motor_nm,
             "state": self.state,
             "reasons": self.reasons,
             "event": self.event,

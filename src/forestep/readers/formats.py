@@ -11,10 +11,9 @@ from pathlib import Path
 
 import numpy as np
 
-from forestep.errors import ForestepError, about
+from forestep.errors import ForestepError, about, printable
 from forestep.readers import limits
 from forestep.readers.folder import combined, is_recording_file, is_ros_bag
-from forestep.readers.names import printable
 from forestep.readers.streams import FileRecording
 from forestep.readers.text import NO_NUMBERS, NO_ROWS, Text, open_text
 from forestep.readers.text_formats import read_text

@@ -21,11 +21,6 @@ def tidy(text: str) -> str:
     return unicodedata.normalize("NFC", text.strip(" \t\r\n\0\xa0\u200b\ufeff"))
 
 
-def printable(text: str) -> str:
-    """With a space for each line break or control character, which a file's names and cells may hold."""
-    return "".join(char if char.isprintable() else " " for char in text)
-
-
 @lru_cache(maxsize=4096)
 def is_unit(text: str) -> bool:
     return len(text) < 30 and _UNIT.fullmatch(unicodedata.normalize("NFKC", text).casefold()) is not None

@@ -15,11 +15,10 @@ from forestep.dataset.drafting.imu_settings import describe_imus
 from forestep.dataset.drafting.layout import FolderLayout, subject_pattern, survey
 from forestep.dataset.drafting.spotting import Spotted, label_columns, spotted
 from forestep.dataset.drafting.vocabulary import identifier
-from forestep.errors import ForestepError
+from forestep.errors import ForestepError, printable
 from forestep.files import PathLike, atomic
 from forestep.readers.folder import combined
 from forestep.readers.formats import read_path
-from forestep.readers.names import printable
 from forestep.recording import Recording
 from forestep.study.assembly import streams_of
 from forestep.study.study import UNANSWERED, unanswered
