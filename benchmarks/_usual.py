@@ -9,8 +9,9 @@ import numpy as np
 from scipy.signal import sosfilt
 
 import forestep
-from forestep.signals.history import Statistic
-from forestep.training import boosting, state_head
+from forestep.signals.features.history import Statistic
+from forestep.training import boosting
+from forestep.training.state import head as state_head
 
 STATISTICS = {Statistic.MEAN: np.mean, Statistic.STD: np.std, Statistic.MIN: np.min, Statistic.MAX: np.max}
 

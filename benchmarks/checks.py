@@ -10,10 +10,10 @@ from pathlib import Path
 
 import numpy as np
 
-from forestep.dataset.checks import survey
 from forestep.dataset.dataset import Dataset, Trial
-from forestep.dataset.loading import read_trials
-from forestep.study.corrections import corrected
+from forestep.intake.checks import run_checks
+from forestep.intake.load import read_trials
+from forestep.loading.corrections import corrected
 from forestep.study.study import Correction, read_study
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
@@ -53,11 +53,12 @@ def spoiled(dataset: Dataset, trial: Trial, fault: dict) -> Trial:
 
 def report(dataset: Dataset, repeats: int) -> None:
     rng = np.random.default_rng(2)
-    whole = survey(dataset).findings
+    whole = run_checks(dataset).findings
     print(f"all {len(dataset.trials)} recordings: {sum(finding.stops for finding in whole)} faults")
     for people, recordings in ((2, 2), (3, 1), (3, 3), (PEOPLE, 1), (PEOPLE, RECORDINGS)):
         found = [
-            survey(dataset.with_trials(small_study(dataset, rng, people, recordings))).findings for _ in range(repeats)
+            run_checks(dataset.with_trials(small_study(dataset, rng, people, recordings))).findings
+            for _ in range(repeats)
         ]
         stopped = sum(any(finding.stops for finding in own) for own in found)
         print(f"sound studies of {people} people x {recordings}: {stopped} of {repeats} stopped")
@@ -67,7 +68,7 @@ def report(dataset: Dataset, repeats: int) -> None:
         outcomes, mended = [], 0
         for _ in range(repeats):
             first, *rest = small_study(dataset, rng, PEOPLE, RECORDINGS)
-            found = survey(dataset.with_trials([spoiled(dataset, first, fault), *rest])).findings
+            found = run_checks(dataset.with_trials([spoiled(dataset, first, fault), *rest])).findings
             own = [one for one in found if one.recording == first.name and one.check not in ("clipping", "gaps", "hum")]
             outcomes.append(0 if any(one.stops for one in own) else 1 if own else 2)
             scales = [one.correction.scale for one in own if one.stops and one.correction]

@@ -20,8 +20,8 @@ from sklearn.feature_selection import SequentialFeatureSelector
 
 import forestep
 from forestep.evaluation.crossvalidation import cross_validate
-from forestep.training import boosting, selection
-from forestep.training.learners import paper_xgboost
+from forestep.training import boosting
+from forestep.training.papers import paper_xgboost, selection
 from forestep.training.splits import make_split
 
 MODEL = "paper-xgboost"
@@ -92,7 +92,7 @@ def forward_selection(dataset, settings, most, every):
 
 def main():
     quick = quick_option(__doc__)
-    settings = paper_xgboost.Settings(rounds=5 if quick else 100)
+    settings = paper_xgboost.RecipeSettings(rounds=5 if quick else 100)
     study = tomllib.loads((EXAMPLES / "knee-exercises.toml").read_text()) | {
         "model": {MODEL: {"rounds": settings.rounds}}
     }

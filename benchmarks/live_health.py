@@ -15,7 +15,7 @@ import forestep
 from forestep.runtime.pipeline import RawStream
 from forestep.signals.faults import BRIEF, NO_FAULT, Fault
 from forestep.simulation.faults import SENSOR_FAULTS
-from forestep.training.health import fit_health, survey
+from forestep.training.limits.health import fit_health, health_extremes
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 STUDIES = {
@@ -40,7 +40,7 @@ def held_out(dataset, stream):
     raws = {trial: dataset.raw(trial)[stream] for trial in dataset.trials}
     owner = {trial: trial.subject if len(dataset.subjects) > 1 else trial.name for trial in raws}
     unfitted = dataset.streams[stream].inputs[0]
-    surveys = {trial: survey(unfitted, raw) for trial, raw in raws.items()}
+    surveys = {trial: health_extremes(unfitted, raw) for trial, raw in raws.items()}
     for fold in range(FOLDS):
         tested = sorted(set(owner.values()))[fold::FOLDS]
         health = fit_health(unfitted, [surveys[t] for t in raws if owner[t] not in tested])

@@ -17,12 +17,12 @@ import forestep
 from forestep.dataset.state import column_track
 from forestep.evaluation.metrics import class_scores, confusion, in_force
 from forestep.evaluation.views import reliability
-from forestep.prediction import decide
 from forestep.runtime.pipeline import RawStream
+from forestep.runtime.replay import decide
 from forestep.study.tasks.state import PHASES
 from forestep.training.executor import run_all
 from forestep.training.splits import make_split
-from forestep.training.targets import truth
+from forestep.training.state.targets import truth
 
 STUDY = Path(__file__).parents[1] / "examples" / "stairs-phase.toml"
 TURN_DEG = 15

@@ -10,7 +10,7 @@ import os
 from pathlib import Path
 
 import forestep
-from forestep.evaluation.comparison import FIGURES, MODELS, PROPOSED
+from forestep.papers.comparison import FIGURES, MODELS, PROPOSED
 from forestep.report.page import number, p_value, spread
 
 STUDY = Path(__file__).parents[1] / "examples" / "stairs-phase.toml"

@@ -15,10 +15,10 @@ import numpy as np
 import torch
 
 import forestep
-from forestep.signals.onnx import INPUT, OUTPUT
+from forestep.signals.heads.onnx import INPUT, OUTPUT
 from forestep.simulation.ladder import write_study
-from forestep.training.networks.designs import DESIGNS
-from forestep.training.networks.window_net import WindowNet
+from forestep.training.papers.designs import DESIGNS
+from forestep.training.papers.window_net import WindowNet
 
 PAPER = "cnn-bilstm-attention"
 WARM_UP = 5

@@ -9,8 +9,8 @@ import numpy as np
 
 import forestep
 from forestep.evaluation.views import start as view
-from forestep.prediction import decide
 from forestep.runtime.pipeline import RawStream
+from forestep.runtime.replay import decide
 from forestep.training.splits import make_split
 
 EXAMPLES = Path(__file__).parents[1] / "examples"

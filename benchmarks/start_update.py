@@ -15,7 +15,7 @@ from scipy.signal import butter, sosfilt, sosfilt_zi
 
 import forestep
 from forestep.simulation import dash
-from forestep.training.learners import paper_xgboost
+from forestep.training.papers import paper_xgboost
 from forestep.units import GRAVITY_M_S2
 
 RATES_HZ = {"plates": dash.PLATES_HZ, "emg": dash.EMG_HZ, "imu": dash.IMU_HZ}

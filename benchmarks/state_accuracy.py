@@ -10,10 +10,10 @@ from _timing import EXAMPLES, quick_option, real_data
 
 import forestep
 from forestep.evaluation.metrics import class_scores, confusion, in_force
-from forestep.prediction import decide
+from forestep.runtime.replay import decide
 from forestep.training.executor import run_all
 from forestep.training.splits import make_split
-from forestep.training.targets import truth
+from forestep.training.state.targets import truth
 
 
 def rows_of_fold(dataset, job):

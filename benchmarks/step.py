@@ -27,9 +27,9 @@ from scipy import signal
 import forestep
 from forestep.runtime.pipeline import Pipeline
 from forestep.signals.chain import RunningChain
-from forestep.signals.filter import Filter, butterworth
-from forestep.signals.history import History, Statistic
-from forestep.signals.onnx import INPUT, OUTPUT, Onnx
+from forestep.signals.features.filter import Filter, butterworth
+from forestep.signals.features.history import History, Statistic
+from forestep.signals.heads.onnx import INPUT, OUTPUT, Onnx
 from forestep.simulation.ladder import write_study
 from forestep.training.boosting import to_forest
 

@@ -16,18 +16,19 @@ from scipy.spatial.transform import Rotation
 
 import forestep
 from forestep.calibration.inputs import block_of, imu_motion, signals
+from forestep.calibration.preparing import prepared
 from forestep.calibration.remounting import calibrated
 from forestep.dataset.joint_angles import joint_angles
 from forestep.evaluation import wearer
 from forestep.evaluation.metrics import class_scores, confusion, in_force
-from forestep.prediction import decide, prepared
 from forestep.runtime.pipeline import RawStream
 from forestep.runtime.recognizer import as_model
-from forestep.signals.affine import Affine
+from forestep.runtime.replay import decide
 from forestep.signals.faults import MOUNTING, Fault
-from forestep.signals.mounting import Mounting
+from forestep.signals.inputs.affine import Affine
+from forestep.signals.inputs.mounting import Mounting
 from forestep.training.splits import make_split
-from forestep.training.targets import truth
+from forestep.training.state.targets import truth
 
 GAIT = ("walk", "run", "stairs_up", "stairs_down")
 WRONG_WAYS = {  # y is up the limb

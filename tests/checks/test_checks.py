@@ -11,8 +11,8 @@ import pytest
 import forestep
 from forestep.cli import main
 from forestep.errors import ForestepError
-from forestep.report.checking import check
 from forestep.simulation.ladder import STUDY
+from forestep.workflows.check import check
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 

@@ -9,11 +9,11 @@ import pytest
 
 import forestep
 from forestep.cli import main
-from forestep.dataset.drafting.draft import init
-from forestep.dataset.drafting.layout import subject_pattern
-from forestep.dataset.drafting.vocabulary import limb_of
 from forestep.errors import ForestepError
-from forestep.report.checking import check
+from forestep.intake.drafting.draft import init
+from forestep.intake.drafting.layout import subject_pattern
+from forestep.intake.drafting.vocabulary import limb_of
+from forestep.workflows.check import check
 
 
 def answer(path, **answers):

@@ -5,11 +5,11 @@ import pandas as pd
 import pytest
 
 import forestep
-from forestep.dataset.loading import study_recording
 from forestep.errors import ForestepError
-from forestep.report.checking import check
-from forestep.study.alignment import by_motion, by_trigger
+from forestep.intake.load import study_recording
+from forestep.loading.alignment import by_motion, by_trigger
 from forestep.study.study import read_study
+from forestep.workflows.check import check
 
 LATE_S = 1.237  # the camera starts this long after the IMU
 PULSES_S = (2.0, 5.5, 13.0)

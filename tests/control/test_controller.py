@@ -12,14 +12,14 @@ from hypothesis import strategies as st
 
 import forestep
 from forestep.control.law import TorqueLaw
-from forestep.control.settings import Settings
+from forestep.control.settings import ControlSettings
 from forestep.errors import ForestepError
 from forestep.evaluation.views.torque import torques
-from forestep.prediction import decide
 from forestep.runtime.model import Output
 from forestep.runtime.pipeline import RawStream
-from forestep.signals.affine import Affine
-from forestep.signals.trigger import Trigger
+from forestep.runtime.replay import decide
+from forestep.signals.heads.trigger import Trigger
+from forestep.signals.inputs.affine import Affine
 
 
 def play(controller, times, rows, **more):
@@ -51,7 +51,9 @@ def test_a_falling_probability_ends_the_torque_early():
 
     def ends_at(flexion):
         scores = np.column_stack([1 - flexion, flexion, 0 * flexion])
-        torque = TorqueLaw(outputs, Settings(10, 200, None)).run(np.arange(len(scores)) / 50, scores, flexion > -1)
+        torque = TorqueLaw(outputs, ControlSettings(10, 200, None)).run(
+            np.arange(len(scores)) / 50, scores, flexion > -1
+        )
         return flexion[10 + np.argmax(torque[10:, 0] < 10)]
 
     assert ends_at(np.interp(range(200), [10, 200], [1, 0])) < 0.66
@@ -64,7 +66,9 @@ def test_a_falling_probability_ends_the_torque_early():
 def test_the_mode_gate_has_hysteresis(usual, then, assists):
     outputs = Output("hip", "class", 0, ("flexion",), 100, "left_hip"), Output("mode", "class", 1, ("climb",))
     scores = np.column_stack([np.ones(1050), np.repeat([usual, then], [1000, 50])])
-    torque = TorqueLaw(outputs, Settings(10, 200, ("climb",))).run(np.arange(1050) / 100, scores, scores[:, 0] > 0)
+    torque = TorqueLaw(outputs, ControlSettings(10, 200, ("climb",))).run(
+        np.arange(1050) / 100, scores, scores[:, 0] > 0
+    )
     assert not torque[:3].any()
     assert torque[999].any() == (usual > 0.6)
     assert torque[-1].any() == assists
@@ -116,7 +120,7 @@ def test_torque_fades_towards_an_end_of_the_range(angle_deg, extremes):
 def test_gate_has_hysteresis_and_the_horizon_matches_the_delay():
     classes = ("transition", "flexion", "extension")
     outputs = tuple(Output("hip", "class", 3 * i, classes, ms, "left_hip") for i, ms in enumerate((0, 100, 200)))
-    settings = Settings(10, 1e6, None, motor_delay_s=0.19, confidence_on=0.9, confidence_off=0.6)
+    settings = ControlSettings(10, 1e6, None, motor_delay_s=0.19, confidence_on=0.9, confidence_off=0.6)
     flexion = np.array([0, 0.85, 0.95, 0.7, 0.61, 0.5, 0.85, 0.95, 0, 0, np.nan])
     scores = np.zeros((len(flexion), 9))
     scores[:, 2], scores[:, 7], scores[8:10, 8] = 1, flexion, 1

@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 import forestep
 from forestep.runtime.pipeline import RawStream
 from forestep.signals.faults import Fault
-from forestep.signals.health import Health
+from forestep.signals.inputs.health import Health
 from forestep.simulation.faults import SENSOR_FAULTS
-from forestep.training.health import fit_health, survey
+from forestep.training.limits.health import fit_health, health_extremes
 
 
 def watch(health, rows, rate_hz=100.0):
@@ -22,7 +22,7 @@ def watch(health, rows, rate_hz=100.0):
 
 
 def fit_to(health, recordings):
-    return fit_health(health, [survey(health, recording) for recording in recordings])
+    return fit_health(health, [health_extremes(health, recording) for recording in recordings])
 
 
 def fitted(quantity, rows, rate_hz):

@@ -6,18 +6,18 @@ from hypothesis import strategies as st
 from scipy import signal, special
 
 from forestep import ForestepError
-from forestep.signals.affine import Affine
-from forestep.signals.bridge import Bridge
 from forestep.signals.chain import RunningChain
-from forestep.signals.clock import Clock
-from forestep.signals.echo import Echo
 from forestep.signals.faults import Fault
-from forestep.signals.filter import Filter, butterworth
-from forestep.signals.history import History, Statistic
-from forestep.signals.linear import Linear
-from forestep.signals.softmax import Softmax
-from forestep.signals.tilt import Tilt
-from forestep.signals.unwrap import Unwrap
+from forestep.signals.features.bridge import Bridge
+from forestep.signals.features.echo import Echo
+from forestep.signals.features.filter import Filter, butterworth
+from forestep.signals.features.history import History, Statistic
+from forestep.signals.features.tilt import Tilt
+from forestep.signals.heads.linear import Linear
+from forestep.signals.heads.softmax import Softmax
+from forestep.signals.inputs.affine import Affine
+from forestep.signals.inputs.clock import Clock
+from forestep.signals.inputs.unwrap import Unwrap
 from forestep.training.boosting import Boosted, to_forest
 
 RATE_HZ = 100.0

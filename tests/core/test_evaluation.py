@@ -12,8 +12,8 @@ from forestep import ForestepError
 from forestep.evaluation import crossvalidation, metrics
 from forestep.evaluation.views import start
 from forestep.training.features import FeatureSet, stream_plans
-from forestep.training.motion_features import read_activity, read_motion
 from forestep.training.splits import kept_aside, make_split
+from forestep.training.state.features import read_activity, read_motion
 
 
 @pytest.fixture

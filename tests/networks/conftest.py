@@ -5,7 +5,7 @@ import pytest
 import forestep
 from forestep.simulation import dash
 from forestep.training.learners import learner
-from forestep.training.networks.designs import DESIGNS
+from forestep.training.papers.designs import DESIGNS
 
 # Whichever of these a model has, so that it fits in a moment.
 QUICK = {

@@ -8,9 +8,9 @@ from scipy import stats
 
 import forestep
 from forestep.cli import main
-from forestep.evaluation import comparison_runs
-from forestep.evaluation.comparison import _paired, _summary, make_plan
 from forestep.evaluation.views.reliability import curve, tally
+from forestep.papers import comparison_runs
+from forestep.papers.comparison import _paired, _summary, make_plan
 from forestep.report.page import Table
 from forestep.report.publishing import write_csv, write_latex
 
@@ -22,7 +22,7 @@ class StopError(Exception):
 
 
 def test_a_stopped_comparison_resumes_and_a_changed_one_does_not(ladder, tmp_path, monkeypatch):
-    monkeypatch.setattr("forestep.report.comparison._write", lambda folder, results: None)
+    monkeypatch.setattr("forestep.workflows.compare._write", lambda folder, results: None)
     lines = []
 
     def stop_after_two(line):

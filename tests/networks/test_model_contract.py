@@ -104,7 +104,7 @@ def test_missing_input_is_flagged_and_does_not_stay(case, bad):
 @pytest.mark.parametrize("gap", [False, True], ids=["made-up", "recording-with-a-gap"])
 def test_an_export_reproduces_its_vectors_in_plain_onnx_runtime(case, tmp_path, gap, monkeypatch):
     model, raw, _ = case
-    monkeypatch.setattr("forestep.exporting.bundle.VECTORS_S", 1.2)
+    monkeypatch.setattr("forestep.exporting.onnx.bundle.VECTORS_S", 1.2)
     recording = None
     if gap:
         import pandas as pd

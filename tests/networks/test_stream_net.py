@@ -9,11 +9,11 @@ import forestep
 from forestep.runtime.pipeline import Pipeline, RawStream
 from forestep.signals.chain import RunningChain
 from forestep.training.features import FeatureSet, stream_plans
-from forestep.training.networks import state_batches
 from forestep.training.networks.lanes import Lanes
 from forestep.training.networks.signals import SignalTable, network_signals, read_newest
 from forestep.training.splits import Fold
-from forestep.training.targets import mirror_partner, state_outputs
+from forestep.training.state import batches as state_batches
+from forestep.training.state.targets import mirror_partner, state_outputs
 
 torch = pytest.importorskip("torch")
 

@@ -6,16 +6,16 @@ import pytest
 
 import forestep
 from forestep.runtime.pipeline import Pipeline
-from forestep.signals.onnx import Onnx
-from forestep.training.learners.classical import KnnSettings, SvmSettings, fit_knn, fit_svm
-from forestep.training.networks.designs import DESIGNS, NetworkSettings
-from forestep.training.networks.windows import WindowSettings, WindowTask
+from forestep.signals.heads.onnx import Onnx
+from forestep.training.papers.classical import KnnSettings, SvmSettings, fit_knn, fit_svm
+from forestep.training.papers.designs import DESIGNS, NetworkSettings
+from forestep.training.papers.windows import WindowSettings, WindowTask
 from forestep.training.splits import kept_aside
 
 torch = pytest.importorskip("torch")
 
-from forestep.training.networks import window_fit  # noqa: E402
-from forestep.training.networks.window_net import WindowNet, WindowStatistics  # noqa: E402
+from forestep.training.papers import window_fit  # noqa: E402
+from forestep.training.papers.window_net import WindowNet, WindowStatistics  # noqa: E402
 
 
 def run(block, rows):

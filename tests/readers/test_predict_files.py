@@ -7,8 +7,7 @@ import pandas as pd
 import pytest
 
 import forestep
-from forestep import prediction
-from forestep.decision_file import write_decisions
+from forestep.evaluation.decision_file import write_decisions
 from forestep.readers import text, timing
 
 
@@ -52,8 +51,7 @@ def test_pieces_give_the_whole_table(tmp_path, monkeypatch, ladder_model, frame)
     whole = forestep.predict(ladder_model, path)
     written = forestep.predict_files(ladder_model, [path], tmp_path / "whole")[0]
     monkeypatch.setattr("forestep.runtime.pipeline._REPLAY_ROWS", 7)
-    monkeypatch.setattr(prediction, "_PIECE_ROWS", 50)
-    monkeypatch.setattr(prediction, "_HELD_BYTES", 1000)
+    monkeypatch.setattr("forestep.runtime.replay._PIECE_ROWS", 50)
     pd.testing.assert_frame_equal(forestep.predict(ladder_model, path), whole)
     pd.testing.assert_frame_equal(forestep.predict(ladder_model, frame[::2][frame.columns[::-1]]), whole)
     assert forestep.predict_files(ladder_model, [path], tmp_path / "cut")[0].read_bytes() == written.read_bytes()
@@ -70,7 +68,7 @@ def test_every_kind_of_cell_is_written(tmp_path):
         "score": np.array([np.nan, -2.5], np.float32),
         "started": np.array([False, True]),
     }
-    write_decisions([table], tmp_path / "a.csv")
+    write_decisions([pd.DataFrame(table)], tmp_path / "a.csv")
     assert (tmp_path / "a.csv").read_text("utf-8").splitlines() == [
         '"time_s","a ""b""","p","score","started"',
         "0,,0.0001,,0",

@@ -6,12 +6,12 @@ import pytest
 from scipy import stats
 
 import forestep
-from forestep.evaluation import analyses
-from forestep.report.analysis import analyse
+from forestep.papers import analyses
 from forestep.simulation import ladder
-from forestep.training import selection
 from forestep.training.features import FeatureSet
+from forestep.training.papers import selection
 from forestep.training.splits import make_split
+from forestep.workflows.analyse import analyse
 
 
 @pytest.fixture(autouse=True)

@@ -7,17 +7,17 @@ from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 from scipy.special import expit, logit
 
-from forestep.signals.branches import Branches
 from forestep.signals.chain import RunningChain
-from forestep.signals.context import Context
-from forestep.signals.hips import Hips
-from forestep.signals.logarithm import Logarithm
-from forestep.signals.perceptron import Perceptron
-from forestep.signals.plates import Plates
-from forestep.signals.pool import Pool, Pooling
-from forestep.signals.rest import Rest
-from forestep.signals.trigger import Trigger
-from forestep.signals.zero import Zero
+from forestep.signals.features.context import Context
+from forestep.signals.features.logarithm import Logarithm
+from forestep.signals.features.pool import Pool, Pooling
+from forestep.signals.features.zero import Zero
+from forestep.signals.heads.branches import Branches
+from forestep.signals.heads.perceptron import Perceptron
+from forestep.signals.heads.rest import Rest
+from forestep.signals.heads.trigger import Trigger
+from forestep.signals.inputs.hips import Hips
+from forestep.signals.inputs.plates import Plates
 from forestep.training.perceptron import fit_perceptron
 
 

@@ -10,8 +10,8 @@ from scipy.spatial.transform import Rotation
 import forestep
 from forestep.dataset.start import angle_error_deg
 from forestep.evaluation.crossvalidation import score_model
-from forestep.prediction import decide
 from forestep.runtime.pipeline import RawStream
+from forestep.runtime.replay import decide
 from forestep.simulation.dash import Dash, Runner
 from forestep.training.window_features import is_impulse, window_features
 

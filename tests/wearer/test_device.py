@@ -5,8 +5,8 @@ from wearer import wearing as w
 
 import forestep
 from forestep.cli import main
-from forestep.signals.bias import Bias
 from forestep.signals.chain import RunningChain
+from forestep.signals.inputs.bias import Bias
 
 IDS = {"left_thigh": "LT", "left_shank": "LS", "right_thigh": "RT", "right_shank": "RS"}
 DEVICE = """

@@ -13,8 +13,8 @@ from wearer import wearing as w
 import forestep
 from forestep.calibration.inputs import confirmed
 from forestep.calibration.opening import Opening
-from forestep.signals.bias import Bias
 from forestep.signals.chain import RunningChain
+from forestep.signals.inputs.bias import Bias
 from forestep.simulation import ladder
 
 

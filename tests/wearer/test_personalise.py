@@ -7,12 +7,12 @@ import pytest
 from wearer import wearing as w
 
 import forestep
+from forestep.calibration.preparing import bound
 from forestep.cli import main
 from forestep.evaluation.subsets import named_subsets, usual_subsets
 from forestep.evaluation.variants import with_subset
 from forestep.evaluation.wearer import errors
-from forestep.prediction import bound
-from forestep.training import personal_state
+from forestep.training.state import personal as personal_state
 
 MUSCLES = ["left_quad", "right_quad"]
 EMG_STUDY = {

@@ -8,7 +8,7 @@ from scipy.spatial.transform import Rotation
 
 import forestep
 from forestep.calibration.inputs import signals
-from forestep.prediction import bound
+from forestep.calibration.preparing import bound
 from forestep.simulation import ladder
 
 SENSORS = ladder.SENSORS

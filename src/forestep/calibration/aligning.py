@@ -10,8 +10,8 @@ from forestep import readers
 from forestep.calibration.motion import Motion
 from forestep.calibration.placement import Placement, place
 from forestep.errors import ForestepError, about
+from forestep.loading.binding import find_stream, raw_columns
 from forestep.recording import Floats, Recording
-from forestep.study.binding import find_stream, raw_columns
 from forestep.study.sensors.imu import Imu
 from forestep.study.study import Study
 
@@ -20,7 +20,9 @@ def to_align(study: Study) -> list[Imu]:
     return [sensor for sensor in study.sensors.values() if isinstance(sensor, Imu) and sensor.align]
 
 
-def aligned(study: Study, recordings: Mapping[str, Recording], people: Mapping[str, str]) -> dict[str, Recording]:
+def turned_to_limbs(
+    study: Study, recordings: Mapping[str, Recording], people: Mapping[str, str]
+) -> dict[str, Recording]:
     """By name. `people` gives each recording's wearer."""
     if not (sensors := to_align(study)):
         return dict(recordings)

@@ -8,13 +8,13 @@ import numpy as np
 
 from forestep.calibration.inputs import block_of, watched
 from forestep.errors import ForestepError, about, did_you_mean
+from forestep.loading.binding import clock_of, find_stream, raw_columns
 from forestep.recording import Recording, Stream
 from forestep.runtime.model import Model, ModelStream
 from forestep.runtime.recognizer import as_model
-from forestep.signals.affine import Affine
-from forestep.signals.health import ANGLE, ANGULAR_RATE, Health
-from forestep.signals.mounting import Mounting
-from forestep.study.binding import clock_of, find_stream, raw_columns
+from forestep.signals.inputs.affine import Affine
+from forestep.signals.inputs.health import ANGLE, ANGULAR_RATE, Health
+from forestep.signals.inputs.mounting import Mounting
 from forestep.study.inputs import model_stream
 from forestep.study.sensors import Sensor
 from forestep.study.sensors.imu import Imu

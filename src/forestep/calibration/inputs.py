@@ -12,8 +12,8 @@ from forestep.runtime.model import Model, ModelStream
 from forestep.runtime.pipeline import Raw, RawStream
 from forestep.signals.block import Indices, Rows
 from forestep.signals.chain import RunningChain
-from forestep.signals.clock import Clock
-from forestep.signals.mounting import Mounting
+from forestep.signals.inputs.clock import Clock
+from forestep.signals.inputs.mounting import Mounting
 
 _Block = TypeVar("_Block")
 

@@ -4,9 +4,9 @@ import numpy as np
 
 from forestep.errors import ForestepError
 from forestep.runtime.model import Model, ModelStream
-from forestep.signals.affine import Affine
 from forestep.signals.block import Rows, Times
 from forestep.signals.chain import RunningChain
+from forestep.signals.inputs.affine import Affine
 
 _STILL_S, _STILL_DEG = 1.0, 3.0
 _LARGEST_BIAS_DEG_S = 45.0

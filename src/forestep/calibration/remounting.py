@@ -13,9 +13,9 @@ from forestep.errors import ForestepError
 from forestep.recording import Floats
 from forestep.runtime.model import Model, ModelStream
 from forestep.runtime.pipeline import Raw
-from forestep.signals.affine import Affine
-from forestep.signals.health import Health
-from forestep.signals.mounting import ACC, ACTIVITY, ANGLE, GYRO, MASK, TERMS, Mounting
+from forestep.signals.inputs.affine import Affine
+from forestep.signals.inputs.health import Health
+from forestep.signals.inputs.mounting import ACC, ACTIVITY, ANGLE, GYRO, MASK, TERMS, Mounting
 
 _LARGEST_TURN_WITH_OWN_ANGLE_DEG = 45.0
 

@@ -23,7 +23,7 @@ def command(
     cluster: Cluster = None,
 ) -> None:
     """Sweep lead and window, compare sensor groups, tune, select features and add noise; write a report."""
-    from forestep.report.evaluation import headlines
+    from forestep.workflows.evaluate import headlines
 
     with showing_progress(), forestep.parallel(workers, cluster):
         results = forestep.analyse(

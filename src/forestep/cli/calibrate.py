@@ -17,6 +17,6 @@ def command(
     rate_hz: RateHz = None,
 ) -> None:
     """Find how this wearer's sensors are mounted; write the same model for that mounting."""
-    from forestep.calibrating import calibrate
+    from forestep.workflows.calibrate import calibrate
 
     print(calibrate(model, recording, study=study, rate_hz=rate_hz, out=out), f"Wrote {out}.", sep="\n")

@@ -16,7 +16,7 @@ def command(
     out: Annotated[Path | None, typer.Option(metavar="DIR", help="By default <study>.check beside the study.")] = None,
 ) -> None:
     """Find faults in a study's recordings, and draw them. Exits with 1 if training would stop."""
-    from forestep.report.checking import FIXES, PAGE, check
+    from forestep.workflows.check import FIXES, PAGE, check
 
     out = out or study.with_suffix(".check")
     with showing_progress():

@@ -22,7 +22,7 @@ def command(
     cluster: Cluster = None,
 ) -> None:
     """Score models on people that they never saw; write results.json and report.html."""
-    from forestep.report.evaluation import headlines
+    from forestep.workflows.evaluate import headlines
 
     with showing_progress(), forestep.parallel(workers, cluster):
         results = forestep.evaluate(

@@ -13,7 +13,7 @@ def command(
     rate_hz: RateHz = None,
 ) -> None:
     """Look at a folder of recordings and write a study, with "?" wherever the files cannot tell."""
-    from forestep.dataset.drafting.draft import init
+    from forestep.intake.drafting.draft import init
 
     with showing_progress():
         draft = init(folder, out=out, rate_hz=rate_hz)

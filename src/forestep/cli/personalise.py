@@ -22,7 +22,7 @@ def command(
     rate_hz: RateHz = None,
 ) -> None:
     """Adapt a model to one wearer; it stays as it is wherever that does better."""
-    from forestep.training.personalising import personalise
+    from forestep.workflows.personalise import personalise
 
     with showing_progress():
         done = personalise(model, recordings, trials=trials, study=study, rate_hz=rate_hz, out=out)

@@ -26,7 +26,7 @@ def command(
 ) -> None:
     """Rank smaller sets of sensors by what they cost in accuracy; write a report."""
     from forestep.report.page import SIMULATED
-    from forestep.report.subsets import table
+    from forestep.workflows.rank_sensors import table
 
     with showing_progress(), forestep.parallel(workers, cluster):
         results = forestep.rank_sensors(

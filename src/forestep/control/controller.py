@@ -31,7 +31,7 @@ class Controller:
     """Turns samples into torque commands that stay within `peak_nm` and `slew_nm_per_s`, and are zero in doubt.
 
     `modes` names the classes of the model's mode target that get assistance, or is "all". `options` are the other
-    fields of `Settings`. The Controller takes the recogniser over and resets it. Use it from one thread.
+    fields of `ControlSettings`. The Controller takes the recogniser over and resets it. Use it from one thread.
     """
 
     def __init__(

@@ -12,7 +12,7 @@ from forestep.errors import ForestepError
 from forestep.kernels import bare_kernel, kernel
 from forestep.runtime.model import ModelStream
 from forestep.signals.block import Rows, Times
-from forestep.signals.health import ANGLE, ANGULAR_RATE, FASTEST_JOINT_DEG_S, Health
+from forestep.signals.inputs.health import ANGLE, ANGULAR_RATE, FASTEST_JOINT_DEG_S, Health
 
 MOVING_DEG_S = 25.0
 REST_S = 1.5  # after this long below that speed, the next movement has to prove itself again

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from forestep.control.command import JOINTS
-from forestep.control.settings import Settings
+from forestep.control.settings import ControlSettings
 from forestep.errors import ForestepError, did_you_mean
 from forestep.kernels import bare_kernel, kernel
 from forestep.runtime.model import Output
@@ -23,7 +23,7 @@ _ON, _OFF, _MODE_ON, _MODE_OFF, _LEAD_S, _LAST_S, _MODE_CHANCE, _IN_MODE, _EARLI
 class TorqueLaw:
     """Holds the gates' and the ramp's state, for one wearer."""
 
-    def __init__(self, outputs: tuple[Output, ...], settings: Settings) -> None:
+    def __init__(self, outputs: tuple[Output, ...], settings: ControlSettings) -> None:
         self.outputs = _joint_outputs(outputs, settings.motor_delay_s)
         self.joints = tuple(dict.fromkeys([*JOINTS, *self.outputs]))
         for joint in (*settings.gains, *settings.motor_signs, *settings.ranges_deg):
@@ -89,7 +89,7 @@ def _joint_outputs(outputs: tuple[Output, ...], delay_s: float) -> dict[str, Out
     return chosen
 
 
-def _mode_columns(outputs: tuple[Output, ...], settings: Settings) -> Indices:
+def _mode_columns(outputs: tuple[Output, ...], settings: ControlSettings) -> Indices:
     if settings.modes is None:
         return np.empty(0, dtype=np.int64)
     own = [output for output in outputs if output.target == MODE_TARGET and output.classes]

@@ -15,7 +15,7 @@ def require_number(name: str, value: object, lowest: float, highest: float) -> N
 
 
 @dataclass(frozen=True)
-class Settings:
+class ControlSettings:
     """What the actuator may be asked for, whatever the recogniser says, and how sure that must be."""
 
     peak_nm: float
@@ -66,12 +66,12 @@ class Settings:
                 raise ForestepError(f"the range of {joint} must be two angles, the lower first, not {ends!r}.")
 
 
-def make_settings(peak_nm: float, slew_nm_per_s: float, modes: Iterable[str] | str, **options: Any) -> Settings:
-    known = [field.name for field in fields(Settings)]
+def make_settings(peak_nm: float, slew_nm_per_s: float, modes: Iterable[str] | str, **options: Any) -> ControlSettings:
+    known = [field.name for field in fields(ControlSettings)]
     for name in options:
         if name not in known:
             raise ForestepError(f'a Controller has no option "{name}". {did_you_mean(name, known)}')
     names = (modes,) if isinstance(modes, str) else tuple(modes) if isinstance(modes, Iterable) else ()
     if not names or not all(isinstance(name, str) for name in names):
         raise ForestepError(f'modes must name the modes to assist, such as ["stairs_up"], or be "all"; not {modes!r}.')
-    return Settings(peak_nm, slew_nm_per_s, None if names == ("all",) else names, **options)
+    return ControlSettings(peak_nm, slew_nm_per_s, None if names == ("all",) else names, **options)

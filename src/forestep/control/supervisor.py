@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping
 
-from forestep.control.settings import Settings
+from forestep.control.settings import ControlSettings
 from forestep.runtime.join import RESTART_S
 
 RECOVERY_S = 0.1  # torque stays off this long after a brief fault, so a flickering one counts as lasting
@@ -13,7 +13,7 @@ _BELIEVE_CLOCK_AFTER_S = 0.5
 class Supervisor:
     """`time_s` follows the caller's clock. If that jumps back, it runs on by itself until the torque is gone."""
 
-    def __init__(self, periods_s: Mapping[str, float], settings: Settings) -> None:
+    def __init__(self, periods_s: Mapping[str, float], settings: ControlSettings) -> None:
         self._periods_s = dict(periods_s)
         self._names = {name: name if len(periods_s) > 1 else "input" for name in periods_s}
         self._shortest_s = min(periods_s.values())

@@ -6,10 +6,10 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
+from forestep.loading.binding import bind
 from forestep.recording import Recording
 from forestep.runtime.model import ModelStream
 from forestep.runtime.pipeline import Raw
-from forestep.study.binding import bind
 from forestep.study.inputs import model_stream
 from forestep.study.sensors import Sensor
 from forestep.study.study import Study

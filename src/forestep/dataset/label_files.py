@@ -15,6 +15,7 @@ from forestep.dataset.track import UNLABELLED, Track
 from forestep.errors import ForestepError, about
 from forestep.files import spreadsheet_text
 from forestep.recording import Floats
+from forestep.study.study import Study
 
 WRITTEN = "written.json"  # each file's hash as forestep wrote it; a file that differs is a person's work
 
@@ -82,3 +83,9 @@ def corrected_files(folder: Path, names: list[str]) -> dict[str, Path]:
         for name, path in paths.items()
         if path.is_file() and fingerprint(path.read_bytes()) != written.get(name)
     }
+
+
+def labels_folder(study: Study) -> Path | None:
+    if (folder := study.task.labels) is not None:
+        return study.home / folder
+    return study.path.with_suffix(".labels") if study.path else None

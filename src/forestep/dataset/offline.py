@@ -7,10 +7,10 @@ import numpy as np
 from scipy.signal import sosfiltfilt
 
 from forestep.errors import about
+from forestep.loading.binding import clock_of, find_stream, raw_columns
 from forestep.recording import Floats, Recording
 from forestep.signals.chain import RunningChain
-from forestep.signals.filter import butterworth
-from forestep.study.binding import clock_of, find_stream, raw_columns
+from forestep.signals.features.filter import butterworth
 from forestep.study.inputs import conversion_chain
 from forestep.study.sensors import Sensor
 

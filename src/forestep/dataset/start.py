@@ -11,11 +11,10 @@ from numpy.typing import ArrayLike
 
 from forestep import readers
 from forestep.dataset import headers
-from forestep.dataset.checks.finding import listed
 from forestep.dataset.dataset import Dataset, Trial
 from forestep.dataset.start_events import onset_by_rule_s, plate_events
 from forestep.dataset.track import MAX_CLASSES
-from forestep.errors import ForestepError, about
+from forestep.errors import ForestepError, about, listed
 from forestep.progress import tracked
 from forestep.recording import Floats
 from forestep.study.study import Study

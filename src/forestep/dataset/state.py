@@ -12,13 +12,13 @@ from numpy.typing import NDArray
 
 from forestep import readers
 from forestep.dataset.dataset import Dataset, Trial
-from forestep.dataset.label_files import corrected_files, interval_track, read_intervals
+from forestep.dataset.label_files import corrected_files, interval_track, labels_folder, read_intervals
 from forestep.dataset.phase_rule import phase_track
 from forestep.dataset.track import MAX_CLASSES, UNLABELLED, Track
 from forestep.errors import ForestepError, about, did_you_mean
+from forestep.loading.binding import clock_of, find_stream
 from forestep.progress import tracked
 from forestep.recording import Floats, Recording
-from forestep.study.binding import clock_of, find_stream
 from forestep.study.study import Study
 from forestep.study.tasks.state import PHASES, StateTask, Target
 
@@ -45,12 +45,6 @@ def state_task(study: Study) -> StateTask:
 def horizon_s(horizon_ms: int, rate_hz: float) -> float:
     """The nearest whole number of samples."""
     return round(horizon_ms / 1000 * rate_hz) / rate_hz
-
-
-def labels_folder(study: Study) -> Path | None:
-    if (folder := state_task(study).labels) is not None:
-        return study.home / folder
-    return study.path.with_suffix(".labels") if study.path else None
 
 
 def labelled(dataset: Dataset) -> Dataset:

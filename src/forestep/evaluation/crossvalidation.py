@@ -9,12 +9,10 @@ from typing import Any
 import numpy as np
 
 from forestep.dataset.dataset import Dataset
-from forestep.evaluation.variants import on_folds
+from forestep.evaluation.variants import on_folds, score_model
 from forestep.evaluation.views import views_for
 from forestep.evaluation.wearer import score_wearers, summarise_wearers
-from forestep.prediction import decide
-from forestep.runtime.model import Model
-from forestep.study.binding import bind
+from forestep.plugins import for_task
 from forestep.training.fitting import fit, library_versions
 from forestep.training.splits import Fold, Split
 
@@ -26,16 +24,6 @@ class _Case:
     model: str
     seed: int
     new_wearer: bool  # also score disturbed sensors, and the gain from personal data
-
-
-def score_model(testing: Dataset, model: Model) -> Scores:
-    views = views_for(testing)
-    scores: Scores = {name: {} for name in views}
-    for trial in testing.trials:
-        decisions = decide(model, bind(trial.recording, model.streams))
-        for name, view in views.items():
-            scores[name][trial.name] = view.score(testing, trial, model, decisions)
-    return scores
 
 
 def _fit_and_score(dataset: Dataset, job: tuple[_Case, Fold]) -> Scores:
@@ -93,30 +81,8 @@ def described(dataset: Dataset, split: Split, seed: int) -> dict[str, Any]:
             "unseen_people": split.unseen_people,
             "folds": folds,
         },
-        "notes": [*dataset.notes, *_absent_classes(dataset, split)],
+        "notes": [*dataset.notes, *for_task("evaluation.tasks", study.task.kind).split_notes(dataset, split)],
     }
-
-
-def _absent_classes(dataset: Dataset, split: Split) -> list[str]:
-    if dataset.study.task.kind != "state":
-        return []
-    notes = []
-    for target, first in dataset.trials[0].labels.tracks.items():
-        present = {trial.name: set(np.unique(trial.labels.tracks[target].codes)) for trial in dataset.trials}
-        for code, name in enumerate(first.classes):
-            for side, effect in (("train", "so it is never decided there"), ("test", "so their means leave it out")):
-                lacking = [
-                    str(number)
-                    for number, fold in enumerate(split.folds, 1)
-                    if not any(code in present[trial] for trial in getattr(fold, side))
-                ]
-                if lacking:
-                    data = "training" if side == "train" else "test"
-                    notes.append(
-                        f'{target}: the rare class "{name}" is missing from the {data} data of fold '
-                        f"{', '.join(lacking)}, {effect}."
-                    )
-    return notes
 
 
 def plain(value: Any) -> Any:

@@ -8,8 +8,8 @@ import numpy as np
 
 from forestep import readers
 from forestep.dataset.dataset import Dataset, Trial
+from forestep.loading.binding import find_stream, raw_columns
 from forestep.recording import Floats
-from forestep.study.binding import find_stream, raw_columns
 
 
 def spreads(dataset: Dataset) -> dict[str, Floats]:

@@ -4,13 +4,12 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-import numpy as np
-
 from forestep.dataset.dataset import Dataset
 from forestep.evaluation.views import views_for
-from forestep.evaluation.views.state import leading
-from forestep.prediction import decide
+from forestep.loading.binding import bind
+from forestep.plugins import for_task
 from forestep.runtime.model import Model
+from forestep.runtime.replay import decide
 from forestep.study.sensors import Sensor
 from forestep.training.executor import run_all
 from forestep.training.fitting import fit
@@ -81,25 +80,23 @@ def variant_scores(plan: Plan, job: tuple[Variant, Fold]) -> Scores:
     return task_scores(fold.testing(dataset), fit(fold.training(dataset), variant.model, plan.seed, variant.settings))
 
 
+def score_model(testing: Dataset, model: Model, only: str | None = None) -> dict[str, Scores]:
+    """By view: all that apply, or `only` that one."""
+    views = {name: view for name, view in views_for(testing).items() if only in (None, name)}
+    scores: dict[str, Scores] = {name: {} for name in views}
+    for trial in testing.trials:
+        decisions = decide(model, bind(trial.recording, model.streams))
+        for name, view in views.items():
+            scores[name][trial.name] = view.score(testing, trial, model, decisions)
+    return scores
+
+
 def task_scores(testing: Dataset, model: Model) -> Scores:
-    view = views_for(testing)[testing.study.task.kind]
-    return {
-        trial.name: view.score(testing, trial, model, decide(model, testing.raw(trial))) for trial in testing.trials
-    }
+    return score_model(testing, model, only=model.task)[model.task]
 
 
 def task_result(dataset: Dataset, folds: Sequence[Scores]) -> dict[str, Any]:
     """`errors` holds each measure for each person, in one order."""
     kind = dataset.study.task.kind
     summary = views_for(dataset)[kind].summarise(dataset, {name: own for fold in folds for name, own in fold.items()})
-    if kind == "state":
-        furthest = {output["target"]: output for output in summary.values()}
-        return {"errors": state_errors(list(furthest.values())), "summary": summary}
-    measures = ("timing_error", "steady_error", "transition_error", "direction_error")
-    people = summary["people"].values()
-    return {"errors": {name: np.array([own[name] for own in people], float) for name in measures}, "summary": summary}
-
-
-def state_errors(outputs: Sequence[dict[str, Any]]) -> dict[str, np.ndarray]:
-    people = [leading(output)["people"].values() for output in outputs]
-    return {"error": 100 - np.array([[person["accuracy"] for person in own] for own in people], float).mean(0)}
+    return {"errors": for_task("evaluation.tasks", kind).errors(summary), "summary": summary}

@@ -4,8 +4,6 @@ import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
-from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -17,22 +15,18 @@ from forestep.dataset.dataset import Dataset, Trial
 from forestep.errors import ForestepError
 from forestep.evaluation.perturbation import spreads, with_sensor_error
 from forestep.evaluation.variants import Scores, task_result, task_scores
+from forestep.loading.binding import clock_of, find_stream
+from forestep.plugins import for_task
 from forestep.recording import Floats
 from forestep.runtime.model import Model
-from forestep.runtime.pipeline import RawStream
-from forestep.study.binding import clock_of, find_stream
 from forestep.study.sensors import Sensor
 from forestep.study.sensors.imu import Imu
-from forestep.training import personal_start, personal_state
 
 TURNS_DEG = (5, 15, 30)
 ERROR_SHARES = (0.05, 0.2)  # of each channel's standard deviation
 LOSSES = ((0.02, 0.0), (0.1, 0.0), (0.3, 0.0), (0.02, 0.1))  # the share lost, and how long each loss lasts in seconds
-PERSONAL_S = (15, 30, 60, 120)
-PERSONAL_TRIALS = (1, 2)  # of each direction
 
 CLEAN = ("As recorded", "")
-_LEAD_IN_S = 5.0
 
 Case = tuple[str, str]  # what is wrong, and how much
 Errors = dict[str, float]  # by measure
@@ -65,7 +59,7 @@ def summarise_wearers(dataset: Dataset, folds: Sequence[dict[str, Any]]) -> dict
             for case in cases
         ],
         "personal": [
-            {"amount": amount, "unit": "s" if dataset.study.task.kind == "state" else "trials of each direction"}
+            {"amount": amount, "unit": for_task("evaluation.tasks", dataset.study.task.kind).LESSON_UNIT}
             | {
                 "people": {
                     person: own["personal"][amount] for person, own in people.items() if amount in own["personal"]
@@ -101,7 +95,7 @@ def robustness(
 def personal_gains(own: Dataset, model: Model, amounts: Sequence[int] = ()) -> dict[int, dict[str, Any]]:
     """By amount of one person's data: the errors without and with it, on their recordings that gave none of it."""
     gains = {}
-    for amount, adapt, others in (_state_lessons if model.task == "state" else _start_lessons)(own, model, amounts):
+    for amount, adapt, others in for_task("evaluation.tasks", model.task).lessons(own, model, amounts):
         with suppress(ForestepError):  # too little movement, or a model that has nothing to adapt
             personal, found = adapt()
             gains[amount] = {"general": errors(others, model), "personal": errors(others, personal), "found": found}
@@ -161,38 +155,3 @@ def _changed(dataset: Dataset, change: Change) -> Dataset:
         return replace(trial, recording=replace(trial.recording, streams=streams), cache={})
 
     return dataset.with_trials(map(changed, dataset.trials))
-
-
-_Lessons = Iterator[tuple[int, Callable[[], tuple[Model, dict[str, Any]]], Dataset]]
-
-
-def _state_lessons(own: Dataset, model: Model, amounts: Sequence[int]) -> _Lessons:
-    """The first seconds of the recordings that hold the study's focus, each from just before that begins."""
-    spans = {}
-    for trial in own.trials:
-        times_s = next(iter(trial.labels.tracks.values())).times_s
-        if (in_focus := trial.labels.in_focus(times_s)).any():
-            spans[trial] = max(times_s[in_focus][0] - _LEAD_IN_S, times_s[0]), times_s[-1]
-    for amount_s in amounts or PERSONAL_S:
-        lessons, left_s, unused = [], float(amount_s), list(spans)
-        while left_s > 0 and len(unused) > 1:
-            first_s, last_s = spans[trial := unused.pop(0)]
-            raw = {
-                name: RawStream(times_s[kept], rows[kept])
-                for name, (times_s, rows) in own.raw(trial).items()
-                if (kept := (times_s >= first_s) & (times_s <= first_s + left_s)).any()
-            }
-            lessons.append((raw, trial.labels.tracks))
-            left_s -= last_s - first_s
-        if left_s <= 0:
-            yield amount_s, partial(personal_state.adapted, model, lessons), own.with_trials(unused)
-
-
-def _start_lessons(own: Dataset, model: Model, amounts: Sequence[int]) -> _Lessons:
-    directions = [trial.labels.direction for trial in own.trials]
-    for count in amounts or PERSONAL_TRIALS:
-        given = [directions[:index].count(direction) < count for index, direction in enumerate(directions)]
-        if not all(given):
-            lessons = own.with_trials(compress(own.trials, given))
-            others = own.with_trials(trial for trial in own.trials if trial not in lessons.trials)
-            yield count, partial(personal_start.adapted, model, lessons), others

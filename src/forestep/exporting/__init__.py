@@ -1,1 +1,1 @@
-"""A model as ONNX, JSON and test vectors, for controllers that are not written in Python."""
+"""A model in a form that runs without Python."""

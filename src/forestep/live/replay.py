@@ -47,7 +47,7 @@ def replay_file(
     path: PathLike, wanted: Sequence[tuple[str, Mapping[str, str | None]]], rate_hz: float | None, study: Any
 ) -> ReplaySource:
     """`wanted` has each stream's name and its columns with their units, and `study` is the model's, as written."""
-    from forestep.study.binding import as_recording, find_stream, raw_columns
+    from forestep.loading.binding import as_recording, find_stream, raw_columns
 
     if rate_hz is None and study:
         rate_hz = study.get("recordings", {}).get("rate_hz")

@@ -6,16 +6,16 @@ from contextlib import suppress
 import numpy as np
 from matplotlib.axes import Axes
 
-from forestep.dataset.checks import channels, classes, inertial
-from forestep.dataset.checks.finding import Finding
-from forestep.dataset.checks.reading import SLOW_HZ, Layout, Reading
 from forestep.dataset.dataset import Dataset, Trial
 from forestep.errors import ForestepError
+from forestep.intake.checks import channels, classes, inertial
+from forestep.intake.checks.finding import Finding
+from forestep.intake.checks.reading import SLOW_HZ, Layout, Reading
+from forestep.loading.alignment import activity
+from forestep.loading.assembly import Alignment
 from forestep.recording import Floats
 from forestep.report.page import Picture, Table
 from forestep.report.style import COLOURS, INK, new_figure
-from forestep.study.alignment import activity
-from forestep.study.assembly import Alignment
 
 _FAULT, _WARNING, _SOUND = COLOURS[5], COLOURS[1], "#9aa5b1"
 _MOST_POINTS = 1500

@@ -4,8 +4,9 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from forestep.files import PathLike
+from forestep.runtime.saving import save_model
 from forestep.signals.block import Chain, require
-from forestep.signals.clock import Clock
+from forestep.signals.inputs.clock import Clock
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,6 +62,4 @@ class Model:
     about: dict[str, Any] = field(default_factory=dict)  # the learner, study, people, seed and library versions
 
     def save(self, path: PathLike) -> None:
-        from forestep.runtime.archive import save_model
-
         save_model(self, path)

@@ -56,7 +56,7 @@ class Pipeline:
         first_s = last_s = times.item(0)
         sound = len(times) == 1 and abs(first_s) < _LARGEST_STAMP_S
         if not sound:
-            first_s, last_s, jumped, sound = _survey(times, RESTART_S)
+            first_s, last_s, jumped, sound = _scan_stamps(times, RESTART_S)
             if jumped:
                 finite = np.flatnonzero(np.isfinite(times))
                 jumps = finite[1:][np.abs(np.diff(times[finite])) > RESTART_S]
@@ -103,7 +103,7 @@ class Pipeline:
 
 
 @kernel
-def _survey(times: Times, restart_s: float) -> tuple[float, float, bool, bool]:
+def _scan_stamps(times: Times, restart_s: float) -> tuple[float, float, bool, bool]:
     """Turns absurd stamps to NaN. Gives the first and newest of the others, if they jump, and if all were sound."""
     first_s = newest_s = before_s = np.nan
     jumped, sound = False, True

@@ -1,6 +1,6 @@
 """A model inside the user's loop."""
 
-from typing import Any
+from typing import Any, Union
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,8 +12,10 @@ from forestep.runtime.intent import Intent, Legend
 from forestep.runtime.model import Model
 from forestep.runtime.pipeline import Decisions, Pipeline
 from forestep.signals.block import Rows, Times
-from forestep.signals.clock import MAX_RATE_HZ, SLOWEST_INPUT
 from forestep.signals.faults import Fault
+from forestep.signals.inputs.clock import MAX_RATE_HZ, SLOWEST_INPUT
+
+ModelLike = Union[PathLike, Model, "Recognizer"]
 
 _WARM_UP_STEPS = 40
 _NO_FLAGS: dict[str, int] = {}
@@ -24,7 +26,7 @@ def load(model: PathLike | Model, *, rate_hz: float | None = None) -> "Recognize
     return Recognizer(as_model(model), rate_hz=rate_hz)
 
 
-def as_model(model: "PathLike | Model | Recognizer") -> Model:
+def as_model(model: ModelLike) -> Model:
     if isinstance(model, Recognizer):
         return model.model
     return model if isinstance(model, Model) else read_model(model)

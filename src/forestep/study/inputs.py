@@ -6,12 +6,12 @@ import numpy as np
 from scipy.linalg import block_diag
 
 from forestep.runtime.model import ModelStream
-from forestep.signals.affine import Affine
-from forestep.signals.bias import Bias
 from forestep.signals.block import Chain
-from forestep.signals.clock import Clock
-from forestep.signals.health import Health
-from forestep.signals.unwrap import Unwrap
+from forestep.signals.inputs.affine import Affine
+from forestep.signals.inputs.bias import Bias
+from forestep.signals.inputs.clock import Clock
+from forestep.signals.inputs.health import Health
+from forestep.signals.inputs.unwrap import Unwrap
 from forestep.study.sensors import Sensor
 from forestep.study.sensors.imu import Imu
 from forestep.units import quantity_of

@@ -11,7 +11,7 @@ import xgboost
 from forestep.errors import ForestepError
 from forestep.recording import Floats
 from forestep.signals.block import Indices
-from forestep.signals.forest import MAX_DEPTH, Forest
+from forestep.signals.heads.forest import MAX_DEPTH, Forest
 from forestep.training.executor import cores
 
 _ROWS_FOR_BINS = 8000

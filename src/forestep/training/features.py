@@ -15,10 +15,10 @@ from forestep.recording import Floats
 from forestep.runtime.model import ModelStream
 from forestep.runtime.pipeline import Pipeline, Raw
 from forestep.signals.block import Block, Indices
-from forestep.signals.bridge import Bridge
-from forestep.signals.filter import Filter, butterworth, notch
-from forestep.signals.history import History, Statistic
-from forestep.signals.tilt import Tilt
+from forestep.signals.features.bridge import Bridge
+from forestep.signals.features.filter import Filter, butterworth, notch
+from forestep.signals.features.history import History, Statistic
+from forestep.signals.features.tilt import Tilt
 from forestep.study.sensors import Sensor, other_side
 from forestep.study.sensors.imu import Imu
 

@@ -1,45 +1,20 @@
-"""`train`: a study in, a model out."""
+"""Fits one model of any kind, and records where it came from."""
 
 from collections.abc import Mapping
 from dataclasses import replace
 from importlib import metadata
-from pathlib import Path
 from typing import Any
 
 from forestep.dataset.dataset import Dataset
-from forestep.dataset.loading import DataLike, load_dataset
 from forestep.errors import ForestepError, about, did_you_mean
-from forestep.files import PathLike, refuse_overwrite
+from forestep.plugins import for_task
 from forestep.runtime.model import Model
 from forestep.study.schema import Table, validated
-from forestep.study.study import Study, StudyLike, read_study
+from forestep.study.study import Study
 from forestep.training.learners import learner, learners
-from forestep.training.personal_start import emg_levels
-from forestep.training.watching import watched_inputs
+from forestep.training.limits.watching import watched_inputs
 
 _LIBRARIES = ("forestep", "numpy", "scipy", "numba", "xgboost", "xgboost-cpu", "scikit-learn", "torch", "onnxruntime")
-
-
-def train(
-    study: StudyLike | Dataset,
-    data: DataLike = None,
-    *,
-    model: str | None = None,
-    seed: int | None = None,
-    settings: Mapping[str, Any] | None = None,
-    out: PathLike | None = None,
-) -> Model:
-    """Fit on all of a study's recordings, and save to `out` if given. The other options override the study's."""
-    if not isinstance(study, Dataset):
-        study = read_study(study)
-        model_settings(study, model, settings)  # a wrong name should not wait for the files to be read
-    dataset = load_dataset(study, data)
-    if out is not None:
-        refuse_overwrite([Path(out)], dataset.paths)
-    fitted = fit(dataset, model, seed, settings)
-    if out is not None:
-        fitted.save(out)
-    return fitted
 
 
 def model_settings(study: Study, name: str | None, overrides: Mapping[str, Any] | None = None) -> Table:
@@ -77,7 +52,7 @@ def fit(
         "subjects": dataset.subjects,
         "recordings": [trial.name for trial in dataset.trials],
         "simulated": study.recordings.simulated,
-        "emg_levels": emg_levels(dataset),
+        **for_task("training", f"{study.task.kind}.personal").kept_for_wearers(dataset),
         "notes": list(dataset.notes),
         "versions": library_versions(),
     }

@@ -9,7 +9,7 @@ import numpy as np
 
 from forestep.recording import Floats
 from forestep.signals.block import Indices
-from forestep.signals.perceptron import LIMIT, Perceptron, Singles
+from forestep.signals.heads.perceptron import LIMIT, Perceptron, Singles
 
 _BATCH = 128
 

@@ -8,8 +8,8 @@ import numpy as np
 from forestep.dataset.dataset import Dataset
 from forestep.errors import ForestepError
 from forestep.signals.block import Indices
-from forestep.signals.history import Statistic
-from forestep.signals.zero import Zero
+from forestep.signals.features.history import Statistic
+from forestep.signals.features.zero import Zero
 from forestep.training.features import Feature, FeatureSet, StreamPlan, stream_plans
 
 Group = Literal["vertical", "shear", "emg", "kinematic", "other"]

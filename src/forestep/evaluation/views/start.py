@@ -12,12 +12,12 @@ from forestep.dataset.dataset import Dataset, Trial
 from forestep.dataset.start import StartLabels, angle_error_deg, start_task
 from forestep.evaluation.metrics import in_force, over_people
 from forestep.evaluation.statistics import paired_t, poisson_interval
-from forestep.prediction import DecisionTable
 from forestep.recording import Floats
 from forestep.runtime.model import Model
+from forestep.runtime.replay import DecisionTable
 from forestep.signals.chain import run_chain
-from forestep.signals.trigger import Trigger
-from forestep.training.start_features import shear_columns, tick_features
+from forestep.signals.heads.trigger import Trigger
+from forestep.training.start.features import shear_columns, tick_features
 
 STEP_S = 0.02
 TIMING_S = np.round(np.arange(-50, 26) * STEP_S, 6)  # from the onset

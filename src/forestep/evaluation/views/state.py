@@ -10,11 +10,11 @@ from forestep.dataset.dataset import Dataset, Trial
 from forestep.dataset.state import state_task
 from forestep.dataset.track import Track
 from forestep.evaluation.metrics import Counts, class_scores, confusion, in_force, match_changes, over_people, percent
-from forestep.prediction import DecisionTable
 from forestep.recording import Floats
 from forestep.runtime.model import Model, Output
+from forestep.runtime.replay import DecisionTable
 from forestep.study.tasks.state import PHASES
-from forestep.training.targets import truth
+from forestep.training.state.targets import truth
 
 PHASE_MATCH_S = 0.25  # a change later than this belongs to another part of the stride
 OTHER_MATCH_S = 2.0

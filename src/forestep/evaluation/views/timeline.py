@@ -9,9 +9,9 @@ from forestep.dataset.phase_rule import shown_signal
 from forestep.dataset.state import state_task
 from forestep.dataset.track import Track
 from forestep.evaluation.metrics import busiest, in_force
-from forestep.prediction import DecisionTable
 from forestep.runtime.model import Model
-from forestep.training.targets import truth
+from forestep.runtime.replay import DecisionTable
+from forestep.training.state.targets import truth
 
 _PHASE_S, _OTHER_S = 8.0, 90.0
 

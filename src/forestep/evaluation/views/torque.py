@@ -7,16 +7,16 @@ import numpy as np
 
 from forestep.control.effort import Effort
 from forestep.control.law import MODE_TARGET, TorqueLaw
-from forestep.control.settings import Settings
+from forestep.control.settings import ControlSettings
 from forestep.dataset.dataset import Dataset, Trial
 from forestep.dataset.state import horizon_s, state_task
 from forestep.evaluation.metrics import busiest, percent
-from forestep.prediction import DecisionTable
+from forestep.loading.binding import bind
 from forestep.runtime.intent import Legend
 from forestep.runtime.model import Model
 from forestep.runtime.pipeline import Raw
+from forestep.runtime.replay import DecisionTable
 from forestep.signals.block import Rows
-from forestep.study.binding import bind
 from forestep.study.tasks.state import PHASES
 
 PEAK_NM, SLEW_NM_PER_S = 10.0, 200.0
@@ -33,7 +33,7 @@ def applies(dataset: Dataset) -> bool:
     return 0 < len(joints) == len(set(joints))
 
 
-def torques(model: Model, raw: Raw, decisions: DecisionTable, law: TorqueLaw, settings: Settings) -> Rows:
+def torques(model: Model, raw: Raw, decisions: DecisionTable, law: TorqueLaw, settings: ControlSettings) -> Rows:
     """The Controller's torque at each decision, by its own kernels. It is taken to be armed again after any fault."""
     times_s = decisions["time_s"]
     scores = np.zeros((len(times_s), max(output.span.stop for output in model.outputs)))
@@ -106,14 +106,14 @@ def summarise(dataset: Dataset, scores: dict[str, dict[str, Any] | None]) -> dic
     }
 
 
-def _settings(dataset: Dataset, model: Model) -> Settings | None:
+def _settings(dataset: Dataset, model: Model) -> ControlSettings | None:
     """The Controller's defaults, assisting the study's focus where the model can tell that mode."""
     if not (horizons_ms := [output.horizon_ms for output in model.outputs if output.joint]):
         return None
-    delay_ms = min(horizons_ms, key=lambda horizon_ms: abs(horizon_ms - 1000 * Settings.motor_delay_s))
+    delay_ms = min(horizons_ms, key=lambda horizon_ms: abs(horizon_ms - 1000 * ControlSettings.motor_delay_s))
     known = {
         name.casefold(): name for output in model.outputs if output.target == MODE_TARGET for name in output.classes
     }
     focus = state_task(dataset.study).focus
     modes = tuple(known[name.casefold()] for name in (focus.classes if focus else ()) if name.casefold() in known)
-    return Settings(PEAK_NM, SLEW_NM_PER_S, modes or None, motor_delay_s=min(delay_ms / 1000, 2))
+    return ControlSettings(PEAK_NM, SLEW_NM_PER_S, modes or None, motor_delay_s=min(delay_ms / 1000, 2))

@@ -190,3 +190,13 @@ def _directions(name: str, summary: Summary) -> Figure:
     axes.set(ylabel=f"direction error ({summary['direction_unit']})", ylim=(0, None))
     figure.legend(loc="outside upper right", ncols=2)
     return figure
+
+
+def measures(results: Results) -> dict[str, str]:
+    """The headings of the errors that variants of a model are compared by."""
+    unit = "deg" if results["study"]["task"]["direction"] == "degrees" else "%"
+    return {"timing_error": "Timing error (%)", "direction_error": f"Direction error ({unit})"}
+
+
+def error_scope(results: Results) -> str:
+    return "Errors are those of the start task's own report."

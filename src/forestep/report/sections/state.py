@@ -154,3 +154,13 @@ def _people(models: Models) -> Figure:
         axes.grid(axis="y", color="#e9edf1")
     figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside upper right", ncols=6)
     return figure
+
+
+def measures(results: Results) -> dict[str, str]:
+    """The headings of the errors that variants of a model are compared by."""
+    return {"error": "Wrong (%)"}
+
+
+def error_scope(results: Results) -> str:
+    rows = "the rows in focus" if "focus" in results["study"]["task"] else "all rows"
+    return f"Wrong is 100 less the accuracy at the furthest horizon, on {rows}, as a mean over the targets."

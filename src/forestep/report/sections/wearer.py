@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from forestep.plugins import for_task
 from forestep.report.page import Picture, Section, Table, number
 from forestep.report.sections import Placed, Results
 from forestep.report.style import COLOURS, new_figure
@@ -17,17 +18,11 @@ def sections(results: Results) -> Placed:
 
 
 def measures(results: Results) -> dict[str, str]:
-    if results["task"] == "state":
-        return {"error": "Wrong (%)"}
-    unit = "deg" if results["study"]["task"]["direction"] == "degrees" else "%"
-    return {"timing_error": "Timing error (%)", "direction_error": f"Direction error ({unit})"}
+    return for_task("report.sections", results["task"]).measures(results)
 
 
 def scope(results: Results) -> str:
-    if results["task"] != "state":
-        return "Errors are those of the start task's own report."
-    rows = "the rows in focus" if "focus" in results["study"]["task"] else "all rows"
-    return f"Wrong is 100 less the accuracy at the furthest horizon, on {rows}, as a mean over the targets."
+    return for_task("report.sections", results["task"]).error_scope(results)
 
 
 def over_people(values: Iterable[float | None], signed: bool = False) -> str:

@@ -6,8 +6,8 @@ import numpy as np
 from pydantic import PositiveFloat, model_validator
 
 from forestep.recording import Floats
-from forestep.signals import hips
 from forestep.signals.block import Chain
+from forestep.signals.inputs import hips
 from forestep.study.schema import Names
 from forestep.study.sensors import Sensor, axis_columns
 from forestep.units import factor

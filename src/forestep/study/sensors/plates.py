@@ -7,8 +7,8 @@ from pydantic import Field, PositiveFloat, model_validator
 from scipy.linalg import block_diag
 
 from forestep.recording import Floats
-from forestep.signals import plates
 from forestep.signals.block import Chain
+from forestep.signals.inputs import plates
 from forestep.study.schema import Names
 from forestep.study.sensors import NamedAxis, axis_columns
 from forestep.study.sensors.force import Force

@@ -7,3 +7,5 @@ from forestep.study.schema import Table
 
 class Task(Table):
     kind: ClassVar[str]
+    from_rest: ClassVar[bool]  # its labels are single movements from rest, and not lasting gait
+    labels: str | None = None  # the folder of `forestep label`; by default <study>.labels beside the study

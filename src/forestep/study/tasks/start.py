@@ -21,6 +21,7 @@ class OnsetRule(Table):
 
 class StartTask(Task):
     kind: ClassVar[str] = "start"
+    from_rest: ClassVar[bool] = True
     trials: str = "trials.csv"  # in the data folder: recording, direction, and onset_s unless a rule finds it
     direction: Literal["degrees", "class"]  # degrees run from forward (+x) towards the left (+y)
     lead_ms: int = Field(100, ge=0, le=1000)

@@ -59,10 +59,10 @@ class Focus(Table):
 
 class StateTask(Task):
     kind: ClassVar[str] = "state"
+    from_rest: ClassVar[bool] = False
     horizons_ms: Horizons = (100,)  # the present is always decided too
     targets: dict[Annotated[str, Field(pattern=r"^\w[\w -]*$")], Target] = Field(min_length=1)
     focus: Focus | None = None
-    labels: str | None = None  # the folder of `forestep label`; by default <study>.labels beside the study
 
     @model_validator(mode="after")
     def _names(self) -> Self:

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from forestep.recording import Floats
 from forestep.signals.block import Indices
-from forestep.signals.recurrent import Singles
+from forestep.signals.heads.recurrent import Singles
 
 LANES, CHUNK_TICKS = 64, 64
 

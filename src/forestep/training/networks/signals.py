@@ -13,9 +13,9 @@ from forestep.progress import tracked
 from forestep.recording import Floats
 from forestep.runtime.model import Output
 from forestep.signals.block import Indices
-from forestep.signals.history import Statistic
+from forestep.signals.features.history import Statistic
 from forestep.training.features import FeatureRows, FeatureSet, StreamPlan
-from forestep.training.targets import decision_rate_hz, truth
+from forestep.training.state.targets import decision_rate_hz, truth
 from forestep.training.window_features import add_zeroed, input_signals, quantity
 
 EMG_WINDOW_S = 0.05

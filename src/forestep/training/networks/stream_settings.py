@@ -4,7 +4,7 @@ import numpy as np
 from pydantic import Field
 
 from forestep.recording import Floats
-from forestep.signals.recurrent import Recurrent
+from forestep.signals.heads.recurrent import Recurrent
 from forestep.study.schema import Table
 from forestep.training.features import FeatureRows
 

@@ -1,0 +1,53 @@
+"""Scoring the start task."""
+
+from collections.abc import Sequence
+from functools import partial
+from itertools import compress
+from typing import Any
+
+import numpy as np
+
+from forestep.dataset.dataset import Dataset, Trial
+from forestep.dataset.start import start_task
+from forestep.evaluation.tasks import Claims, Lessons, confidence
+from forestep.runtime.model import Model
+from forestep.runtime.replay import DecisionTable
+from forestep.training.splits import Split
+from forestep.training.start import personal as personal_start
+from forestep.training.start.probabilities import AFTER_ONSET_S
+
+PERSONAL_TRIALS = (1, 2)
+LESSON_UNIT = "trials of each direction"
+
+
+def errors(summary: dict[str, Any]) -> dict[str, np.ndarray]:
+    measures = ("timing_error", "steady_error", "transition_error", "direction_error")
+    return {name: np.array([person[name] for person in summary["people"].values()], float) for name in measures}
+
+
+def claims(dataset: Dataset, trial: Trial, model: Model, decisions: DecisionTable) -> Claims:
+    times_s = decisions["time_s"]
+    since_s = times_s - trial.labels.onset_s
+    rows = (since_s <= AFTER_ONSET_S) & (times_s <= trial.labels.end_s)
+    due = since_s >= -start_task(dataset.study).lead_ms / 1000
+    found = {"started": (decisions["p_start"][rows], due[rows])}
+    (direction,) = (output for output in model.outputs if output.target == "direction")
+    if trial.labels.direction in direction.classes:
+        rows &= (since_s >= 0) & (decisions["direction"] >= 0)
+        right = decisions["direction"] == direction.classes.index(trial.labels.direction)
+        found["direction"] = (confidence(decisions, direction)[rows], right[rows])
+    return found
+
+
+def lessons(person: Dataset, model: Model, amounts: Sequence[int]) -> Lessons:
+    directions = [trial.labels.direction for trial in person.trials]
+    for count in amounts or PERSONAL_TRIALS:
+        given = [directions[:index].count(direction) < count for index, direction in enumerate(directions)]
+        if not all(given):
+            taught = person.with_trials(compress(person.trials, given))
+            others = person.with_trials(trial for trial in person.trials if trial not in taught.trials)
+            yield count, partial(personal_start.adapted, model, taught), others
+
+
+def split_notes(dataset: Dataset, split: Split) -> list[str]:
+    return []

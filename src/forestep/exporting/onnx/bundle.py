@@ -1,0 +1,177 @@
+"""`export`: a model in; ONNX, its description and test vectors out."""
+
+import inspect
+import json
+import os
+from dataclasses import asdict, dataclass, field, fields, replace
+from itertools import groupby
+from pathlib import Path
+from typing import Any, ClassVar
+
+import numpy as np
+import pandas as pd
+
+from forestep.calibration.preparing import bound
+from forestep.errors import ForestepError
+from forestep.evaluation.crossvalidation import plain
+from forestep.evaluation.decision_file import as_frame, write_decisions
+from forestep.exporting.onnx.graphs import GRAPH_INPUT, GRAPH_OUTPUT, StepGraph, translatable
+from forestep.files import PathLike, refuse_overwrite, spreadsheet_text, staged
+from forestep.loading.binding import RecordingLike
+from forestep.runtime.model import Model, ModelStream
+from forestep.runtime.pipeline import Pipeline, Raw, RawStream
+from forestep.runtime.recognizer import ModelLike, as_model
+from forestep.runtime.replay import decide
+from forestep.signals.block import Block, Chain, Rows, State, Times
+from forestep.signals.chain import RunningChain
+from forestep.signals.faults import Fault
+from forestep.signals.features.newest import Newest
+from forestep.signals.heads.branches import Branches
+from forestep.signals.inputs.affine import Affine
+
+EXPORT_VERSION = 1
+VECTORS_S = 6.0
+TOLERANCE = 1e-4  # absolute and relative
+
+_HOW = (
+    "Each stream's raw rows go through its preprocessing blocks in order. At each decision tick the streams' joined "
+    "rows go through the head's blocks. Call an onnx block once for each row, with each state input zeros at first "
+    "and afterwards the state output of the call before. The outputs say what the last row means; the class with the "
+    "highest probability is the decision, the first on a tie. See docs/export.md in forestep for the blocks."
+)
+
+
+@dataclass(frozen=True, eq=False)
+class _Exported:
+    """A stretch of the head that becomes one graph. It runs as before, and keeps what went in and came out."""
+
+    kind: ClassVar[str] = "onnx"
+    chain: Chain
+    graph: StepGraph
+    content: bytes
+    seen: list[tuple[Rows, Rows]] = field(default_factory=list)
+
+    def width(self, columns_in: int) -> int:
+        return self.graph.columns_out
+
+    def new_state(self, columns_in: int) -> State:
+        return RunningChain(self.chain, columns_in)
+
+    def run(self, state: State, times: Times, rows: Rows) -> tuple[Times, Rows]:
+        rows = rows.astype(np.float32).astype(float)  # as the graph will get them
+        times, out = state.run(times, rows)
+        self.seen.append((rows, out))
+        return times, out
+
+
+def export(model: ModelLike, out: PathLike, *, recording: RecordingLike | None = None) -> Path:
+    """Write `model.onnx`, `model.json` and `test-vectors/` to the folder `out`, and give the path of the JSON.
+
+    The vectors come from the first seconds of `recording`, or else from made-up signals that hold nobody's data.
+    """
+    sources = [Path(source) for source in (model, recording) if isinstance(source, str | os.PathLike)]
+    model, graphs = as_model(model), list[_Exported]()
+    raw = _made_up(model) if recording is None else _beginning(bound(model, recording))
+    every_tick = tuple(block for block in model.head if not isinstance(block, Newest))  # it only saves time
+    head = _with_graphs(every_tick, Pipeline(model.streams).width, graphs)
+    decisions = decide(replace(model, head=head), raw)
+    if not len(decisions["time_s"]):
+        raise ForestepError("the recording is too short to give a decision.")
+    largest_first = sorted(graphs, key=lambda graph: -len(graph.content))
+    names = {graph: f"model-{rank}" if rank > 1 else "model" for rank, graph in enumerate(largest_first, 1)}
+    with staged(out) as folder:
+        (vectors := folder / "test-vectors").mkdir()
+        for graph, name in names.items():
+            (folder / f"{name}.onnx").write_bytes(graph.content)
+            for side, rows in zip((GRAPH_INPUT, GRAPH_OUTPUT), zip(*graph.seen, strict=True), strict=True):
+                np.savetxt(vectors / f"{name}-{side}.csv", np.concatenate(rows), "%.9g", ",")
+        for number, (name, stream) in enumerate(model.streams.items(), 1):
+            columns = ["time_s", *map(spreadsheet_text, stream.channels)]
+            pd.DataFrame(np.column_stack(raw[name]), columns=columns).to_csv(vectors / f"raw-{number}.csv", index=False)
+        write_decisions([as_frame(model, decisions)], vectors / "decisions.csv")
+        description = _description(model, head, names) | {"test_vectors_simulated": recording is None}
+        (folder / "model.json").write_text(json.dumps(plain(description), indent=1), encoding="utf-8")
+        refuse_overwrite([Path(out) / path.relative_to(folder) for path in folder.rglob("*.*")], sources)
+    return Path(out) / "model.json"
+
+
+def _with_graphs(chain: Chain, columns: int, graphs: list[_Exported]) -> Chain:
+    """Each longest stretch of blocks that ONNX can hold becomes one graph, which is added to `graphs`."""
+    blocks: list[Block] = []
+    for fits, stretch in groupby(chain, translatable):
+        own = tuple(stretch)
+        if fits and not all(isinstance(block, Affine) for block in own):
+            graphs.append(_Exported(own, graph := StepGraph(own, columns), graph.serialised()))
+            own = (graphs[-1],)
+        for block in own:
+            if isinstance(block, Branches):
+                block = Branches(tuple(_with_graphs(inner, columns, graphs) for inner in block.chains))
+            blocks.append(block)
+            columns = block.width(columns)
+    return tuple(blocks)
+
+
+def _description(model: Model, head: Chain, names: dict[_Exported, str]) -> dict[str, Any]:
+    def described(value: Any) -> Any:
+        if isinstance(value, tuple):
+            return [described(item) for item in value]
+        if isinstance(value, _Exported):
+            name, (rows_in, rows_out) = names[value], value.seen[0]
+            ports = {
+                side: {"name": side, "shape": [1, rows.shape[1]], "test_vectors": f"test-vectors/{name}-{side}.csv"}
+                for side, rows in ((GRAPH_INPUT, rows_in), (GRAPH_OUTPUT, rows_out))
+            }
+            return {"block": "onnx", "file": f"{name}.onnx", "type": "float32", **ports, "state": value.graph.states}
+        if not hasattr(value, "kind"):
+            return value
+        settings = {own.name: described(getattr(value, own.name)) for own in fields(value)}
+        return {"block": value.kind, "does": " ".join((inspect.getdoc(value) or "").split()), **settings}
+
+    streams = {
+        name: {
+            "channels": [{"name": own, "unit": unit} for own, unit in zip(stream.channels, stream.units, strict=True)],
+            "rate_hz": stream.clock.rate_hz,
+            "sensors": stream.sensors,
+            "signals": stream.signals,
+            "preprocessing": described((*stream.inputs, *stream.features)),
+            "test_vectors": f"test-vectors/raw-{number}.csv",
+        }
+        for number, (name, stream) in enumerate(model.streams.items(), 1)
+    }
+    return {
+        "export_version": EXPORT_VERSION,
+        "how": _HOW,
+        "model": model.about.get("model"),
+        "trained_on_simulated_data": model.about.get("simulated"),
+        "task": model.task,
+        "decision_rate_hz": model.decision_rate_hz,
+        "tolerance": TOLERANCE,
+        "outputs": [{"key": output.key, **asdict(output)} for output in model.outputs],
+        "head": described(head),
+        "fault_columns": Pipeline(model.streams).fault_columns,
+        "fault_bits": {str(fault.name).lower(): fault.value for fault in Fault},
+        "streams": streams,
+    }
+
+
+def _beginning(raw: Raw) -> Raw:
+    until_s = min(stream.times_s[0] for stream in raw.values()) + VECTORS_S
+    return {name: RawStream(*(part[stream.times_s < until_s] for part in stream)) for name, stream in raw.items()}
+
+
+def _made_up(model: Model) -> Raw:
+    rng = np.random.default_rng(0)
+    return {name: _swinging(stream, rng) for name, stream in model.streams.items()}
+
+
+def _swinging(stream: ModelStream, rng: np.random.Generator) -> RawStream:
+    """A second of rest and then a swing at 1 Hz, of about the size that each signal has, in the user's raw units."""
+    times_s = np.arange(round(VECTORS_S * stream.clock.rate_hz)) / stream.clock.rate_hz
+    affine = next(block for block in stream.inputs if isinstance(block, Affine))
+    matrix = affine.matrix[: -len(stream.sensors), : len(stream.channels)]
+    sizes = {".gyro_z": 120, ".gyro": 20, ".acc": 0.3, ".angle": 30, ".tilt": 30, ".force": 50}
+    named = stream.signals if len(stream.signals) == len(matrix) else ("",) * len(matrix)
+    size = np.array([next((size for part, size in sizes.items() if part in name), 1) for name in named])
+    swing = np.sin(2 * np.pi * (times_s[:, None] + rng.random(len(size)))) * np.clip(times_s[:, None] - 1, 0, 1)
+    signals = size * (swing + rng.normal(0, 0.02, swing.shape)) + np.char.endswith(named, ".acc_y")
+    return RawStream(times_s, (signals - affine.offset[: len(size)]) @ np.linalg.pinv(matrix).T)

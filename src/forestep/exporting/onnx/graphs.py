@@ -1,0 +1,195 @@
+"""Blocks as ONNX operators. A graph takes one row a call, and hands its state back for the next."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import onnx
+
+from forestep.signals.block import Block, Chain, Indices
+from forestep.signals.features import scale
+from forestep.signals.features.history import History, Statistic
+from forestep.signals.features.scale import Scale
+from forestep.signals.heads import perceptron
+from forestep.signals.heads.branches import Branches
+from forestep.signals.heads.forest import Forest
+from forestep.signals.heads.linear import Linear
+from forestep.signals.heads.onnx import OUTPUT, Onnx
+from forestep.signals.heads.perceptron import Perceptron
+from forestep.signals.heads.recurrent import Recurrent, Singles
+from forestep.signals.heads.softmax import Softmax
+from forestep.signals.inputs.affine import Affine
+from forestep.training.onnx_graph import Graph
+
+GRAPH_INPUT, GRAPH_OUTPUT = "input", "output"
+
+
+class StepGraph(Graph):
+    """Rows between blocks are float64, as they are in forestep, so that a tree takes the same branch."""
+
+    def __init__(self, chain: Chain, columns_in: int) -> None:
+        super().__init__()
+        self.states: list[dict[str, Any]] = []
+        row, self.columns_out = self.chain(chain, self.double(self.input(GRAPH_INPUT, [1, columns_in])), columns_in)
+        self.output(GRAPH_OUTPUT, self.single(row), [1, self.columns_out])
+
+    def chain(self, chain: Chain, row: str, columns: int) -> tuple[str, int]:
+        for block in chain:
+            row, columns = _WRITERS[type(block)](self, block, row, columns), block.width(columns)
+        return row, columns
+
+    def state(self, name: str, *shape: int) -> tuple[str, Callable[[str], None]]:
+        """A value that starts as zeros, and the function that sets it for the next call."""
+        name = f"state{len(self.states)}_{name}"
+        self.states.append({"input": name, "output": f"next_{name}", "shape": shape, "initial": 0})
+        return self.input(name, shape), lambda value: self.output(f"next_{name}", value, shape)
+
+    def wide(self, values: Any) -> str:
+        return self.constant(values, np.float64)
+
+    def pick(self, row: str, columns: Indices | range) -> str:
+        return self("Gather", row, self.integers(list(columns)), axis=1)
+
+    def any_nan(self, row: str) -> str:
+        return self("IsNaN", self.single(self("ReduceSum", row)))
+
+    def is_nan(self, row: str) -> str:
+        return self("IsNaN", self.single(row))
+
+    def within(self, row: str, limit: float) -> str:
+        """Runtimes differ in what Clip makes of NaN, which must pass."""
+        return self("Where", self.is_nan(row), row, self("Clip", row, self.wide(-limit), self.wide(limit)))
+
+    def layer(self, rows: str, matrix: Singles) -> str:
+        return self.dense(rows, matrix[:-1], matrix[-1])
+
+
+def translatable(block: Block) -> bool:
+    if isinstance(block, Branches):
+        return all(translatable(inner) for chain in block.chains for inner in chain)
+    if isinstance(block, History):  # only as a plain window of all its columns
+        lags = [[Statistic.MEAN, age, 1, 0, len(block.columns)] for age in reversed(range(len(block.windows)))]
+        return block.samples_per_tick == 1 and np.array_equal(block.windows, lags)
+    return type(block) in _WRITERS
+
+
+def _scale(graph: StepGraph, block: Scale, row: str, columns: int) -> str:
+    centred = graph("Sub", graph.pick(row, block.columns), graph.wide(block.mean))
+    return graph.within(graph("Div", centred, graph.wide(block.spread)), scale.LIMIT)
+
+
+def _affine(graph: StepGraph, block: Affine, row: str, columns: int) -> str:
+    missing = graph.is_nan(row)
+    sums = graph.dense(graph("Where", missing, graph.wide(0), row), block.matrix.T, block.offset, np.float64)
+    touched = graph("MatMul", graph.single(missing), graph.constant(block.matrix.T != 0))
+    return graph("Where", graph("Greater", touched, graph.constant(0)), graph.wide(np.nan), sums)
+
+
+def _linear(graph: StepGraph, block: Linear, row: str, columns: int) -> str:
+    forecast = graph.dense(graph.pick(row, range(len(block.weights))), block.weights, block.bias, np.float64)
+    return graph("Concat", row, forecast, axis=1)
+
+
+def _softmax(graph: StepGraph, block: Softmax, row: str, columns: int) -> str:
+    parts, order = [row], np.arange(columns)
+    for (first, end), temperature in zip(block.spans, block.temperatures, strict=True):
+        scores = graph.pick(row, range(first, end))
+        scores = graph("Where", graph.any_nan(scores), graph.wide(0), scores)
+        order[first:end] = np.arange(end - first) + columns + sum(np.diff(block.spans[: len(parts) - 1]).ravel())
+        parts.append(graph("Softmax", graph("Div", scores, graph.wide(temperature)), axis=1))
+    return graph.pick(graph("Concat", *parts, axis=1), order)
+
+
+def _branches(graph: StepGraph, block: Branches, row: str, columns: int) -> str:
+    return graph("Concat", *(graph.chain(chain, row, columns)[0] for chain in block.chains), axis=1)
+
+
+def _forest(graph: StepGraph, block: Forest, row: str, columns: int) -> str:
+    """All trees step down a level at once. Standard operators, since not every runtime has those for trees."""
+    trees, leaves = block.leaves.shape
+    values = graph("Reshape", graph.single(row), graph.integers([-1]))
+    reads, thresholds = graph.constant(block.columns.ravel(), np.int32), graph.constant(block.thresholds.ravel())
+    nan_goes_right = graph.constant(block.nan_goes_right.ravel(), bool)
+    node, roots = graph.integers(np.ones(trees)), graph.integers(np.arange(trees) * (leaves - 1) - 1)
+    for _ in range(leaves.bit_length() - 1):
+        place = graph("Add", roots, node)
+        value = graph("Gather", values, graph("Gather", reads, place))
+        beyond = graph("GreaterOrEqual", value, graph("Gather", thresholds, place))
+        right = graph("Or", beyond, graph("And", graph("IsNaN", value), graph("Gather", nan_goes_right, place)))
+        node = graph("Add", graph("Add", node, node), graph("Cast", right, to=onnx.TensorProto.INT64))
+    place = graph("Add", graph.integers((np.arange(trees)[None] - 1) * leaves), node)
+    reached = graph.double(graph("Gather", graph.constant(block.leaves.ravel()), place))
+    sums = graph.dense(reached, np.eye(len(block.base))[block.outputs], block.base, np.float64)
+    if len(block.required):
+        sums = graph("Where", graph.any_nan(graph.pick(row, block.required)), graph.wide(np.nan), sums)
+    return graph("Concat", row, sums, axis=1) if block.append else sums
+
+
+def _perceptron(graph: StepGraph, block: Perceptron, row: str, columns: int) -> str:
+    scores = graph(
+        "Div", graph("Sub", graph.pick(row, block.columns), graph.wide(block.mean)), graph.wide(block.spread)
+    )
+    scores = graph.within(graph("Where", graph.is_nan(scores), graph.wide(0), scores), perceptron.LIMIT)
+    return graph.double(graph.layer(graph("Relu", graph.layer(graph.single(scores), block.hidden)), block.output))
+
+
+def _window(graph: StepGraph, block: History, row: str, columns: int) -> str:
+    samples, width = len(block.windows), len(block.columns)
+    (past, keep_past), (known, keep_known) = graph.state("window", samples, width), graph.state("known", 1, width)
+    newest = graph.single(graph.pick(row, block.columns))
+    missing = graph("IsNaN", newest)
+    past = graph("Where", graph("Greater", known, graph.constant(0)), past, newest)
+    window = graph("Concat", graph("Slice", past, graph.integers([1]), graph.integers([samples])), newest, axis=0)
+    keep_past(graph("Where", missing, graph.constant(0), window))
+    keep_known(graph.single(graph("Not", missing)))
+    return graph.double(graph("Reshape", graph("Where", missing, newest, window), graph.integers([1, -1])))
+
+
+def _onnx(graph: StepGraph, block: Onnx, row: str, columns: int) -> str:
+    missing = graph.any_nan(row)
+    feed = graph.single(graph("Where", missing, graph.wide(0), row))
+    scores = graph.inline(onnx.load_model_from_string(block.graph), feed, OUTPUT)
+    return graph("Where", missing, graph.wide(np.nan), graph.double(scores))
+
+
+def _recurrent(graph: StepGraph, block: Recurrent, row: str, columns: int) -> str:
+    views, inputs, units, missing = block.views, len(block.change_gain), block.first.shape[1], graph.any_nan(row)
+
+    def carried(name: str, *shape: int) -> tuple[str, Callable[[str], None]]:
+        value, keep = graph.state(name, *shape)
+        return value, lambda new: keep(graph("Where", missing, graph.constant(0), new))
+
+    def silu(values: str) -> str:
+        return graph("Mul", values, graph("Sigmoid", values))
+
+    now = graph("Reshape", graph.single(row), graph.integers([views, inputs]))
+    (before, keep_before), (known, keep_known) = carried("before", views, inputs), carried("known", 1, 1)
+    keep_before(now)
+    keep_known(graph.constant([[1]]))
+    change = graph("Mul", graph("Mul", graph("Sub", now, before), known), graph.constant(block.change_gain))
+    below = embedded = silu(graph.layer(graph("Concat", now, change, axis=1), block.first))
+    for matrix in block.lstms:
+        (output, keep_output), (cell, keep_cell) = carried("output", views, units), carried("cell", views, units)
+        gates = graph.layer(graph("Concat", below, output, axis=1), matrix)
+        entry, forget, news, leave = graph.several(4, "Split", gates, axis=1)
+        entered = graph("Mul", graph("Sigmoid", entry), graph("Tanh", news))
+        cell = graph("Add", graph("Mul", graph("Sigmoid", forget), cell), entered)
+        below = graph("Mul", graph("Sigmoid", leave), graph("Tanh", cell))
+        keep_output(below)
+        keep_cell(cell)
+    scores = graph.layer(silu(graph.layer(graph("Concat", below, embedded, axis=1), block.hidden)), block.last)
+    return graph("Where", missing, graph.wide(np.nan), graph.double(graph("Reshape", scores, graph.integers([1, -1]))))
+
+
+_WRITERS: dict[type, Callable[[StepGraph, Any, str, int], str]] = {
+    Affine: _affine,
+    Branches: _branches,
+    Forest: _forest,
+    History: _window,
+    Linear: _linear,
+    Onnx: _onnx,
+    Perceptron: _perceptron,
+    Recurrent: _recurrent,
+    Scale: _scale,
+    Softmax: _softmax,
+}

@@ -1,0 +1,1 @@
+"""Drafts a study, and reads and checks its recordings."""

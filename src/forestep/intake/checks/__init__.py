@@ -1,0 +1,102 @@
+"""Finds what is wrong with a study's recordings before any training. A borderline finding only warns."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+
+from forestep.dataset.dataset import Dataset, Trial
+from forestep.errors import ForestepError, did_you_mean
+from forestep.intake.checks import channels, copies, inertial, likeness, scales
+from forestep.intake.checks.finding import CHECKS, Finding
+from forestep.intake.checks.reading import Layout, Reading
+from forestep.loading.assembly import streams_of
+from forestep.progress import tracked
+from forestep.study.study import Study
+
+
+@dataclass(frozen=True)
+class CheckResults:
+    findings: list[Finding]
+    turnings: list[inertial.Turning]  # of every IMU that moves, sound or not
+
+
+def run_checks(dataset: Dataset) -> CheckResults:
+    """Every check that needs no labels. One recording's signals are in memory at a time."""
+    layouts = {layout.sensor.name: layout for layout in Layout.of(dataset)}
+    found: list[Finding] = []
+    turnings: list[inertial.Turning] = []
+    patterns, prints = [], []
+    dead: dict[Layout, dict[str, tuple[str, ...]]] = defaultdict(dict)
+    sizes: dict[tuple[Layout, str], list[scales.Size]] = defaultdict(list)
+    rates_hz: dict[str, dict[str, float]] = defaultdict(dict)
+    model_streams = {sensor.name: stream for stream, sensors in dataset.sensors.items() for sensor in sensors}
+    for trial in tracked(dataset.trials, "Checking"):
+        readings = [Reading.of(trial, layout) for layout in layouts.values()]
+        for reading in readings:
+            layout = reading.layout
+            dead[layout][trial.name] = channels.dead_columns(reading)
+            rates_hz[model_streams.get(layout.sensor.name, layout.sensor.name)][trial.name] = reading.rate_hz
+            found += [*channels.gaps(reading), *channels.clipping(reading), *channels.hum(reading)]
+            found += [*inertial.gravity(reading), *inertial.spin(reading)]
+            turnings += filter(None, [inertial.turning_of(reading)])
+            for part, size in scales.size_of(reading).items():
+                sizes[layout, part].append(size)
+        found += channels.repeated(readings)
+        found += _of_files(dataset.study, trial, readings)
+        patterns.append(likeness.pattern(readings))
+        prints.append(copies.fingerprints(readings))
+    for layout, by_recording in dead.items():
+        found += channels.dead(layout, by_recording)
+    for (layout, part), own in sizes.items():
+        found += scales.odd_sizes(layout, part, own)
+    for stream, own_rates_hz in rates_hz.items():
+        found += scales.odd_rates(stream, own_rates_hz)
+    starts = dataset.study.task.from_rest
+    turnings = inertial.allowing_for_dashes(turnings) if starts else turnings
+    found += inertial.gyro_gains(turnings, layouts)
+    found += copies.findings(dataset.trials, prints)
+    found += likeness.findings(dataset.trials, patterns, list(layouts.values()), starts)
+    return CheckResults(unaccepted(dataset.study, _without_echoes(found)), turnings)
+
+
+def _of_files(study: Study, trial: Trial, readings: Sequence[Reading]) -> Iterator[Finding]:
+    """What the readers noted, and files that nothing puts on one clock."""
+    for doubt in getattr(trial.recording, "doubts", ()):
+        yield Finding("file", False, trial.name, None, doubt)
+    stated = {
+        stream.name
+        for name, part in study.streams.items()
+        if part.align_to or "offset_s" in part.model_fields_set
+        for stream in streams_of(trial.recording, name)
+    }
+    origins = {r.stream: getattr(trial.recording.streams[r.stream], "origin", None) for r in readings}
+    clocks = {origin and origin.clock: name for name, origin in origins.items() if name not in stated}
+    if len(clocks.keys() - {"device"}) > 1:
+        message = f"{' and '.join(clocks.values())} keep unrelated clocks, and are taken to start together."
+        yield Finding("clocks", False, trial.name, None, f"{message} Align them under [streams].")
+
+
+def _without_echoes(found: list[Finding]) -> list[Finding]:
+    """A sensor with a dead or copied channel fails other checks too, and their corrections would be wrong."""
+    broken = {(one.recording, one.sensor) for one in found if one.stops and one.check in ("dead", "repeated")}
+    mended = {(one.recording, one.sensor) for one in found if one.stops and one.check == "axis" and one.correction}
+    return [
+        one
+        for one in found
+        if not ((one.recording, one.sensor) in broken and one.check in ("gyro_gain", "unit", "axis", "swapped"))
+        and not ((one.recording, one.sensor) in mended and one.check == "axis" and not one.correction)
+    ]
+
+
+def unaccepted(study: Study, found: Sequence[Finding]) -> list[Finding]:
+    """Without what the study accepts; those that stop come first."""
+    for check in study.recordings.accept:
+        if check not in CHECKS:
+            raise ForestepError(f'recordings.accept names no check "{check}". {did_you_mean(check, CHECKS)}')
+    kept = [
+        one
+        for one in found
+        if not any(fnmatchcase(one.recording or "", name) for name in study.recordings.accept.get(one.check, ()))
+    ]
+    return sorted(kept, key=lambda one: (not one.stops, list(CHECKS).index(one.check), one.recording or ""))

@@ -1,0 +1,58 @@
+"""Classes too rare to learn or to score."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from forestep.dataset.dataset import Dataset
+from forestep.intake.checks.finding import Finding
+from forestep.readers.names import folded
+
+RARE_SHARE = 0.01
+FEWEST_TRIALS = 3
+
+
+@dataclass
+class Tally:
+    count: int = 0  # of samples for a state, of trials for a direction
+    subjects: set[str] = field(default_factory=set)
+
+
+def tallies(dataset: Dataset) -> dict[str, dict[str, Tally]]:
+    """By target and class, of a labelled dataset. An angle has no classes."""
+    found: dict[str, dict[str, Tally]] = defaultdict(lambda: defaultdict(Tally))
+    for trial in dataset.trials:
+        counts = {
+            (target, name): int(count)
+            for target, track in getattr(trial.labels, "tracks", {}).items()
+            for name, count in zip(
+                track.classes, np.bincount(track.codes + 1, minlength=len(track.classes) + 1)[1:], strict=True
+            )
+        }
+        if isinstance(direction := getattr(trial.labels, "direction", None), str):
+            counts["direction", direction] = 1
+        for (target, name), count in counts.items():
+            found[target][name].count += count
+            found[target][name].subjects |= {trial.subject} if count else set()
+    return found
+
+
+def findings(dataset: Dataset) -> Iterator[Finding]:
+    by_trial = dataset.study.task.from_rest
+    for target, classes in tallies(dataset).items():
+        total = sum(tally.count for tally in classes.values())
+        spellings: dict[str, str] = {}
+        for name, tally in sorted(classes.items(), key=lambda item: -item[1].count):
+            reason = None
+            if (usual := spellings.setdefault(folded(name).rstrip(".,;"), name)) != name:
+                reason = f'looks like another spelling of "{usual}"'
+            elif by_trial and tally.count < FEWEST_TRIALS:
+                reason = f"has only {tally.count} of {total} trials"
+            elif tally.count < RARE_SHARE * total:
+                reason = f"has only {tally.count / total:.2%} of the labels"
+            elif len(tally.subjects) == 1 < len(dataset.subjects):
+                reason = f"occurs only with {next(iter(tally.subjects))}, so it cannot be scored on unseen people"
+            if reason:
+                yield Finding("classes", False, None, None, f'{target}: the class "{name}" {reason}.')

@@ -1,0 +1,219 @@
+"""An IMU against physics: gravity must read 1 g, point up the limb, and turn as far as the gyro says."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.fft import next_fast_len
+from scipy.ndimage import gaussian_filter1d
+
+from forestep.intake.checks.finding import Finding
+from forestep.intake.checks.reading import SLOW_HZ, Layout, Reading
+from forestep.recording import Floats
+from forestep.study.sensors import other_side
+from forestep.units import GRAVITY_M_S2
+
+# The sound ratios of the gyro's turn to the accelerometer's tilt: a ratio outside the first range warns, and one
+# outside the second stops. In slow movement the accelerometer shows tilt alone. In strides it also feels each jolt,
+# the more so on a trunk, which turns little; and a second or two of movement says little.
+GAIN_RANGES = {
+    "slow": ((0.68, 1.45), (0.58, 1.7)),
+    "leg": ((0.42, 3.1), (0.27, 3.8)),
+    "other": ((0.1, 3.3), (0.04, 4.5)),
+    "brief": ((0.1, 5.0), (0.04, 7.0)),
+}
+CLOSE_AGREEMENT = 0.95
+GRAVITY_RANGES_G = ((0.85, 1.15), (0.6, 1.6))
+_USUAL_LOOSE_RATIO = 1.35
+_FASTEST_DEG_S = 2000.0  # no limb keeps this up
+_BRIEF_S = 6.0
+_BAND_HZ = (0.15, 0.9)
+_LEAST_TURN_DEG = 1.5
+_GYRO_MISTAKES = (2, 4, 8, 16, np.degrees(1), 131, 1000)  # another range, radians, counts, thousandths
+_ACC_MISTAKES = (2, 4, 8, GRAVITY_M_S2, 1000)
+
+
+@dataclass(frozen=True)
+class Turning:
+    """The gyro's change of angle against the accelerometer's change of tilt."""
+
+    ratio: float
+    correlation: float
+    tilt_deg: float  # root mean square
+    moving_s: float
+    recording: str = ""
+    sensor: str = ""
+    dash_ratio: float | None = None  # see `allowing_for_dashes`
+
+    @property
+    def close(self) -> bool:
+        large = self.tilt_deg > 3 or not 0.4 < self.ratio < 2.5
+        return abs(self.correlation) > CLOSE_AGREEMENT and large and self.dash_ratio is None
+
+    @property
+    def gain(self) -> float:
+        """The best guess at how many times too high the gyro reads."""
+        return self.ratio / (1 if abs(self.correlation) > CLOSE_AGREEMENT else _USUAL_LOOSE_RATIO)
+
+    @property
+    def sound(self) -> bool:
+        return self.ranges[0][0] < self.ratio < self.ranges[0][1]
+
+    @property
+    def ranges(self) -> tuple[tuple[float, float], tuple[float, float]]:
+        if self.dash_ratio is not None:
+            (low, high), (lowest, _) = GAIN_RANGES["brief"]
+            return (low, min(max(high, 4 * self.dash_ratio), 20.0)), (lowest, 25.0)
+        leg = "leg" if self.sensor.endswith(("thigh", "shank")) else "other"
+        return GAIN_RANGES["slow" if self.close else "brief" if self.moving_s < _BRIEF_S else leg]
+
+
+def tilt_steps(acc_g: Floats, gyro_deg_s: Floats) -> tuple[Floats, Floats]:
+    """How gravity's direction moves in each step of SLOW_HZ: as the accelerometer sees it, and as the gyro implies."""
+    known = np.isfinite(acc_g[0] + gyro_deg_s[0])
+    down = gaussian_filter1d(np.where(known, acc_g, 0), 0.1 * SLOW_HZ, axis=1, mode="nearest")
+    down /= np.maximum(np.linalg.norm(down, axis=0), 1e-12)
+    turn = np.radians(np.where(known, gyro_deg_s, 0)) / SLOW_HZ
+    implied = down[[1, 2, 0]] * turn[[2, 0, 1]] - down[[2, 0, 1]] * turn[[1, 2, 0]]
+    return np.gradient(down, axis=1) * known, implied - implied.mean(axis=1, keepdims=True) * known
+
+
+def in_band(steps: Floats) -> Floats:
+    """The steps summed to angles in degrees, without the gyro's drift or the accelerometer's jolts."""
+    length = next_fast_len(steps.shape[1] + round(4 * SLOW_HZ), real=True)
+    hz = np.maximum(np.fft.rfftfreq(length, 1 / SLOW_HZ), 1e-9)
+    gain = 1 / (1 + (_BAND_HZ[0] / hz) ** 4) / (1 + (hz / _BAND_HZ[1]) ** 4) / (2j * np.pi * hz / SLOW_HZ)
+    return np.degrees(np.fft.irfft(np.fft.rfft(steps, length) * gain, length)[:, : steps.shape[1]])
+
+
+def turning(acc_g: Floats, gyro_deg_s: Floats) -> Turning | None:
+    """From rows at SLOW_HZ. None if the sensor hardly moves, or either part is dead."""
+    if np.isfinite(acc_g[0] + gyro_deg_s[0]).sum() < 1.5 * SLOW_HZ:
+        return None
+    seen_steps, implied_steps = tilt_steps(acc_g, gyro_deg_s)
+    seen, implied = in_band(seen_steps - seen_steps.mean(axis=1, keepdims=True)), in_band(implied_steps)
+    seen_deg, implied_deg = (float(np.sqrt((angles**2).sum(axis=0).mean())) for angles in (seen, implied))
+    if max(seen_deg, implied_deg) < _LEAST_TURN_DEG or min(seen_deg, implied_deg) < 1e-6:
+        return None
+    correlation = float((seen * implied).sum(axis=0).mean()) / (seen_deg * implied_deg)
+    speed = np.linalg.norm(implied_steps, axis=0)
+    moving_s = np.count_nonzero(speed > 0.2 * np.quantile(speed, 0.98)) / SLOW_HZ
+    return Turning(implied_deg / seen_deg, correlation, seen_deg, moving_s)
+
+
+def turning_of(reading: Reading) -> Turning | None:
+    parts = reading.layout.parts
+    if "acc" not in parts or "gyro" not in parts:
+        return None
+    found = turning(reading.slow[parts["acc"]], reading.slow[parts["gyro"]])
+    return found and replace(found, recording=reading.recording, sensor=reading.layout.sensor.name)
+
+
+def allowing_for_dashes(turnings: Sequence[Turning]) -> list[Turning]:
+    """Someone who sprints off leans into the acceleration, which hides the lean from the accelerometer or reverses it.
+
+    So in a study of starts, a sensor is held to close agreement only if it shows that in nearly every recording.
+    """
+    by_sensor: dict[str, list[Turning]] = defaultdict(list)
+    for own in turnings:
+        by_sensor[own.sensor].append(own)
+    usual = {
+        sensor: float(np.median([own.ratio for own in group]))
+        for sensor, group in by_sensor.items()
+        if np.mean([own.correlation > CLOSE_AGREEMENT and 0.8 < own.ratio < 1.25 for own in group]) < 0.75
+    }
+    return [replace(own, dash_ratio=usual.get(own.sensor)) for own in turnings]
+
+
+def nearest_mistake(factor: float, mistakes: Sequence[float]) -> float:
+    candidates = np.concatenate([mistakes, 1 / np.array(mistakes)])
+    return float(candidates[np.abs(np.log(candidates / factor)).argmin()])
+
+
+def too_much(factor: float) -> str:
+    return f"{factor:.3g} times too high" if factor > 1 else f"{1 / factor:.3g} times too low"
+
+
+def _likely_gains(turnings: Sequence[Turning]) -> dict[Turning, float]:
+    """For those out of range. In strides a sound ratio is not 1, so the other leg or other recordings set it."""
+    sound = {(own.recording, own.sensor): own for own in turnings if own.sound and not own.close}
+    usual: dict[str, list[float]] = defaultdict(list)
+    for own in sound.values():
+        usual[own.sensor].append(own.ratio)
+    gains = {}
+    for own in (own for own in turnings if not own.sound):
+        partner = sound.get((own.recording, other_side(own.sensor)))
+        ratios = [partner.ratio] if partner else usual[own.sensor]
+        gains[own] = own.gain if own.close or not ratios else own.ratio / float(np.median(ratios))
+    return gains
+
+
+def gyro_gains(turnings: Sequence[Turning], layouts: dict[str, Layout]) -> Iterator[Finding]:
+    gains = _likely_gains(turnings)
+    by_recording: dict[str, list[float]] = defaultdict(list)
+    for own, gain in gains.items():
+        by_recording[own.recording].append(gain)
+    for own in turnings:
+        layout = layouts[own.sensor]
+        columns = layout.names("gyro")
+        lowest, highest = own.ranges[1]
+        if not own.sound:
+            # Sensors that are off by about as much were set up alike, and together give a surer figure.
+            alike = [gain for gain in by_recording[own.recording] if 0.55 < gain / gains[own] < 1.8]
+            factor = nearest_mistake(own.gain if own.close else np.exp(np.log(alike).mean()), _GYRO_MISTAKES)
+            stops = not lowest < own.ratio < highest
+            message = (
+                f"the gyro turns {own.ratio:.2g} times as far as the accelerometer tilts, so it "
+                f"{'reads' if stops else 'may read'} about {too_much(factor)} (its range, gyro_unit, or the rate)."
+            )
+            # A moment of movement cannot tell one range from the next, and a wrong correction would pass unseen.
+            exact = own.close or own.moving_s >= _BRIEF_S or factor in (np.degrees(1), 1 / np.degrees(1))
+            correction = layout.scaled(columns, 1 / factor) if stops and exact else None
+            yield Finding("gyro_gain", stops, own.recording, own.sensor, message, columns, correction)
+        if own.close and own.correlation < 0 and own.tilt_deg > 3:
+            message = "the gyro turns one way and the accelerometer tilts the other, so one has the wrong sign."
+            yield Finding("axis", True, own.recording, own.sensor, message, columns)
+
+
+def spin(reading: Reading) -> Iterator[Finding]:
+    """For a gyro with no accelerometer to hold it to."""
+    parts = reading.layout.parts
+    if "gyro" in parts and "acc" not in parts and reading.slow.size:
+        fast_deg_s = np.quantile(np.nan_to_num(np.linalg.norm(reading.slow[parts["gyro"]], axis=0)), 0.9)
+        if fast_deg_s > _FASTEST_DEG_S:
+            message = f"in the stated unit, it turns at {fast_deg_s:.0f} deg/s. Check gyro_unit."
+            yield reading.finding("unit", True, message, reading.layout.names("gyro"))
+
+
+def gravity_g(acc_g: Floats) -> float | None:
+    """The size of the acceleration in the stillest half seconds; None if the sensor is never near still."""
+    length = round(SLOW_HZ / 2)
+    pieces = acc_g[:, : acc_g.shape[1] // length * length].reshape(3, -1, length)
+    sizes, unrest = np.linalg.norm(pieces.mean(axis=2), axis=0), np.linalg.norm(pieces.std(axis=2), axis=0)
+    still = (unrest < 0.05 * sizes) & (sizes > 0)
+    return float(np.median(sizes[still])) if still.any() else None
+
+
+def gravity(reading: Reading) -> Iterator[Finding]:
+    layout = reading.layout
+    if "acc" not in layout.parts:
+        return
+    acc_g, columns = reading.slow[layout.parts["acc"]], layout.names("acc")
+    acc_g = acc_g[:, np.isfinite(acc_g[0])]
+    if not acc_g.any():
+        return
+    sizes_g = np.linalg.norm(acc_g, axis=0)
+    at_rest_g = gravity_g(acc_g)
+    (low, high), (lowest, highest) = GRAVITY_RANGES_G if at_rest_g else ((0.6, 2.5), (0.4, 4.0))
+    size_g = at_rest_g or float(np.median(sizes_g))
+    if not low < size_g < high:
+        stops = not lowest < size_g < highest
+        factor = nearest_mistake(size_g or 1e-3, _ACC_MISTAKES)
+        fits = 0.8 < size_g / factor < (1.25 if at_rest_g else 1.5)
+        hint = "" if fits or size_g > 1 else " A free acceleration, with gravity taken off, cannot give a tilt."
+        message = f"in the stated unit, gravity reads {size_g:.3g} g. Check acc_unit.{hint}"
+        yield reading.finding("unit", stops, message, columns, layout.scaled(columns, 1 / factor) if fits else None)
+    elif layout.up is not None and np.quantile(layout.up @ acc_g, 0.8) < -0.5:
+        message = "the axis given as `up` points down throughout, so the sensor is upside down or `up` is wrong."
+        yield reading.finding("axis", True, message, columns)

@@ -1,0 +1,260 @@
+"""Flipped axes and swapped sensors: would a recording look more like the others if it were put right?
+
+A recording's pattern is how its channels move together, at once and a moment apart, and where they rest. Each
+mistake rearranges that pattern in a known way. Its score is +1 if the rearranged pattern is exactly that of another
+recording, and -1 if the pattern as it stands is.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import combinations
+
+import numpy as np
+from numpy.typing import NDArray
+
+from forestep.dataset.dataset import Trial
+from forestep.intake.checks.finding import Correction, Finding
+from forestep.intake.checks.reading import SLOW_HZ, Layout, Reading
+from forestep.recording import Floats
+from forestep.study.sensors import other_side
+
+# For each part: the movement that counts as none, and the weight of its resting value.
+_PARTS = {"acc": (0.05, 2.0), "gyro": (10.0, 0.0), "angle": (3.0, 0.03)}
+_LAG = round(0.1 * SLOW_HZ)
+_RESTING = -2  # that row of a pattern
+_MOST_CHANNELS = 60
+_MOST_REFERENCES = 400
+_LEAST_CHANGE = 4.0  # a mistake that changes a pattern less than this cannot be seen, and hardly matters
+_LEAST_CHANGE_AT_REST = 2.0  # gravity turned by about 40 degrees
+
+
+@dataclass(frozen=True, eq=False)
+class _Mistake:
+    check: str
+    layouts: tuple[Layout, ...]
+    message: str
+    order: NDArray[np.intp]
+    signs: Floats
+    correction: Correction | None
+    same_for_everyone: bool  # whether other people's recordings alone can show it
+
+    def undone(self, patterns: NDArray[np.float32]) -> NDArray[np.float32]:
+        count, signs = len(self.order), self.signs.astype(np.float32)
+        rows = np.concatenate([self.order, count + self.order, [2 * count, 2 * count + 1]])
+        row_signs = np.concatenate([signs, signs, np.ones(2, np.float32)])
+        return patterns[:, rows[:, None], self.order] * np.outer(row_signs, signs)
+
+
+@dataclass(frozen=True)
+class _Evidence:
+    """For one mistake in one recording."""
+
+    own: float  # its score against the same person's recordings; NaN if there are none
+    others: float  # the median of its scores against other people
+    people: int
+    agreeing: float  # the share of them for whom it is above zero
+    change: float  # how much the mistake changes the pattern
+    left_over: float  # the distance from the mended pattern to the nearest recording, over `change`
+
+
+@dataclass(frozen=True)
+class _Suspect:
+    trial: Trial
+    mistake: _Mistake
+    stops: bool
+    rests_on: str
+    mends: float  # how much nearer to the others the recording comes when the mistake is undone
+    strength: float
+
+
+def _channels(layouts: Sequence[Layout]) -> list[tuple[Layout, str, str]]:
+    """Layout, part and column. An IMU's own angle wraps and has no common zero, so it stays out."""
+    found = [
+        (layout, part, column)
+        for layout in layouts
+        for part in layout.parts
+        if part in _PARTS and (part != "angle" or layout.sensor.kind == "angle")
+        for column in layout.names(part)
+    ]
+    return found if len(found) <= _MOST_CHANNELS else [one for one in found if one[1] != "acc"][:_MOST_CHANNELS]
+
+
+def pattern(readings: Sequence[Reading]) -> Floats | None:
+    """Rows: the correlations at once, those a moment apart, then one of resting values and one of skewness."""
+    wanted = {(layout, part) for layout, part, _ in _channels([reading.layout for reading in readings])}
+    used = [reading for reading in readings if any(layout is reading.layout for layout, _ in wanted)]
+    if not used:
+        return None
+    start_s = max(reading.span_s[0] for reading in used)
+    slow = [reading.slow[:, round((start_s - reading.span_s[0]) * SLOW_HZ) :] for reading in used]
+    length = min(values.shape[1] for values in slow)
+    moving, resting = [], []
+    for reading, values in zip(used, slow, strict=True):
+        for part, rows in reading.layout.parts.items():
+            if (reading.layout, part) in wanted:
+                own = values[rows, :length]
+                if (known := np.isfinite(own[0])).sum() < SLOW_HZ:
+                    return None
+                mean = own[:, known].mean(axis=1)
+                own = np.where(known, own - mean[:, None], 0)
+                moving.append(own / np.sqrt((own**2).sum(axis=0).mean() + _PARTS[part][0] ** 2))
+                resting.append(np.clip(_PARTS[part][1] * mean, -3, 3))
+    x = np.vstack(moving)[:_MOST_CHANNELS]
+    x /= ((x**2).mean(axis=1, keepdims=True) + 0.02) ** 0.35  # part of the way to equal weight for the minor axes
+    together, apart = 0.7 * x @ x.T / length, x[:, _LAG:] @ x[:, :-_LAG].T / length
+    return np.vstack([together, apart, np.concatenate(resting)[: len(x)], np.tanh((x * x * x).mean(axis=1))])
+
+
+def _mistakes(layouts: Sequence[Layout]) -> Iterator[_Mistake]:
+    channels = _channels(layouts)
+    rows = {layout: [i for i, channel in enumerate(channels) if channel[0] is layout] for layout in layouts}
+    rows = {layout: own for layout, own in rows.items() if own}
+    unmoved = np.arange(len(channels))
+
+    def negated(where: tuple[Layout, ...], chosen: list[int], message: str, general: bool) -> _Mistake:
+        fix = (
+            where[0].scaled(tuple(channels[i][2] for i in chosen), -1) if len({w.stream for w in where}) == 1 else None
+        )
+        return _Mistake("axis", where, message, unmoved, np.where(np.isin(unmoved, chosen), -1.0, 1.0), fix, general)
+
+    def swapped(pairs: list[tuple[Layout, Layout]], message: str) -> _Mistake:
+        ones, others = ([i for pair in pairs for i in rows[pair[side]]] for side in (0, 1))
+        order = unmoved.copy()
+        order[ones + others] = others + ones
+        where = tuple(layout for pair in pairs for layout in pair)
+        names = [tuple(channels[i][2] for i in side) for side in (ones, others)]
+        one_file = all(layout.sensor.stream == where[0].sensor.stream for layout in where)
+        fix = Correction(names[0], where[0].stream, swap_with=names[1]) if one_file else None
+        return _Mistake(
+            "swapped", where, message + " Rename the files." * (not one_file), order, np.ones(len(order)), fix, False
+        )
+
+    imus = tuple(layout for layout in rows if layout.sensor.kind == "imu" and len(rows[layout]) % 3 == 0)
+    for where in [(imu,) for imu in imus] + [imus] * (len(imus) > 1):
+        for axis in range(3):
+            chosen = [i for imu in where for place, i in enumerate(rows[imu]) if place % 3 != axis]
+            subject = "it seems" if len(where) == 1 else "every IMU seems"
+            yield negated(where, chosen, f"{subject} turned by 180 degrees about its {'xyz'[axis]} axis.", True)
+    for layout, own in rows.items():
+        for i in own:
+            general = channels[i][2] == layout.swing_column
+            yield negated((layout,), [i], f"{channels[i][2]} seems to have the opposite sign.", general)
+        if gyro := [i for i in own if channels[i][1] == "gyro"]:
+            yield negated((layout,), gyro, "its gyro seems to have the opposite sign.", True)
+    pairs = [
+        (one, other)
+        for one, other in combinations(rows, 2)
+        if [channels[i][1] for i in rows[one]] == [channels[i][1] for i in rows[other]]
+    ]
+    sides = [(one, other) for one, other in pairs if other_side(one.sensor.name) == other.sensor.name]
+    if len(sides) > 1:
+        yield swapped(sides, "the left and right legs seem swapped.")
+    for one, other in pairs:
+        if (one, other) in sides or one.sensor.name.split("_")[0] == other.sensor.name.split("_")[0]:
+            yield swapped([(one, other)], f"it seems swapped with {other.sensor.name}.")
+
+
+def findings(
+    trials: Sequence[Trial], patterns: Sequence[Floats | None], layouts: Sequence[Layout], starts: bool
+) -> list[Finding]:
+    """`starts`: each recording goes another way by design, and a dash backwards looks like one forwards with the
+    sensors turned. A mistake that leaves gravity where it was then only warns, and only if it is plain."""
+    kept = [index for index, own in enumerate(patterns) if own is not None]
+    if len(kept) < 3:
+        return []
+    stacked = np.array([patterns[index] for index in kept], np.float32)
+    as_is = stacked.reshape(len(kept), -1)
+    people = np.unique([trials[index].subject for index in kept], return_inverse=True)[1]
+    # By person, and thinned out in a large study so that the work grows only in proportion to it.
+    references = np.argsort(people, kind="stable")[:: 1 + len(kept) // _MOST_REFERENCES]
+    known_people, firsts = np.unique(people[references], return_index=True)
+    is_own = people[:, None] == known_people
+
+    def distances(flat: NDArray) -> NDArray:
+        """To each person's nearest recording, squared. A rearranged pattern keeps its length."""
+        squared = lengths[:, None] + lengths[references] - 2 * flat @ as_is[references].T
+        squared[references, np.arange(len(references))] = np.inf
+        return np.minimum.reduceat(squared, firsts, axis=1)
+
+    lengths = (as_is**2).sum(axis=1)
+    standing = distances(as_is)
+    suspects: list[_Suspect] = []
+    for mistake in _mistakes(layouts):
+        undone = mistake.undone(stacked)
+        mended = undone.reshape(len(kept), -1)
+        change = ((mended - as_is) ** 2).sum(axis=1)
+        doubtful = starts & (((undone[:, _RESTING] - stacked[:, _RESTING]) ** 2).sum(axis=1) < _LEAST_CHANGE_AT_REST)
+        whole_body = mistake.check == "axis" and len(mistake.layouts) > 1
+        visible = (change > _LEAST_CHANGE) & ~(doubtful & whole_body)
+        apart = distances(mended)
+        with np.errstate(invalid="ignore", divide="ignore"):
+            scores = (standing - apart) / change[:, None]
+        own_scores = np.where(is_own, scores, 0).sum(axis=1)  # NaN for someone's only recording
+        accused = {}
+        for row in np.flatnonzero(visible & (scores > 0.2).any(axis=1)):
+            others = scores[row, ~is_own[row]]
+            evidence = _Evidence(
+                own=float(own_scores[row]) if is_own[row].any() else np.nan,
+                others=float(np.median(others)) if len(others) else np.nan,
+                people=len(others),
+                agreeing=float(np.mean(others > 0)) if len(others) else np.nan,
+                change=float(change[row]),
+                left_over=float(apart[row].min() / change[row]),
+            )
+            verdict = _verdict(mistake, evidence)
+            if verdict and doubtful[row]:
+                verdict = (False, verdict[1]) if verdict[0] else None
+            if verdict:
+                mends = float(evidence.change * np.fmax(evidence.own, evidence.others))
+                strength = evidence.own + np.nan_to_num(evidence.others)
+                accused[row] = _Suspect(trials[kept[row]], mistake, *verdict, mends, strength)
+        for row, suspect in accused.items():
+            # A sound recording, spoiled in the same way, looks like the faulty one. The weaker case is that echo.
+            twin = references[(lengths[references] - 2 * as_is[references] @ mended[row]).argmin()]
+            if not (twin in accused and accused[twin].strength > suspect.strength):
+                suspects.append(suspect)
+    return list(_best_explanations(suspects))
+
+
+def _verdict(mistake: _Mistake, found: _Evidence) -> tuple[bool, str] | None:
+    """Whether it stops, and what it rests on.
+
+    A recording of an unusual activity can score well by chance, but is then still far from every other once mended.
+    People differ, so their word alone counts only if it is unanimous, and for what all legs do alike.
+    """
+    by_own = found.own > 0.5 and found.change > 6 and found.left_over < 1 and not found.others < -0.2
+    sure_by_own = (
+        by_own
+        and not found.others <= 0
+        and (
+            (found.change > 8 and found.left_over < 0.27)
+            or (found.own > 0.75 and found.change > 12 and found.left_over < 0.45)
+        )
+    )
+    whole_legs = mistake.check == "swapped" and len(mistake.layouts) > 2
+    if whole_legs and found.change > 6:  # so many channels seldom agree by chance
+        by_own |= (found.own > 0.25 and not found.others < -0.2) or found.own + found.others > 0.5
+        sure_by_own |= found.own > 0.55 and found.change > 12 and found.others > -0.05
+    unanimous = found.people >= 2 and found.agreeing > 0.9 and found.change > 10 and found.left_over < 1.5
+    by_others = unanimous and (mistake.same_for_everyone or whole_legs) and found.others > 0.35
+    sure_by_others = by_others and mistake.same_for_everyone and found.others > 0.45 and found.left_over < 0.6
+    if not (by_own or by_others):
+        return None
+    return sure_by_own or sure_by_others, "this person's other recordings" if by_own else "other people's recordings"
+
+
+def _best_explanations(suspects: list[_Suspect]) -> Iterator[Finding]:
+    """One real mistake also makes related ones score well. The one that mends most explains its sensors."""
+    explained: set[tuple[Trial, Layout]] = set()
+    for suspect in sorted(suspects, key=lambda suspect: -suspect.mends):
+        mistake = suspect.mistake
+        involved = {(suspect.trial, layout) for layout in mistake.layouts}
+        if not involved & explained:
+            explained |= involved
+            # With no axes given, nothing says that the sensor should sit alike in every recording.
+            oriented = all(layout.sensor.kind != "imu" or layout.up is not None for layout in mistake.layouts)
+            sensor = mistake.layouts[0].sensor.name if len(mistake.layouts) <= 2 else None
+            message = f"compared with {suspect.rests_on}, {mistake.message}"
+            yield Finding(
+                mistake.check, suspect.stops and oriented, suspect.trial.name, sensor, message, (), mistake.correction
+            )

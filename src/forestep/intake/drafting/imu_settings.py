@@ -1,0 +1,182 @@
+"""An IMU's units and axes, as far as its data show them."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+
+import numpy as np
+
+from forestep.calibration.motion import Motion
+from forestep.calibration.placement import place
+from forestep.intake.checks.inertial import gravity_g, turning
+from forestep.intake.checks.reading import slow_means
+from forestep.intake.drafting.spotting import Spotted
+from forestep.recording import Floats, Recording
+from forestep.study.study import UNANSWERED
+from forestep.units import GRAVITY_M_S2
+
+_ASSUMED_HZ = 75.0  # only to see the shape of a movement where the rate is unknown; never written down
+_ACC_UNITS = {"g": 1.0, "m/s^2": GRAVITY_M_S2, "mg": 1000.0}
+_ACC_COUNTS = (256, 512, 2048, 4096, 8192, 16384)
+_NEAR_AN_AXIS = np.cos(np.radians(35))
+_ALIGN: dict[str, tuple[object, str]] = {
+    "align": ("person", "the mounting differs, so it is found from each person's standing and strides")
+}
+Signals = dict[str, tuple[Floats, Floats]]  # by part: stamps, and rows in about g or deg/s
+
+
+def describe_imus(sensors: Sequence[Spotted], recordings: Sequence[Recording], remounted: bool) -> None:
+    """Add the units and axes to each sensor's keys. `remounted`: other recordings were made with other devices."""
+    signals = {sensor.name: _with_units(sensor, recordings) for sensor in sensors}
+    unnamed = [sensor for sensor in sensors if not limb_is_known(sensor.name)]
+    frames: dict[str, list[Floats]] = {}
+    for name in sorted(signals, key=lambda name: not name.endswith("thigh")):
+        shank = name.removesuffix("thigh") + "shank"
+        if name.endswith(("thigh", "shank")) and name not in frames:
+            leg = [name, shank] if shank in signals else [name]
+            frames |= _frames(signals, {own: own for own in leg})
+    for sensor in unnamed:
+        # Its limb is not known, and the wrong one may reverse forward. A leg swings forward faster than back.
+        as_each = (_frames(signals, {limb: sensor.name})[sensor.name] for limb in ("thigh", "shank"))
+        forward = [own for own in as_each if own and _skewness(signals[sensor.name], np.median(own, axis=0)[2]) > 0.1]
+        frames[sensor.name] = max(forward, key=len, default=[])
+    for sensor in sensors:
+        sensor.keys |= _axes(sensor, frames.get(sensor.name, []), signals[sensor.name], remounted)
+    if remounted and len(unnamed) == len(sensors) == 2 and all(sensor.stream for sensor in sensors):
+        choices = " or ".join(f'"{sensor.stream}"' for sensor in sensors)
+        for sensor, limb in zip(sensors, ("thigh", "shank"), strict=True):
+            kept = {key: entry for key, entry in sensor.keys.items() if key not in ("sagittal", "up")}
+            sensor.name, sensor.keys = (
+                limb,
+                {"stream": (UNANSWERED, f"{choices}: the one on the {limb}"), **kept, **_ALIGN},
+            )
+
+
+def _skewness(signals: list[Signals], axis: Floats) -> float:
+    """Of the rate about `axis`: the median over the recordings with brisk movement."""
+    rates = [np.nan_to_num(own["gyro"][1]) @ axis for own in signals if "gyro" in own]
+    skews = [np.mean((rate - rate.mean()) ** 3) / rate.std() ** 3 for rate in rates if rate.std() > 30]
+    return float(np.median(skews)) if skews else 0.0
+
+
+def _frames(signals: dict[str, list[Signals]], limbs: dict[str, str]) -> dict[str, list[Floats]]:
+    """For the sensor on each limb: its rotation to the limb, in each recording that has the strides to show it."""
+    frames: dict[str, list[Floats]] = {name: [] for name in limbs.values()}
+    for recording in zip(*(signals[name] for name in limbs.values()), strict=True):
+        parts = {
+            f"{limb}.{part}": rows for limb, own in zip(limbs, recording, strict=True) for part, rows in own.items()
+        }
+        with suppress(ValueError):  # this recording cannot tell, and another may
+            for placement in place(Motion.of(parts)).values():
+                frames[limbs[placement.sensor]] += [placement.rotation] * (placement.agreement is not None)
+    return frames
+
+
+def _with_units(sensor: Spotted, recordings: Sequence[Recording]) -> list[Signals]:
+    raw: list[Signals] = []
+    slow: list[dict[str, Floats]] = []
+    timed = True
+    for recording in recordings:
+        raw.append({})
+        slow.append({})
+        for part in sensor.columns:
+            if (found := sensor.found_in(recording, part)) and found[0].samples > 1:
+                stream, indices = found
+                timed &= stream.times_s is not None
+                times_s = np.arange(stream.samples) / _ASSUMED_HZ if stream.times_s is None else stream.times_s
+                raw[-1][part] = times_s, stream.values[:, indices].astype(float)
+                span_s = (times_s[0], min(times_s[-1], times_s[0] + 3600))
+                slow[-1][part] = slow_means(times_s, raw[-1][part][1].T, stream.rate_hz or _ASSUMED_HZ, span_s)
+    whole = all((np.nan_to_num(rows) % 1 == 0).all() for own in raw for _, rows in own.values())
+    sizes = [
+        gravity_g(own["acc"]) or np.nanmedian(np.linalg.norm(own["acc"], axis=0))
+        for own in slow
+        if "acc" in own and np.isfinite(own["acc"]).any()
+    ]
+    per_g = float(np.median(sizes)) if sizes else 0.0
+    turnings = [
+        turning(own["acc"], own["gyro"]) if len(own) == 2 and own["acc"].shape == own["gyro"].shape else None
+        for own in slow
+    ]
+    gains = [own.gain for own in turnings if own]
+    per_deg_s = float(np.quantile(gains, 0.5, method="lower")) if gains else None
+    if "acc" in sensor.columns:
+        sensor.keys |= _acc_unit(sensor.stated_unit(recordings[0], "acc", "acceleration"), per_g, whole)
+    if "gyro" in sensor.columns:
+        sensor.keys |= _gyro_unit(sensor.stated_unit(recordings[0], "gyro", "angular rate"), per_deg_s, whole, timed)
+    # Each recording by its own gain, so that one with a wrong range still shows its axes.
+    scales = [{"acc": per_g or 1, "gyro": own.gain if own else per_deg_s or 1} for own in turnings]
+    return [
+        {part: (times_s, rows / scale[part]) for part, (times_s, rows) in own.items()}
+        for own, scale in zip(raw, scales, strict=True)
+    ]
+
+
+def _acc_unit(stated: str | None, per_g: float, whole: bool) -> dict[str, tuple[object, str]]:
+    if stated:
+        return {"acc_unit": (stated, "as the files state")}
+    for unit, size in _ACC_UNITS.items():
+        if abs(per_g / size - 1) < 0.12 and not (whole and unit == "mg"):
+            return {"acc_unit": (unit, f"gravity reads about {size:.3g}")}
+    if not whole:
+        return {"acc_unit": (UNANSWERED, f'"g" or "m/s^2"; at rest it reads {per_g:.3g}, which is neither')}
+    counts = next((counts for counts in _ACC_COUNTS if abs(per_g / counts - 1) < 0.12), None)
+    comment = f"raw counts; gravity reads about {counts or round(per_g)}"
+    return {"acc_unit": ("g", ""), "acc_counts_per_unit": (counts or UNANSWERED, comment)}
+
+
+def _gyro_unit(stated: str | None, per_deg_s: float | None, whole: bool, timed: bool) -> dict[str, tuple[object, str]]:
+    if stated:
+        return {"gyro_unit": (stated, "as the files state")}
+    if whole:
+        hint = f"; the tilt suggests roughly {per_deg_s:.0f}" if timed and per_deg_s else ""
+        comment = f"raw counts per deg/s, from the data sheet: 16.4 for a range of 2000 deg/s, 131 for 250{hint}"
+        return {"gyro_unit": ("deg/s", ""), "gyro_counts_per_unit": (UNANSWERED, comment)}
+    for unit, size in {"deg/s": 1.0, "rad/s": np.radians(1)}.items():
+        if per_deg_s and 0.2 < per_deg_s / size < 4:
+            return {"gyro_unit": (unit, "in this unit it turns as far as the accelerometer tilts")}
+    return {"gyro_unit": (UNANSWERED, '"deg/s" or "rad/s"; the files neither state it nor show it')}
+
+
+def _named(direction: Floats) -> str | list[float]:
+    direction = direction / np.linalg.norm(direction)
+    axis = int(np.abs(direction).argmax())
+    return (
+        f"{'+-'[int(direction[axis] < 0)]}{'xyz'[axis]}"
+        if abs(direction[axis]) > _NEAR_AN_AXIS
+        else direction.round(2).tolist()
+    )
+
+
+def _axes(
+    sensor: Spotted, frames: list[Floats], signals: list[Signals], remounted: bool
+) -> dict[str, tuple[object, str]]:
+    sagittal, up = "a forward swing is positive about this axis", "reads +1 g standing"
+    if frames:
+        typical = np.median(frames, axis=0)
+        alike = np.mean([frame[2] @ typical[2] > 0.7 for frame in frames]) > 0.6
+        can_align = sensor.name.endswith(("thigh", "shank")) and len(sensor.columns) == 2
+        if alike and not (remounted and can_align):
+            return {
+                "sagittal": (_named(typical[2]), f"likely: {sagittal}"),
+                "up": (_named(typical[1]), f"likely: {up}"),
+            }
+        if can_align:
+            return _ALIGN
+    if not sensor.name.endswith(("thigh", "shank")) and limb_is_known(sensor.name):
+        return {}  # no rule needs its axes, and the model can take them as they are
+    moving = [own for own in signals if len(own) == 2 and own["acc"][1].shape == own["gyro"][1].shape]
+    if not moving:
+        return {"sagittal": (UNANSWERED, f'{sagittal}, such as "-y"'), "up": (UNANSWERED, f'{up}, such as "+x"')}
+    # With no strides to go by: the pose that recordings start in, and the level axis that turns most.
+    rest = np.median([np.nan_to_num(own["acc"][1][:10]).mean(axis=0) for own in moving], axis=0)
+    power = np.sum([np.nansum(own["gyro"][1] ** 2, axis=0) for own in moving], axis=0)
+    power[np.abs(rest).argmax()] = 0
+    axis = "xyz"[int(power.argmax())]
+    return {
+        "sagittal": (UNANSWERED, f'"+{axis}" or "-{axis}": {sagittal}. The recordings have too few strides to show it'),
+        "up": (_named(rest) if rest.any() else UNANSWERED, f"{up}; likely, if the recordings begin with standing"),
+    }
+
+
+def limb_is_known(name: str) -> bool:
+    return name.endswith(("thigh", "shank", "foot", "pelvis", "trunk", "lower_back"))

@@ -1,0 +1,232 @@
+"""How a folder's files make up recordings, and whose they are."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from forestep import readers
+from forestep.errors import ForestepError
+from forestep.intake.drafting.vocabulary import SENSOR_IN_FILE_NAME, SUBJECT_IN_NAME, identifier, limb_of
+from forestep.progress import tracked
+from forestep.readers.folder import is_recording_file, is_ros_bag
+from forestep.readers.names import folded
+from forestep.study.parts import RECORDING
+from forestep.study.study import UNANSWERED
+
+MAX_FILES, MAX_DEPTH = 20_000, 4
+_SHEET = re.compile(r"trials|subjects|participants|metadata|.*(?:labels|intervals|annotations)", re.IGNORECASE)
+_BREAK = re.compile(r"([/_ .-]+)")
+
+
+@dataclass(frozen=True)
+class File:
+    path: str  # from the folder
+    format: str
+    columns: frozenset[str]
+    rows: int
+    timed: bool
+    clock: str | None
+
+    @property
+    def stem(self) -> str:
+        return self.path.removesuffix(Path(self.path).suffix)
+
+    @property
+    def sensor(self) -> str:
+        """The part of its name that says which sensor it is, or nothing."""
+        found = SENSOR_IN_FILE_NAME.findall(Path(self.stem).name)
+        return found[-1] if found else ""
+
+
+@dataclass
+class FolderLayout:
+    recordings: dict[str, dict[str, File]]  # by name, and then by stream; "" where a recording is one file
+    unused: dict[str, str] = field(default_factory=dict)  # path, and why
+
+    @property
+    def streams(self) -> list[str]:
+        return [name for name in next(iter(self.recordings.values())) if name]
+
+    def unplaced(self, stream: str) -> list[str]:
+        """The recordings made with other devices than the first, where nothing says which sat where."""
+        sensors = {name: files[stream].sensor for name, files in self.recordings.items()}
+        first = next(iter(sensors.values()))
+        return [name for name, own in sensors.items() if own.lower() != first.lower() and not limb_of(own)]
+
+    def file_of(self, stream: str) -> str | dict[str, str]:
+        """One pattern if there is one, so that the study also fits people who are added later."""
+        paths = {name: files[stream].path for name, files in self.recordings.items()}
+        patterns = sorted({path.replace(name, RECORDING, 2) for name, path in paths.items()})
+        if unplaced := self.unplaced(stream):
+            return paths | dict.fromkeys(unplaced, UNANSWERED)
+        if len(patterns) == 1 and RECORDING in patterns[0]:
+            return patterns[0]
+        if all(pattern.startswith(f"{RECORDING}/") for pattern in patterns):
+            sensors = {files[stream].sensor for files in self.recordings.values()}
+            if len(sensors) == 1 and (sensor := sensors.pop()):
+                return f"{RECORDING}/*{sensor}*{Path(patterns[0]).suffix}"
+        return paths
+
+
+def _paths(folder: Path, depth: int = 0) -> list[Path]:
+    found = []
+    for path in sorted(folder.iterdir()):
+        if not path.is_dir():
+            found += [path] * is_recording_file(path)
+        elif is_ros_bag(path):
+            found.append(path)
+        elif depth < MAX_DEPTH and not path.name.startswith(".") and path.suffix not in (".labels", ".check"):
+            found += _paths(path, depth + 1)
+        if len(found) > MAX_FILES:
+            raise ForestepError(f"{folder} holds over {MAX_FILES:,} files. Give the folder of one study.")
+    return found
+
+
+def folder_layout(folder: Path) -> FolderLayout:
+    if not folder.is_dir():
+        raise ForestepError(f"{folder} is not a folder. Give the folder that holds the recordings.")
+    files, unused = [], {}
+    for path in tracked(_paths(folder), "Reading"):
+        name = path.relative_to(folder).as_posix()
+        try:
+            if _SHEET.fullmatch(path.stem):
+                raise ForestepError("it is a table about the recordings.")
+            recording = readers.read(path)
+        except ForestepError as error:
+            unused[name] = str(error).removeprefix(f"{path}: ")
+            continue
+        streams = [stream for stream in recording.streams.values() if stream.channels] or [*recording.streams.values()]
+        columns = frozenset(folded(channel) for stream in streams for channel in stream.channels)
+        longest = max(streams, key=lambda stream: stream.values.size)
+        origin, format = getattr(longest, "origin", None), getattr(recording, "format", "")
+        files.append(File(name, format, columns, longest.samples, longest.times_s is not None, origin and origin.clock))
+    if not files:
+        reason = "".join(f" {name}: {why}" for name, why in list(unused.items())[:1])
+        raise ForestepError(f"{folder} holds no recording that forestep can read.{reason}")
+    kinds = _kinds(files)
+    recordings = _grouped(kinds) or {file.stem: {"": file} for file in kinds[0]}
+    used = {file for own in recordings.values() for file in own.values()}
+    unused |= {file.path: "it does not fit in with the others." for file in files if file not in used}
+    return FolderLayout(dict(sorted(recordings.items())), unused)
+
+
+def _kinds(files: Sequence[File]) -> list[list[File]]:
+    """Files with much the same columns; the kind with most files first."""
+    kinds: list[list[File]] = []
+    for file in files:
+        for kind in kinds:
+            first = kind[0]
+            if 2 * len(first.columns & file.columns) > len(first.columns | file.columns) or (
+                first.format == file.format == "Visual3D"
+            ):
+                kind.append(file)
+                break
+        else:
+            kinds.append([file])
+    return sorted(kinds, key=lambda kind: (-len(kind), -len(kind[0].columns)))
+
+
+def _tokens(name: str) -> list[str]:
+    return [token for token in _BREAK.split(name)[::2] if token]
+
+
+def _grouped(kinds: list[list[File]]) -> dict[str, dict[str, File]] | None:
+    """Recordings of several files: those of one folder, or those whose names differ only in the sensor or kind."""
+    kind_of = {file: index for index, kind in enumerate(kinds) for file in kind}
+    everywhere = [set.intersection(*(set(_tokens(file.stem)) for file in kind)) for kind in kinds]
+    marks = [own - set.intersection(*everywhere) for own in everywhere]  # such as imu and emg
+    by_folder, by_name = defaultdict(list), defaultdict(list)
+    for file, kind in kind_of.items():
+        by_folder[Path(file.path).parent.as_posix()].append(file)
+        rest = file.stem[::-1].replace(file.sensor[::-1], "", 1)[::-1]
+        by_name[tuple(token for token in _tokens(rest) if token not in marks[kind])].append(file)
+
+    def roles(files: Sequence[File]) -> list[tuple[int, str]]:
+        return [(kind_of[file], file.sensor.lower()) for file in files]
+
+    in_folders = len(by_folder) > 1 and all(len(set(roles(own))) == len(own) for own in by_folder.values())
+    groups = [own for own in (by_folder if in_folders else by_name).values() if any(not kind_of[file] for file in own)]
+    # A file with no clock and an unrelated name can still be paired by its number of rows.
+    for file in [file for file in kind_of if not file.timed and not any(file in own for own in groups)]:
+        fitting = [
+            own for own in groups if any(abs(other.rows - file.rows) <= 2 and not kind_of[other] for other in own)
+        ]
+        if len(fitting) == 1 and kind_of[file] not in [kind_of[other] for other in fitting[0]]:
+            fitting[0].append(file)
+    groups = sorted((sorted(own, key=lambda file: roles([file])) for own in groups), key=lambda own: own[0].path)
+    usual = Counter(tuple(kind_of[file] for file in own) for own in groups).most_common(1)[0][0]
+    groups = [own for own in groups if tuple(kind_of[file] for file in own) == usual]
+    if len(usual) < 2:
+        return None
+    streams = _stream_names(groups, [sorted(marks[kind]) for kind in usual])
+    names = [Path(own[0].path).parent.as_posix() if in_folders else _shared_name(own) for own in groups]
+    if not all(names) or len(set(names)) < len(names):
+        names = [own[0].stem for own in groups]
+    return {name: dict(zip(streams, own, strict=True)) for name, own in zip(names, groups, strict=True)}
+
+
+def _shared_name(files: Sequence[File]) -> str:
+    """The longest run of the first file's words that the most of the others have too."""
+    pieces = _BREAK.split(files[0].stem)
+    runs = [
+        "".join(pieces[first : last + 1]) for first in range(0, len(pieces), 2) for last in range(first, len(pieces), 2)
+    ]
+    sharing = {
+        run: sum(bool(re.search(rf"(?<![^\W_]){re.escape(run)}(?![^\W_])", file.stem)) for file in files)
+        for run in runs
+    }
+    return max((run for run in runs if run and sharing[run] > 1), key=lambda run: (sharing[run], len(run)), default="")
+
+
+def _stream_names(groups: list[list[File]], marks: list[list[str]]) -> list[str]:
+    names: list[str] = []
+    for place, file in enumerate(groups[0]):
+        sensors = {own[place].sensor.lower() for own in groups}
+        if file.sensor and len(sensors) == 1:
+            name = limb_of(file.sensor) or f"imu_{identifier(file.sensor).removeprefix('imu').strip('_')}"
+        elif file.sensor:
+            name = f"imu_{place + 1}"
+        else:
+            name = identifier("_".join(mark for mark in marks[place] if mark.isalpha() and len(marks[place]) == 1))
+        name = name or identifier(file.format)
+        names.append(f"{name}_{place + 1}" if name in names else name)
+    return names
+
+
+def subject_pattern(names: Sequence[str]) -> tuple[str | None, bool]:
+    """The pattern for `recordings.subject`, and whether the names show it or only suggest it."""
+    matches = [SUBJECT_IN_NAME.search(name) for name in names]
+    if len(found := [match for match in matches if match]) == len(names):
+        before = _wildcards(sorted({match.string[: match.start()] for match in found}))
+        afters = {match.string[match.end() :][:1] for match in found}
+        if len(afters) == 1:
+            after = afters.pop()
+            # In sub_01_walk the separator also stands inside the subject, so the pattern must start after it.
+            label = re.sub(r"\d+$", "", found[0][0]) if after and after in found[0][0] else ""
+            return f"{before}{label}{{subject}}{after and after + '*'}", True
+    rows = [_BREAK.split(name) for name in names]
+    varying = [
+        place
+        for place in range(0, min(map(len, rows)), 2)
+        if len({row[place] for row in rows}) > 1
+        and not any(re.fullmatch(r"(19|20)\d\d(\d{4})?", row[place]) for row in rows)
+    ]
+    if not varying:
+        return None, False
+    place = varying[0]
+    before = _wildcards(sorted({"".join(row[:place]) for row in rows}))
+    afters = {"".join(row[place + 1 : place + 2]) for row in rows}
+    after = f"{afters.pop()}*" if len(afters) == 1 and "" not in afters else "" if afters == {""} else "*"
+    # Where two parts of the names vary, a number that comes first is by custom the person.
+    numbered = all(re.fullmatch(r"(?!t\d|trial|run|rep|take|day)[a-z]{0,3}\d+", row[place].lower()) for row in rows)
+    return f"{before}{{subject}}{after}", numbered and len(varying) > 1 and after != "*"
+
+
+def _wildcards(prefixes: list[str]) -> str:
+    """The start that the names share, with * for each word that differs."""
+    rows = [_BREAK.split(prefix) for prefix in prefixes]
+    if len(set(map(len, rows))) > 1:
+        return f"*{prefixes[0][-1:]}"
+    return "".join(pieces[0] if len(set(pieces)) == 1 else "*" for pieces in zip(*rows, strict=True))

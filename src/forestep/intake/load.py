@@ -1,0 +1,171 @@
+"""Finds, reads, corrects and checks a study's recordings."""
+
+import re
+import statistics
+from collections.abc import Mapping
+from dataclasses import replace
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from forestep.calibration.aligning import turned_to_limbs
+from forestep.dataset.dataset import Dataset, Trial
+from forestep.errors import ForestepError, about, did_you_mean
+from forestep.files import PathLike
+from forestep.intake import checks
+from forestep.intake.checks import advice, classes
+from forestep.intake.checks.finding import Finding
+from forestep.loading.assembly import Assembled, streams_of
+from forestep.loading.binding import RecordingLike, as_recording, bind, check_stated_rate, clock_of, find_stream
+from forestep.loading.corrections import corrected
+from forestep.plugins import for_task
+from forestep.progress import tracked
+from forestep.recording import Recording
+from forestep.signals.inputs.clock import MAX_RATE_HZ
+from forestep.study.parts import grouped_recordings
+from forestep.study.sensors import Sensor
+from forestep.study.study import Study, StudyLike, read_study
+
+DataLike = PathLike | Mapping[str, RecordingLike] | None  # a folder, or recordings by name
+
+MIN_RATE_HZ = 5.0
+
+
+def load_dataset(study: StudyLike | Dataset, data: DataLike = None) -> Dataset:
+    """`data` replaces the study's folder: another folder, or DataFrames, arrays or Recordings by name."""
+    if isinstance(study, Dataset):
+        return study
+    study = read_study(study)
+    with about(study.name):
+        dataset = read_trials(study, data)
+        found = surveyed(dataset).findings
+        advice.refuse_faults(found)
+        dataset, rare = with_labels(dataset)
+        return replace(dataset, notes=(*dataset.notes, *advice.as_notes([*found, *rare])))
+
+
+def surveyed(dataset: Dataset) -> checks.CheckResults:
+    streams = dataset.streams
+    for trial in dataset.trials:
+        with about(trial.name):
+            bind(trial.recording, streams)
+    return checks.run_checks(dataset)
+
+
+def with_labels(dataset: Dataset) -> tuple[Dataset, list[Finding]]:
+    """The labelled recordings, and their rare classes."""
+    dataset = for_task("dataset", dataset.study.task.kind).labelled(dataset)
+    return dataset, checks.unaccepted(dataset.study, list(classes.findings(dataset)))
+
+
+def read_trials(study: Study, data: DataLike = None) -> Dataset:
+    """The recordings, without labels."""
+    folder = study.home / study.recordings.folder if data is None or isinstance(data, Mapping) else Path(data)
+    sources = dict(data) if isinstance(data, Mapping) else _find_files(study, folder)
+    named = [*study.recordings.exclude, *(name for fix in study.corrections for name in fix.recordings)]
+    notes = [
+        f'The study corrects or excludes "{pattern}", but no recording has that name.'
+        for pattern in dict.fromkeys(named)
+        if not any(fnmatchcase(name, pattern) for name in sources)
+    ]
+    if excluded := [name for name in sources if _matches(name, study.recordings.exclude)]:
+        notes.append(f"The study excludes {len(excluded)} of {len(sources)} recordings: {', '.join(excluded)}.")
+    trials = [
+        Trial(name, _subject(study, name), study_recording(study, source, name), _path(source))
+        for name, source in tracked([item for item in sources.items() if item[0] not in excluded], "Reading")
+    ]
+    if not trials:
+        raise ForestepError("no recording is left to use.")
+    turned = turned_to_limbs(study, {t.name: t.recording for t in trials}, {t.name: t.subject for t in trials})
+    trials = [replace(trial, recording=turned[trial.name]) for trial in trials]
+    sensors = sensors_by_stream(study, trials[0].recording, trials[0].name)
+    rates_hz = {stream: _model_rate_hz(study, stream, own, trials) for stream, own in sensors.items()}
+    if isinstance(study.model.rate_hz, dict) and (unknown := sorted(set(study.model.rate_hz) - set(sensors))):
+        raise ForestepError(f'model.rate_hz names no stream "{unknown[0]}". {did_you_mean(unknown[0], sensors)}')
+    return Dataset(study, folder, tuple(trials), sensors, rates_hz, tuple(notes))
+
+
+def study_recording(study: Study, source: RecordingLike, name: str) -> Recording:
+    """One recording, timed and corrected as the study says."""
+    channels = [column for sensor in study.sensors.values() for column in sensor.columns()]
+    recording = as_recording(source, name, channels, study.recordings.rate_hz, study)
+    with about(name):
+        if isinstance(recording, Assembled) and recording.files:
+            for stream in (stream for stream in study.streams if not streams_of(recording, stream)):
+                raise ForestepError(f"no file fits streams.{stream}.file. Add it, or exclude the recording.")
+        check_stated_rate(recording, study.recordings.rate_hz)
+        return corrected(study, recording, name)
+
+
+def sensors_by_stream(study: Study, recording: Recording, name: str) -> dict[str, tuple[Sensor, ...]]:
+    """The model's sensors, grouped by the stream of this recording that holds their columns."""
+    grouped: dict[str, tuple[Sensor, ...]] = {}
+    # Derived signals last, so that every other signal keeps its row in the stream's matrix.
+    for sensor in sorted(study.sensors.values(), key=lambda sensor: bool(sensor.derivation(0))):
+        if not sensor.labels_only:
+            with about(f"sensor {sensor.name}: {name}"):
+                stream = find_stream(recording, list(sensor.columns()), sensor.stream).name
+            grouped[stream] = (*grouped.get(stream, ()), sensor)
+    return grouped
+
+
+def _find_files(study: Study, folder: Path) -> dict[str, RecordingLike]:
+    if not folder.is_dir():
+        raise ForestepError(f"the data folder {folder} does not exist. Set recordings.folder, or give --data.")
+    found: dict[str, RecordingLike] = dict(grouped_recordings(study.streams, folder))
+    for pattern in study.recordings.files:
+        if not pattern or Path(pattern).is_absolute():
+            raise ForestepError(f'recordings.files "{pattern}" must be a pattern inside recordings.folder.')
+        for path in folder.glob(_either_case(pattern)):
+            relative = path.relative_to(folder)
+            if path.name.startswith((".", "~$")):  # what file managers and spreadsheets leave behind
+                continue
+            name = (relative if path.is_dir() else relative.with_suffix("")).as_posix()
+            if found.setdefault(name, path) != path:
+                raise ForestepError(f"{found[name].name} and {path.name} have one stem, {name}. Rename one.")
+    if not found:
+        raise ForestepError(f"no file in {folder} matches {', '.join(study.recordings.files) or '[streams]'}.")
+    return dict(sorted(found.items()))
+
+
+def _either_case(pattern: str) -> str:
+    if "[" in pattern:
+        return pattern
+    return re.sub("[a-zA-Z]", lambda letter: f"[{letter[0].lower()}{letter[0].upper()}]", pattern)
+
+
+def _path(source: RecordingLike) -> Path | None:
+    return Path(source) if isinstance(source, str | Path) else None
+
+
+def _matches(name: str, patterns: tuple[str, ...]) -> bool:
+    return any(fnmatchcase(name, pattern) for pattern in patterns)
+
+
+def _subject(study: Study, name: str) -> str:
+    pattern = study.recordings.subject
+    if "{subject}" not in pattern and "*" not in pattern:
+        return pattern
+    if pattern.count("{subject}") != 1:
+        raise ForestepError(f'recordings.subject "{pattern}" needs {{subject}} in it, once.')
+    parts = (".*?".join(map(re.escape, part.split("*"))) for part in pattern.split("{subject}"))
+    if not (match := re.fullmatch("([^/]+?)".join(parts), name, re.IGNORECASE)):
+        raise ForestepError(f'the name "{name}" does not fit recordings.subject "{pattern}".')
+    return match[1].strip().casefold()  # S01 and s01 are one person, who must not be on both sides of a split
+
+
+def _model_rate_hz(study: Study, stream: str, sensors: tuple[Sensor, ...], trials: list[Trial]) -> float:
+    rates_hz = []
+    for trial in trials:
+        for sensor in sensors:
+            with about(f"sensor {sensor.name}: {trial.name}"):
+                found = find_stream(trial.recording, list(sensor.columns()), stream)
+        with about(trial.name):
+            rates_hz.append(clock_of(found)[1])
+    chosen = study.model.rate_hz.get(stream) if isinstance(study.model.rate_hz, dict) else study.model.rate_hz
+    rate_hz = chosen or float(f"{statistics.median_low(rates_hz):.9g}")
+    if not MIN_RATE_HZ <= rate_hz <= MAX_RATE_HZ:
+        raise ForestepError(
+            f"the rate of {stream} is {rate_hz:.4g} Hz, outside {MIN_RATE_HZ:g} to {MAX_RATE_HZ:g}. "
+            "Is time in the unit that its header says?"
+        )
+    return rate_hz

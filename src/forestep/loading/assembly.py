@@ -1,0 +1,148 @@
+"""One recording from several files, on one clock. Only times move: no sample is changed or closed up."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from forestep import readers
+from forestep.errors import ForestepError, about, did_you_mean
+from forestep.loading import alignment
+from forestep.readers.folder import combined
+from forestep.readers.formats import read_path
+from forestep.readers.streams import FileRecording
+from forestep.recording import Floats, Recording, Stream
+from forestep.study.parts import Part, alignment_order, locate
+from forestep.study.study import Study, read_study
+
+START = "start"
+
+
+@dataclass(frozen=True, eq=False)
+class Alignment:
+    """What was done to one file's clock."""
+
+    stream: str
+    to: str | None
+    method: str
+    offset_s: float
+    evidence: str = ""
+    curves: tuple[alignment.Curve, alignment.Curve] | None = None  # its own and the other's, on the shared clock
+
+
+@dataclass(frozen=True, eq=False)
+class Assembled(FileRecording):
+    files: tuple[Path, ...] = ()
+    alignments: tuple[Alignment, ...] = ()
+
+
+def streams_of(recording: Recording, part: str) -> list[Stream]:
+    """A file with several streams gives `part/stream` for each."""
+    return [stream for name, stream in recording.streams.items() if name == part or name.startswith(f"{part}/")]
+
+
+def from_files(study: Study, source: Path, rate_hz: float | None) -> Assembled:
+    name, files = locate(study.streams, source)
+    parts = {part: read_path(path, study.streams[part].rate_hz or rate_hz) for part, path in files.items()}
+    return replace(on_one_clock(study, replace(combined(parts), name=name)), files=tuple(files.values()))
+
+
+def on_one_clock(study: Study, recording: Recording) -> Assembled:
+    """Streams that the recording lacks are passed over: one that serves only the labels is not there in use."""
+    known = recording if isinstance(recording, FileRecording) else FileRecording("", {})
+    result = Assembled(
+        recording.name, dict(recording.streams), recording.events, known.format, known.notes, known.doubts
+    )
+    present = [name for name in alignment_order(study.streams) if streams_of(result, name)]
+    done = []
+    for name in present if len(present) > 1 else ():
+        with about(f"{recording.name}: stream {name}"):
+            how, scale = _alignment(study, result, name)
+        done.append(how)
+        for stream in streams_of(result, name):
+            if stream.times_s is not None and (how.offset_s or scale != 1):
+                result.streams[stream.name] = replace(stream, times_s=scale * stream.times_s + how.offset_s)
+    return replace(result, alignments=tuple(done))
+
+
+def _alignment(study: Study, recording: Recording, name: str) -> tuple[Alignment, float]:
+    part: Part = study.streams[name]
+    own, stated_s = streams_of(recording, name), part.offset_of(recording.name)
+    if part.align_to is None:
+        return Alignment(name, None, "stated offset" if stated_s else "its clock", stated_s), 1.0
+    if not (other := streams_of(recording, part.align_to)):
+        raise ForestepError(f"it is aligned to {part.align_to}, whose file is missing.")
+    if part.motion:
+        mine, theirs = _columns(own, part.motion[0]), _columns(other, part.motion[1])
+        reach_s = part.search_s or np.inf
+        match = alignment.by_motion(mine[:2], theirs[:2], (stated_s - reach_s, stated_s + reach_s))
+        # The match has cancelled any delay between the two sensors, which they will still have in use.
+        method, offset_s = "shared motion", match.offset_s + _delay_s(study, *mine[2:]) - _delay_s(study, *theirs[2:])
+    elif part.trigger and START not in part.trigger:
+        match = alignment.by_trigger(_trigger(own, part.trigger[0]), _trigger(other, part.trigger[1]))
+        method, offset_s = "shared trigger", match.offset_s + stated_s
+    else:
+        own_s, other_s = map(_instant_s, (own, other), part.trigger or (START, START))
+        method = "start on a trigger" if part.trigger else "started together"
+        return Alignment(name, part.align_to, method, other_s - own_s + stated_s), 1.0
+    curves = (match.scale * match.own[0] + offset_s, match.own[1]), match.other
+    return Alignment(name, part.align_to, method, offset_s, match.evidence, curves), match.scale
+
+
+def _times_s(stream: Stream) -> Floats:
+    if stream.times_s is None:
+        raise ForestepError(f"{stream.name} has no clock. Give rate_hz in its table under [streams].")
+    return stream.times_s
+
+
+def _instant_s(streams: list[Stream], column: str) -> float:
+    if column != START:
+        return float(alignment.edges_s(_trigger(streams, column))[0])
+    timed = [stream for stream in streams if stream.times_s is not None] or streams
+    return min((float(_times_s(stream)[0]) for stream in timed if stream.samples), default=0.0)
+
+
+def _trigger(streams: list[Stream], column: str) -> alignment.Curve:
+    times_s, values, _, names = _columns(streams, (column,))
+    if len(names) > 1:
+        raise ForestepError(f'the trigger "{column}" fits {len(names)} columns.')
+    return times_s, values[:, 0]
+
+
+def _columns(streams: list[Stream], patterns: Iterable[str]) -> tuple[Floats, Floats, str, list[str]]:
+    """The times, values, stream and names of the columns, from the first stream that has them all."""
+    for stream in streams:
+        found = [matching_columns(stream.channels, pattern) for pattern in patterns]
+        if found and all(found):
+            indices = sorted({index for own in found for index in own})
+            values = stream.values[:, indices].astype(float)
+            return _times_s(stream), values, stream.name, [stream.channels[index] for index in indices]
+    known = [channel for stream in streams for channel in stream.channels]
+    absent = next((pattern for pattern in patterns if not matching_columns(known, pattern)), ", ".join(patterns))
+    raise ForestepError(f'{streams[0].name} has no column "{absent}". {did_you_mean(absent, known)}')
+
+
+def matching_columns(channels: Iterable[str], pattern: str) -> list[int]:
+    """By name as everywhere else, or by a pattern with * and ?."""
+    channels = tuple(channels)
+    if (index := readers.find_channel(channels, pattern)) is not None:
+        return [index]
+    return [index for index, channel in enumerate(channels) if fnmatchcase(channel.casefold(), pattern.casefold())]
+
+
+def _delay_s(study: Study, stream: str, columns: list[str]) -> float:
+    for sensor in study.sensors.values():
+        reads = any(readers.find_channel(columns, column) is not None for column in sensor.columns())
+        if reads and sensor.stream in (None, stream, stream.partition("/")[0]):
+            return sensor.delay_ms / 1000
+    return 0.0
+
+
+def input_files(source: Path, written: Mapping[str, Any] | None) -> list[Path]:
+    """Every file that is read for this recording, so that no output replaces one."""
+    if not written or not written.get("streams"):
+        return [source]
+    return [source, *locate(read_study(written).streams, source)[1].values()]

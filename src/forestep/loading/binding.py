@@ -1,0 +1,206 @@
+"""Finds a model's columns in a recording, and refuses a recording that contradicts what was stated of it."""
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, cast
+
+import numpy as np
+
+from forestep import readers
+from forestep.errors import ForestepError, did_you_mean
+from forestep.loading import assembly
+from forestep.recording import Recording, Stream
+from forestep.runtime.model import ModelStream
+from forestep.runtime.pipeline import Raw, RawStream
+from forestep.signals.chain import RunningChain
+from forestep.signals.inputs.affine import Affine
+from forestep.signals.inputs.clock import SLOWEST_INPUT
+from forestep.study.study import Study, read_study
+from forestep.units import contradicts
+
+RecordingLike = Any  # a path, Recording, DataFrame or 2-D array, or a mapping of stream name to DataFrame
+
+_RATE_TOLERANCE = 0.05
+_GRAVITY_RANGE_G = (0.25, 4.0)  # wide enough for a runner's foot; m/s^2 and g differ by 9.8
+_MAX_RATE_DEG_S = 4100.0  # the widest range that gyros are made with
+
+
+def as_recording(
+    source: RecordingLike,
+    name: str,
+    channels: Sequence[str],
+    rate_hz: float | None,
+    study: Study | Mapping[str, Any] | None = None,
+) -> Recording:
+    """`channels` names an array's columns, and `rate_hz` times whatever has no clock.
+
+    A `study`, which may be the one that a model records, joins and aligns the files that its [streams] name.
+    """
+    if rate_hz is not None and not 0 < rate_hz < np.inf:
+        raise ForestepError(f"a rate must be above zero, not {rate_hz}.")
+    streams = study.streams if isinstance(study, Study) else (study or {}).get("streams")
+    if study and streams and not isinstance(source, assembly.Assembled):
+        study = read_study(study)
+        if isinstance(source, str | os.PathLike):
+            return assembly.from_files(study, Path(source), rate_hz)
+        recording = as_recording(source, name, channels, None)
+        for key, part in study.streams.items():
+            recording = _timed(recording, assembly.streams_of(recording, key), part.rate_hz)
+        return assembly.on_one_clock(study, _timed(recording, recording.streams.values(), rate_hz))
+    if isinstance(source, Recording):
+        recording = source
+    elif isinstance(source, str | os.PathLike):
+        recording = readers.read(source, rate_hz=rate_hz)
+    elif isinstance(source, Mapping):
+        parts = {key: as_recording(part, name, channels, rate_hz).streams.values() for key, part in source.items()}
+        recording = Recording(name, {key: replace(next(iter(part)), name=key) for key, part in parts.items()})
+    elif hasattr(source, "columns"):
+        recording = readers.from_frame(source, name, rate_hz=rate_hz)
+    else:
+        values = np.asarray(source)
+        if values.dtype.kind not in "fiu" or values.shape[1:] != (len(channels),) or not len(values):
+            raise ForestepError(f"{name}: an array needs rows of {len(channels)} numbers, not shape {values.shape}.")
+        floats = values if values.dtype in (np.float32, np.float64) else values.astype(float)
+        stream = Stream("table", tuple(channels), floats, (None,) * len(channels), None, None)
+        recording = Recording(name, {"table": stream})
+    return _timed(recording, recording.streams.values(), rate_hz)
+
+
+def _timed(recording: Recording, streams: Iterable[Stream], rate_hz: float | None) -> Recording:
+    timed = {
+        stream.name: replace(stream, times_s=np.arange(stream.samples) / rate_hz, rate_hz=rate_hz)
+        for stream in streams
+        if stream.times_s is None and rate_hz
+    }
+    return replace(recording, streams=recording.streams | timed) if timed else recording
+
+
+def find_stream(recording: Recording, columns: Sequence[str], preferred: str | None = None) -> Stream:
+    """The one stream that has all these columns, of numbers or words."""
+
+    def names(stream: Stream) -> list[str]:
+        return [*stream.channels, *stream.text]
+
+    def absent(stream: Stream) -> list[str]:
+        return [column for column in columns if readers.find_channel(names(stream), column) is None]
+
+    named = assembly.streams_of(recording, preferred) if preferred else []
+    if not named and preferred and isinstance(recording, assembly.Assembled) and recording.files:
+        raise ForestepError(f"the file of stream {preferred} is missing.")
+    holders = [stream for stream in named if not absent(stream)]
+    holders = holders or [stream for stream in recording.streams.values() if not absent(stream)]
+    if len(holders) == 1:
+        return holders[0]
+    if holders:
+        listed = ", ".join(stream.name for stream in holders)
+        raise ForestepError(f'the streams {listed} all have a column "{columns[0]}". Choose one with `stream`.')
+    if not recording.streams:
+        raise ForestepError("it holds no data.")
+    closest = min(recording.streams.values(), key=lambda stream: len(absent(stream)))
+    column = absent(closest)[0]
+    unused = [name for name in names(closest) if name not in columns]
+    raise ForestepError(f'no column "{column}". {did_you_mean(column, unused)}')
+
+
+def clock_of(stream: Stream) -> tuple[np.ndarray, float]:
+    """A stream's stamps and rate."""
+    if stream.times_s is None:
+        raise ForestepError(
+            "it has no time column and states no rate. Give rate_hz under [recordings] in the study, or --rate-hz."
+        )
+    if stream.samples < 2:
+        raise ForestepError(f"it has {stream.samples} rows, which is too few.")
+    if not (onwards := stream.times_s[1:] >= stream.times_s[:-1]).all():
+        raise ForestepError(f"time runs backwards or is blank at data row {onwards.argmin() + 2}.")
+    if stream.rate_hz:
+        return stream.times_s, stream.rate_hz
+    if not (step_s := float(np.median(np.diff(stream.times_s)))):
+        raise ForestepError("its time stands still.")
+    return stream.times_s, 1 / step_s
+
+
+@dataclass(frozen=True)
+class _Picked:
+    """Some columns of a long recording, which are copied only a few rows at a time."""
+
+    values: np.ndarray
+    columns: list[int]
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def __getitem__(self, rows: slice) -> np.ndarray:
+        return self.values[rows, self.columns]
+
+
+def raw_columns(stream: Stream, columns: Mapping[str, str | None], only_sliced: bool = False) -> RawStream:
+    """The columns, each given with the unit that it should have."""
+    indices = []
+    for column, unit in columns.items():
+        if (index := readers.find_channel(stream.channels, column)) is None:
+            raise ForestepError(f'column "{column}" holds words, not numbers.')
+        if contradicts(unit, stream.units[index]):
+            raise ForestepError(f'column "{column}" is in {stream.units[index]}, but the study says {unit}.')
+        indices.append(index)
+    times_s = clock_of(stream)[0]
+    if indices == list(range(indices[0], indices[0] + len(indices))):
+        return RawStream(times_s, stream.values[:, indices[0] : indices[-1] + 1])
+    picked = _Picked(stream.values, indices)
+    return RawStream(times_s, cast(np.ndarray, picked) if only_sliced else picked[:])
+
+
+def bind(recording: Recording, streams: Mapping[str, ModelStream], only_sliced: bool = False) -> Raw:
+    """A recording's columns in the order that the model takes them.
+
+    `only_sliced` promises that the rows will be asked for nothing but their length and slices, and spares a copy.
+    """
+    raw = {}
+    taken: dict[tuple[str, str], str] = {}
+    for name, wanted in streams.items():
+        stream = find_stream(recording, wanted.channels, name)
+        # With a file for each sensor, all have the same columns, and one must not stand in for another.
+        if (first := taken.setdefault((stream.name, wanted.channels[0]), name)) != name:
+            raise ForestepError(f"the stream {name if first == stream.name else first} is missing.")
+        raw[name] = raw_columns(stream, dict(zip(wanted.channels, wanted.units, strict=True)), only_sliced)
+        if (rate_hz := clock_of(stream)[1]) < SLOWEST_INPUT * wanted.clock.rate_hz:
+            raise ForestepError(
+                f"its clock shows {rate_hz:.4g} Hz, too slow for a model at {wanted.clock.rate_hz:.4g} Hz. "
+                "Is its time in the unit that its header says?"
+            )
+    if max(times[0] for times, _ in raw.values()) >= min(times[-1] for times, _ in raw.values()):
+        spans = ", ".join(f"{name} {times[0]:g} to {times[-1]:g} s" for name, (times, _) in raw.items())
+        raise ForestepError(f"its streams do not overlap in time: {spans}. Align them under [streams].")
+    return raw
+
+
+def check_stated_rate(recording: Recording, stated_hz: float | None) -> None:
+    if stated_hz is not None and len(recording.streams) == 1:
+        rate_hz = clock_of(next(iter(recording.streams.values())))[1]
+        if abs(rate_hz / stated_hz - 1) > _RATE_TOLERANCE:
+            raise ForestepError(f"its clock shows {rate_hz:.4g} Hz, but the stated rate is {stated_hz:g} Hz.")
+
+
+def unit_contradictions(raw: Raw, streams: Mapping[str, ModelStream]) -> dict[str, str | None]:
+    """For each accelerometer and gyro: why its values cannot be in the stated unit, or None if they can."""
+    found: dict[str, str | None] = {}
+    for name, stream in streams.items():
+        rows = np.array(raw[name].rows[:: max(1, len(raw[name].rows) // 500)], float, order="C")
+        affine = next(block for block in stream.inputs if isinstance(block, Affine))
+        padded = np.pad(rows, ((0, 0), (0, len(stream.sensors))))
+        signals = RunningChain((affine,), padded.shape[1]).run(np.zeros(len(rows)), padded)[1]
+        for column, signal in enumerate(stream.signals):
+            sensor, _, own = signal.partition(".")
+            if own not in ("acc_x", "gyro_x"):
+                continue
+            sizes = np.linalg.norm(signals[:, column : column + 3], axis=1)
+            if not len(sizes := sizes[sizes > 0]):
+                continue  # a dead sensor is a matter of health
+            low, middle, high = np.quantile(sizes, [0.1, 0.5, 0.9])
+            found[signal] = None
+            if own == "acc_x" and (high < _GRAVITY_RANGE_G[0] or low > _GRAVITY_RANGE_G[1]):
+                found[signal] = f"sensor {sensor}: in the stated unit, gravity reads {middle:.3g} g. Check acc_unit."
+            elif own == "gyro_x" and high > _MAX_RATE_DEG_S:
+                found[signal] = f"sensor {sensor}: in the stated unit, it turns at {high:.0f} deg/s. Check gyro_unit."
+    return found

@@ -1,0 +1,1 @@
+"""The two papers' comparison and analyses. Their models are in `training.papers`."""

@@ -1,0 +1,171 @@
+"""The second paper's analyses, for either task. Every figure in them is of recordings that no fit or choice saw."""
+
+from collections.abc import Callable
+from dataclasses import asdict
+from itertools import combinations
+from typing import Any, cast
+
+import numpy as np
+
+from forestep.evaluation.perturbation import spreads, with_sensor_error
+from forestep.evaluation.statistics import anova, bonferroni_pairs
+from forestep.evaluation.tasks.state import state_errors
+from forestep.evaluation.variants import (
+    Plan,
+    Scores,
+    Variant,
+    compare_variants,
+    task_result,
+    task_scores,
+    variant_scores,
+)
+from forestep.study.tasks.state import StateTask
+from forestep.training.executor import run_all
+from forestep.training.fitting import fit, model_settings
+from forestep.training.papers.paper_xgboost import RecipeSettings, questions
+from forestep.training.papers.selection import errors_as_added, grid, select_forward, tune
+from forestep.training.splits import Fold
+from forestep.training.window_features import group_of, groups_in
+
+PAPER = "paper-xgboost"
+LEADS_MS = (0, 60, 100, 200, 300)
+WINDOWS_MS, STEPS_MS = (50, 100, 200, 400), (10, 20, 40)
+ERROR_SHARES = (0.05, 0.2, 0.5)  # of each channel's standard deviation
+MOST_FEATURES = 30
+
+
+def lead(plan: Plan) -> dict[str, Any]:
+    """How far ahead of the onset, or of the state, a decision can be asked for."""
+    if not isinstance(task := plan.dataset.study.task, StateTask):
+        found = compare_variants(plan, {str(ms): Variant(plan.model, task={"lead_ms": ms}) for ms in LEADS_MS})
+        return {"model": plan.model, "variants": found}
+    targets = {name: target.model_copy(update={"horizons_ms": LEADS_MS}) for name, target in task.targets.items()}
+    outputs = compare_variants(plan, {"all": Variant(plan.model, task={"targets": targets})})["all"]["summary"]
+    return {
+        "model": plan.model,
+        "variants": {
+            str(ms): {"errors": state_errors([own for own in outputs.values() if own["horizon_ms"] == ms])}
+            for ms in LEADS_MS
+        },
+    }
+
+
+def window(plan: Plan) -> dict[str, Any]:
+    """The window's length and its increment."""
+    sizes = [{"window_ms": window_ms, "step_ms": step_ms} for window_ms in WINDOWS_MS for step_ms in STEPS_MS]
+    found = compare_variants(plan, {str(index): Variant(PAPER, size) for index, size in enumerate(sizes)})
+    return {
+        "model": PAPER,
+        "variants": [size | {"errors": own["errors"]} for size, own in zip(sizes, found.values(), strict=True)],
+    }
+
+
+def groups(plan: Plan) -> dict[str, Any]:
+    """Every group of sensors, and every combination of groups."""
+    dataset, variants = plan.dataset, {}
+    present, by_signal = groups_in(dataset), "groups" in type(model_settings(dataset.study, plan.model)).model_fields
+    signals = [signal for stream in dataset.streams.values() for signal in stream.signals]
+    for chosen in (own for size in range(len(present)) for own in combinations(present, size + 1)):
+        sensors = tuple(signal.partition(".")[0] for signal in signals if group_of(signal) in chosen)
+        if by_signal:
+            variants[" + ".join(chosen)] = Variant(plan.model, {"groups": chosen})
+        elif all(group_of(signal) in chosen for signal in signals if signal.partition(".")[0] in sensors):
+            variants[" + ".join(chosen)] = Variant(plan.model, sensors=sensors)  # it takes whole sensors only
+    found, tests = compare_variants(plan, variants), {}
+    for measure in next(iter(found.values()))["errors"]:
+        samples = {name: own["errors"][measure] for name, own in found.items()}
+        alone = {name: own for name, own in samples.items() if stands_alone(name)}
+        tests[measure] = {
+            "alone": asdict(anova(alone)) | {"groups": list(alone)},
+            "all": asdict(anova(samples)) | {"groups": list(samples)},
+            "pairs": [asdict(pair) for pair in bonferroni_pairs(samples)],
+        }
+    return {"model": plan.model, "variants": found, "tests": tests}
+
+
+def stands_alone(combination: str) -> bool:
+    """One group, or the two of a force plate, which the paper also counts as one."""
+    return "+" not in combination or combination == "vertical + shear"
+
+
+def tuning(plan: Plan) -> dict[str, Any]:
+    """Learning rate, depth and minimum gain, chosen inside each training fold."""
+    ranked, scores = zip(*run_all(_tuned, plan, plan.split.folds, "Tuning"), strict=True)
+    points = [
+        point
+        | {"inner_error": np.mean([error for own in ranked for tried, error in own if tried == point])}
+        | {"chosen": sum(own[0][0] == point for own in ranked)}
+        for point in grid()
+    ]
+    found = compare_variants(plan, {"untuned": Variant(PAPER)}) | {"tuned": task_result(plan.dataset, scores)}
+    return {"model": PAPER, "grid": points, "variants": found}
+
+
+def selection(plan: Plan) -> dict[str, Any]:
+    """Features added one by one, chosen inside each training fold."""
+    chosen, scores = zip(*run_all(_selected, plan, plan.split.folds, "Selecting"), strict=True)
+    found = compare_variants(plan, {"all features": Variant(PAPER)}) | {"selected": task_result(plan.dataset, scores)}
+    return {"model": PAPER, "questions": {name: [own[name] for own in chosen] for name in chosen[0]}, "variants": found}
+
+
+def noise(plan: Plan) -> dict[str, Any]:
+    """A model of clean recordings, scored on recordings with noise or bias in one kind of sensor."""
+    folds = list(run_all(_disturbed, (plan, spreads(plan.dataset)), plan.split.folds, "Noise and bias"))
+    cases = [
+        dict(zip(("sensors", "error", "share"), case, strict=True))
+        | {"errors": task_result(plan.dataset, [own[case] for own in folds])["errors"]}
+        for case in folds[0]
+    ]
+    return {"model": plan.model, "clean": cases[0]["errors"], "variants": cases[1:]}
+
+
+ANALYSES: dict[str, Callable[[Plan], dict[str, Any]]] = {
+    analysis.__name__: analysis for analysis in (lead, window, groups, tuning, selection, noise)
+}
+
+
+def _tuned(plan: Plan, fold: Fold) -> tuple[list[tuple[dict[str, Any], float]], Scores]:
+    """On the last question, which is the direction or the furthest horizon, as the paper tunes its direction model."""
+    training, settings = fold.training(plan.dataset), _paper_settings(plan)
+    *_, question = questions(training, settings, plan.seed)[1].values()
+    ranked = tune(training, question, settings, plan.seed)
+    return ranked, variant_scores(plan, (Variant(PAPER, ranked[0][0]), fold))
+
+
+def _selected(plan: Plan, fold: Fold) -> tuple[dict[str, Any], Scores]:
+    training, settings, found = fold.training(plan.dataset), _paper_settings(plan), {}
+    features, asked = questions(training, settings, plan.seed)
+    # These rows only draw the curve. Their classes must be numbered as in training, so they come from all the data.
+    everyone = questions(plan.dataset, settings, plan.seed)[1]
+    for name, question in asked.items():
+        chosen, whole = select_forward(training, question, MOST_FEATURES, plan.seed), everyone[name]
+        seen, unseen = (whole.among(np.isin(whole.trials, own)) for own in (fold.train + fold.validation, fold.test))
+        kept = [features.features[column] for column in chosen.order[: chosen.kept]]
+        found[name] = {
+            "features": [feature.name for feature in kept],
+            "groups": [group_of(feature.signal) for feature in kept],
+            "test_errors": errors_as_added(seen, unseen, chosen.order, plan.seed),
+            "unit": "%" if question.angles_deg is None else "deg",
+        }
+    variant = Variant(PAPER, {"features": {name: own["features"] for name, own in found.items()}})
+    return found, variant_scores(plan, (variant, fold))
+
+
+def _disturbed(shared: tuple[Plan, dict[str, np.ndarray]], fold: Fold) -> dict[tuple[str, str, float], Scores]:
+    plan, sizes = shared
+    dataset = plan.dataset
+    model, testing = fit(fold.training(dataset), plan.model, plan.seed), fold.testing(dataset)
+    found = {("none", "none", 0.0): task_scores(testing, model)}
+    for kind in dict.fromkeys(sensor.kind for own in dataset.sensors.values() for sensor in own):
+        for error in ("noise", "bias"):
+            for share in ERROR_SHARES:
+                added = {name: share * size for name, size in sizes.items() if dataset.study.sensors[name].kind == kind}
+                trials = (
+                    with_sensor_error(dataset, trial, added, error == "bias", plan.seed) for trial in testing.trials
+                )
+                found[kind, error, share] = task_scores(testing.with_trials(trials), model)
+    return found
+
+
+def _paper_settings(plan: Plan) -> RecipeSettings:
+    return cast(RecipeSettings, model_settings(plan.dataset.study, PAPER))

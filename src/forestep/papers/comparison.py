@@ -1,0 +1,124 @@
+"""The first paper's Tables 3 to 6: which fits they need, and their figures from the stored fits."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from forestep.dataset.dataset import Dataset
+from forestep.evaluation.crossvalidation import described, plain
+from forestep.evaluation.metrics import class_scores, over_people
+from forestep.evaluation.statistics import paired_t
+from forestep.evaluation.views.reliability import curve
+from forestep.papers.comparison_runs import Notify, Record, Run, Store, rotating_folds
+from forestep.training.splits import Split
+
+PROPOSED = "cnn-bilstm-attention"
+BASELINES = ("svm", "knn", "cnn", "cnn-lstm", "bilstm")
+ABLATIONS = ("m1", "m2", "m3", "m4", "m5")
+MODELS = (*BASELINES, *ABLATIONS, PROPOSED, "stream-net", "trees", "threshold")
+FIGURES = ("accuracy", "balanced_accuracy", "macro_f1")
+
+
+@dataclass(frozen=True)
+class Plan:
+    repeated: dict[str, list[Run]]  # by model
+    left_out: dict[str, list[Run]]  # by model, a run for each person
+
+    @property
+    def runs(self) -> list[Run]:
+        """Each once, and every model's first before any second, so that the time left is soon known."""
+        lists = [*zip(*self.repeated.values(), strict=True), *self.left_out.values()]
+        return list({(run.model, run.name): run for own in lists for run in own}.values())
+
+
+def make_plan(
+    dataset: Dataset, settings: Mapping[str, Mapping[str, Any]], runs: int, loso: Sequence[str], seed: int
+) -> Plan:
+    """`settings` are by model. Where 7:2:1 tests one person, leaving that person out is the same fit."""
+    folds, people = rotating_folds(dataset, runs, seed), len(dataset.subjects)
+    alone = rotating_folds(dataset, people, seed, tested=1)
+    prefix = "run" if alone[0] == folds[0] else "left-out"
+
+    def of(model: str, own: list, prefix: str) -> list[Run]:
+        return [
+            Run(f"{prefix}-{n + 1:02}", fold, model, (seed + n) % 2**31, settings[model]) for n, fold in enumerate(own)
+        ]
+
+    return Plan(
+        {model: of(model, folds, "run") for model in settings}, {model: of(model, alone, prefix) for model in loso}
+    )
+
+
+def run_comparison(dataset: Dataset, plan: Plan, against: str, folder: Path, notify: Notify) -> dict[str, Any]:
+    """What results.json holds."""
+    runs = plan.runs
+    stored = dict(
+        zip(((run.model, run.name) for run in runs), Store(dataset, folder).complete(runs, notify), strict=True)
+    )
+    repeated, left_out = (
+        {model: [stored[model, run.name] for run in own] for model, own in side.items()}
+        for side in (plan.repeated, plan.left_out)
+    )
+    outputs, first = repeated[against][0]["outputs"], plan.repeated[against]
+    groups = _groups(outputs)
+    decisions = {}
+    for label, keys in groups.items():
+        classes = outputs[keys[0]]["classes"]
+        models = {model: _summary(records, keys, classes) for model, records in repeated.items()}
+        for model, own in models.items():
+            own["test"] = None if model == against else _paired(own["people"], models[against]["people"])
+        alone = {model: _summary(records, keys, classes) for model, records in left_out.items()}
+        decisions[label] = {"outputs": keys, "classes": classes, "models": models, "left_out": alone}
+    description = (
+        f"Each run ({len(first)} in all) has its own seed and a 7:2:1 split by person: fit, validate, test. "
+        "All models share the splits, and each run tests the next people in a shuffled order."
+    )
+    split = Split("7:2:1", description, True, tuple(run.fold for run in first))
+    models = {model: _about(plan.repeated[model][0], records) for model, records in repeated.items()}
+    own_results = {"runs": len(first), "against": against, "decisions": decisions, "models": models}
+    return plain(described(dataset, split, first[0].seed) | own_results)
+
+
+def _groups(outputs: dict[str, Any]) -> dict[str, list[str]]:
+    """The legs are pooled, as in the paper; horizons and other targets stand apart."""
+    groups = defaultdict(list)
+    for key, output in outputs.items():
+        what = "phase" if output["joint"] else output["target"]
+        groups[f"{what}, {output['horizon_ms']} ms ahead" if output["horizon_ms"] else f"{what}, now"].append(key)
+    return groups
+
+
+def _summary(records: Sequence[Record], keys: Sequence[str], classes: Sequence[str]) -> dict[str, Any]:
+    by_person, by_run = defaultdict(list), {}
+    for number, record in enumerate(records, 1):
+        counts = {person: np.sum([own[key] for key in keys], axis=0) for person, own in record["confusion"].items()}
+        by_run[str(number)] = class_scores(np.sum(list(counts.values()), axis=0), classes)
+        for person, own in counts.items():
+            by_person[person].append(own)
+    people = {person: class_scores(np.sum(own, axis=0), classes) for person, own in sorted(by_person.items())}
+    return {"over_runs": over_people(by_run), "runs": by_run, "people": people}
+
+
+def _paired(people: dict[str, Any], others: dict[str, Any]) -> dict[str, Any]:
+    """A person who was tested in several runs is still one pair."""
+    return {
+        figure: asdict(paired_t(*([side[person][figure] for person in people] for side in (people, others))))
+        for figure in FIGURES
+    }
+
+
+def _about(run: Run, records: Sequence[Record]) -> dict[str, Any]:
+    keys = records[0]["outputs"]
+    everyone = [own for record in records for own in record["confusion"].values()]
+    return {
+        "settings": run.settings,
+        "cost": {name: np.median([record["cost"][name] for record in records]) for name in records[0]["cost"]},
+        "training": [record["training"] for record in records],
+        "confusion": {key: np.sum([own[key] for own in everyone], axis=0) for key in keys},
+        "reliability": {key: curve(np.sum([record["reliability"][key] for record in records], axis=0)) for key in keys},
+        "attention": records[0]["attention"],
+    }

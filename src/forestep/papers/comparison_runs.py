@@ -1,0 +1,178 @@
+"""The fits of the first paper's comparison. Each is stored as it ends, so that a stopped comparison resumes."""
+
+import hashlib
+import json
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from forestep.dataset.dataset import Dataset, Trial
+from forestep.errors import ForestepError
+from forestep.evaluation.crossvalidation import as_json, plain
+from forestep.evaluation.decision_file import as_frame, write_decisions
+from forestep.evaluation.views import reliability, state
+from forestep.files import atomic, staged
+from forestep.loading.binding import bind
+from forestep.papers.attention import attention
+from forestep.papers.cost import decision_latencies_s
+from forestep.runtime.replay import decide
+from forestep.training.executor import run_all
+from forestep.training.fitting import fit, library_versions
+from forestep.training.splits import Fold
+
+Record = dict[str, Any]  # what is kept of one fit
+Decisions = dict[str, pd.DataFrame]  # by test recording
+Notify = Callable[[str], None]
+
+
+@dataclass(frozen=True)
+class Run:
+    """One fit of one model."""
+
+    name: str  # such as "run-03" or "left-out-04"
+    fold: Fold
+    model: str
+    seed: int
+    settings: Mapping[str, Any]
+
+
+def rotating_folds(dataset: Dataset, count: int, seed: int, tested: int | None = None) -> list[Fold]:
+    """7:2:1 by person. The people stand in a shuffled ring, and each run tests the next ones, so that as many
+    different people as possible are tested. With `tested` 1 and a run for each person, this leaves one out."""
+    people = np.random.default_rng(seed).permutation(dataset.subjects).tolist()
+    if len(people) < 3:
+        raise ForestepError(
+            f"a comparison needs at least 3 subjects, to fit, validate and test, but there is only "
+            f"{', '.join(dataset.subjects)}. Check recordings.subject."
+        )
+    tested = tested or max(round(0.1 * len(people)), 1)
+    validating = max(round(2 / 9 * (len(people) - tested)), 1)
+    folds = []
+    for run in range(count):
+        test, validation, train = np.split(np.roll(people, -run * tested), [tested, tested + validating])
+        sides = (
+            tuple(trial.name for trial in dataset.trials if trial.subject in side) for side in (train, test, validation)
+        )
+        folds.append(Fold(*sides))
+    return folds
+
+
+class Store:
+    """A folder of finished fits. A fit counts only if the data, study, split, settings and libraries are the same."""
+
+    def __init__(self, dataset: Dataset, folder: Path) -> None:
+        self.dataset, self.folder = dataset, folder
+        written = {key: value for key, value in dataset.study.written.items() if key not in ("model", "title")}
+        digest = hashlib.sha256(json.dumps([written, dataset.rates_hz, library_versions()], default=str).encode())
+        for trial in dataset.trials:
+            tracks = [*trial.labels.tracks.values(), *filter(None, [trial.labels.activity])]
+            for array in (
+                *(part for stream in dataset.raw(trial).values() for part in stream),
+                *(t.codes for t in tracks),
+            ):
+                digest.update(np.ascontiguousarray(array).data)
+        self._data_key = digest.hexdigest()
+
+    def key(self, run: Run) -> str:
+        return hashlib.sha256(json.dumps([self._data_key, asdict(run)]).encode()).hexdigest()
+
+    def path(self, run: Run) -> Path:
+        return self.folder / "fits" / run.model / f"{run.name}.json"
+
+    def read(self, run: Run) -> Record | None:
+        try:
+            record = json.loads(self.path(run).read_text(encoding="utf-8"))
+            return record if record["key"] == self.key(run) else None
+        except (FileNotFoundError, ValueError, LookupError, TypeError):
+            return None
+
+    def write(self, run: Run, record: Record, decisions: Decisions) -> None:
+        self.path(run).unlink(missing_ok=True)  # an older record must not vouch for the new predictions
+        with staged(self.folder / "predictions" / run.model / run.name) as scratch:
+            for name, frame in decisions.items():
+                write_decisions([frame], scratch / f"{name}.csv")
+        with atomic(self.path(run)) as path:
+            path.write_text(as_json({"key": self.key(run), **record}), encoding="utf-8")
+
+    def complete(self, runs: Sequence[Run], notify: Notify) -> list[Record]:
+        """Fit what is not stored yet, and give every run's record."""
+        records = [self.read(run) for run in runs]
+        waiting = [index for index, record in enumerate(records) if record is None]
+        if len(waiting) < len(runs):
+            notify(f"Resuming: {len(runs) - len(waiting)} of {len(runs)} fits are already in {self.folder}.")
+        if waiting:
+            notify(f"{len(waiting)} fits to run. {time_left(runs, records)}")
+        began_s, fitting_s = perf_counter(), 0.0
+        finished = run_all(fit_and_score, self.dataset, [runs[index] for index in waiting], "Fits")
+        for index, (record, decisions) in zip(waiting, finished, strict=True):
+            records[index], run = record, runs[index]
+            self.write(run, record, decisions)
+            fitting_s += record["seconds"]
+            left = time_left(runs, records, side_by_side=max(fitting_s / (perf_counter() - began_s), 1))
+            done = f"{len(runs) - records.count(None)}/{len(runs)} {run.model} {run.name}"
+            notify(f"{done} took {_duration(record['seconds'])}. {left}".strip())
+        return [record for record in records if record]
+
+
+def time_left(runs: Sequence[Run], records: Sequence[Record | None], side_by_side: float = 1) -> str:
+    """From each model's own fits so far; a model with none counts as the mean of the others."""
+    seconds = defaultdict(list)
+    for run, record in zip(runs, records, strict=True):
+        if record:
+            seconds[run.model].append(record["seconds"])
+    if not (waiting := [run.model for run, record in zip(runs, records, strict=True) if record is None]):
+        return ""
+    if not seconds:
+        return "The first will tell how long they take."
+    means = {model: float(np.mean(own)) for model, own in seconds.items()}
+    total_s = sum(means.get(model, float(np.mean(list(means.values())))) for model in waiting) / side_by_side
+    untimed = len(set(waiting) - set(means))
+    return f"About {_duration(total_s)} left" + (f", with {untimed} of the models not timed yet." if untimed else ".")
+
+
+def _duration(seconds: float) -> str:
+    if seconds < 90:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
+
+
+def fit_and_score(dataset: Dataset, run: Run) -> tuple[Record, Decisions]:
+    began_s = perf_counter()
+    model = fit(run.fold.training(dataset), run.model, run.seed, run.settings)
+    fit_s, testing = perf_counter() - began_s, run.fold.testing(dataset)
+    testing = testing.with_trials(list(filter(_reaches_focus, testing.trials)) or testing.trials)
+    confusion: dict[str, dict[str, Any]] = defaultdict(lambda: defaultdict(int))
+    sums: dict[str, Any] = defaultdict(int)
+    frames = {}
+    for trial in testing.trials:
+        decisions = decide(model, bind(trial.recording, model.streams))
+        frames[trial.name] = as_frame(model, decisions)
+        tallies = state.score(testing, trial, model, decisions)
+        for key, own in reliability.score(testing, trial, model, decisions).items():
+            confusion[trial.subject][key] += tallies.get((key, "focus"), tallies[key, "all"]).counts
+            sums[key] += own
+    latencies_s = decision_latencies_s(model, bind(testing.trials[0].recording, model.streams))
+    record = {
+        "outputs": {output.key: asdict(output) for output in model.outputs},
+        "confusion": confusion,
+        "reliability": sums,
+        "attention": attention(testing, model),
+        "training": model.about.get("training"),
+        "cost": model.about.get("cost", {}) | {"latency_us": 1e6 * np.median(latencies_s), "fit_s": fit_s},
+        "seconds": perf_counter() - began_s,
+    }
+    return plain(record), frames
+
+
+def _reaches_focus(trial: Trial) -> bool:
+    """The tables count the rows of the focus, so other recordings need no decisions, unless one is the activity."""
+    labels = trial.labels
+    if labels.activity is None or any(track is labels.activity for track in labels.tracks.values()):
+        return True
+    return bool(labels.in_focus(labels.activity.times_s).any())

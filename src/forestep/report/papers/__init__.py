@@ -1,0 +1,1 @@
+"""Draws the two papers' tables and figures."""

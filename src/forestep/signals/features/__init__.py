@@ -1,0 +1,1 @@
+"""Blocks that take signals to the features that a model reads."""

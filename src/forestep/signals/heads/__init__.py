@@ -1,0 +1,1 @@
+"""Fitted blocks, which take features to decisions."""

@@ -1,0 +1,18 @@
+"""What a family of models offers."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from forestep.dataset.dataset import Dataset
+from forestep.runtime.model import Model
+from forestep.study.schema import Table
+
+
+@dataclass(frozen=True)
+class Learner:
+    task: str
+    name: str
+    settings: type[Table]  # what the study's [model.<name>] may hold
+    fit: Callable[[Dataset, Any, int], Model]  # data, settings, seed
+    baseline: bool = False  # shown beside the model in every report

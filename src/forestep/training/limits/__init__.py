@@ -1,0 +1,1 @@
+"""Fits what a model knows of sound input, so that it can tell a fault."""

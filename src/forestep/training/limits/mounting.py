@@ -1,0 +1,194 @@
+"""Fits the watch on a model's mounting to the movement that it was trained on."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from itertools import pairwise
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+from scipy.special import expit
+
+from forestep.calibration.inputs import imu_motion, signals, watched, with_block
+from forestep.calibration.motion import Mask, unit
+from forestep.calibration.placement import as_worn, shanks_by_thigh
+from forestep.errors import ForestepError
+from forestep.recording import Floats
+from forestep.runtime.model import ModelStream
+from forestep.runtime.pipeline import RawStream
+from forestep.signals.block import Indices
+from forestep.signals.inputs.mounting import (
+    ACC,
+    ACROSS,
+    ACTIVITY,
+    ALONG,
+    ANGLE,
+    FOLLOWING,
+    GYRO,
+    HEADING,
+    LEAN,
+    LEVEL,
+    SURE,
+    TERMS,
+    Mounting,
+)
+from forestep.study.sensors import Sensor
+from forestep.study.sensors.angle import Angle
+from forestep.study.sensors.imu import Imu
+
+_SLICE_S, _MOST_SLICES, _MOST_ROWS = 60.0, 64, 20_000
+_MOUNTING_DEG, _ZERO_DEG = 8.0, 10.0  # standard deviations of the errors that must not raise an alarm
+_SLOWEST_DEG_S, _MOVING_DEG_S = 8.0, 25.0
+_LEAST_SECONDS, _LEAST_RIGHT = 10, 0.9  # of movement to learn from, and the share of them that must be told rightly
+_UPSIDE_DOWN = (1, -1, -1)  # half a turn about the forward axis, which also reverses the sagittal rate
+_RIDGE = 0.05
+_USUAL_EVIDENCE = 2.0 * SURE  # a second
+
+
+def fit_mounting(
+    stream: ModelStream, sensors: Sequence[Sensor], recordings: Sequence[RawStream], direction: bool
+) -> tuple[ModelStream, list[str]]:
+    """The stream with its `Mounting`, and notes for the user. Without `direction`, only upside down is watched for."""
+    names = [s.name for s in sensors if isinstance(s, Angle) or (isinstance(s, Imu) and s.oriented)]
+    if not (names := [name for name in names if name in stream.sensors]):
+        return stream, []
+    mounting = _unfitted(stream, names)
+    stream, slices = with_block(stream, mounting), _slices(recordings)
+    if not slices:
+        return stream, []
+    mounting = replace(mounting, moving_deg_s=_moving_deg_s(stream, mounting, slices[:: 1 + len(slices) // 16]))
+    seconds, seen = _surveyed(stream, mounting, slices)
+    level, along, across = (seen[:, :, measure - TERMS] for measure in (LEVEL, ALONG, ACROSS))
+    upright, keeps_upright = _direction(seen[:, :, LEAN - TERMS :], least_cosine=0.4, share=0.99)
+    headings, keeps_heading = _direction(seen[:, :, HEADING - TERMS : LEAN - TERMS], least_cosine=0.0, share=0.9)
+    has_acc, has_gyro = (mounting.columns[:, [ACC, GYRO]] >= 0).T
+    # Over two seconds, as a shank may lag in only one half of a slow stride.
+    following = [(own[1:, FOLLOWING] + own[:-1, FOLLOWING]) / 2 for own in seconds]
+    widest = [np.quantile(own.compressed(), 0.99) if own.count() else 0.0 for own in (across / along).T]
+    # On a ladder a thigh is on average nearly level, so its lean is much the same upside down. Its strides must tell.
+    if (level_limbs := has_acc & (upright[:, 1] < 0.7) & direction).any():
+        overturned = _surveyed(stream, mounting, slices, _UPSIDE_DOWN)[0]
+        for index in np.flatnonzero(level_limbs):
+            seconds[index] = np.concatenate([seconds[index], -overturned[index]])
+    weights = np.array([_weights(own[:, :TERMS]) * direction for own in seconds])
+    leaders = _leaders(names)
+    follow_weights = np.array([_scale(own) for own in following]) * weights[leaders].any(1)
+    fitted = replace(
+        mounting,
+        weights=weights,
+        lowest_up_g=np.minimum(level.min(0).filled(0) - 0.5, -0.5),
+        widest_across=np.maximum(2 * np.array(widest), 4.0),
+        upright=upright * (keeps_upright & has_acc)[:, None],
+        headings=headings * (keeps_heading & has_gyro)[:, None],
+        leaders=np.where(follow_weights > 0, leaders, -1),
+        follow_weights=follow_weights,
+        usual=_usual(stream, slices),
+    )
+    unwatched = [name for name, judged in zip(names, fitted.judged, strict=True) if direction and not judged]
+    note = f"The recordings do not show which way is forward for {', '.join(unwatched)}, so health cannot tell if"
+    return with_block(stream, fitted), [f"{note} such a sensor is worn reversed."] if unwatched else []
+
+
+def _unfitted(stream: ModelStream, names: list[str]) -> Mounting:
+    places = {signal: column for column, signal in enumerate(stream.signals)}
+    wanted = [*(f"{part}_{axis}" for part in ("acc", "gyro") for axis in "xyz"), "angle"]
+    columns = [
+        [*(places.get(f"{name}.{signal}", -1) for signal in wanted), len(places) + stream.sensors.index(name)]
+        for name in names
+    ]
+    count = len(names)
+    return Mounting(
+        columns=np.array(columns, dtype=np.int64),
+        weights=np.zeros((count, TERMS)),
+        moving_deg_s=np.full(count, _MOVING_DEG_S),
+        lowest_up_g=np.full(count, -0.5),
+        widest_across=np.full(count, 4.0),
+        upright=np.zeros((count, 3)),
+        usual=np.tile(np.eye(3), (count, 1, 1)),
+        leaders=_leaders(names),
+    )
+
+
+def _leaders(names: list[str]) -> Indices:
+    thighs = {shank: names.index(thigh) for thigh, shank in shanks_by_thigh(names).items()}
+    return np.array([thighs.get(name, -1) for name in names], dtype=np.int64)
+
+
+def _direction(vectors: np.ma.MaskedArray, least_cosine: float, share: float) -> tuple[Floats, Mask]:
+    """By sensor, the mean direction of (rows, sensors, axes), and whether that share of the rows stays near it."""
+    vectors = vectors / np.ma.sqrt((vectors**2).sum(2, keepdims=True))
+    mean = unit(vectors.mean(0).filled(0))
+    return mean, ((vectors * mean).sum(2) >= least_cosine).mean(0).filled(0) > share
+
+
+def _slices(recordings: Sequence[RawStream]) -> list[RawStream]:
+    """A bounded, even sample, so that the fit takes no longer on a larger study."""
+    found = []
+    for times_s, rows in recordings:
+        count = max(round((times_s[-1] - times_s[0]) / _SLICE_S), len(rows) // _MOST_ROWS, 1)
+        cuts = np.linspace(0, len(rows), min(count, len(rows)) + 1).astype(int)
+        found += [RawStream(times_s[a:b], rows[a:b]) for a, b in pairwise(cuts) if times_s[b - 1] > times_s[a]]
+    return [found[index] for index in np.linspace(0, len(found) - 1, min(len(found), _MOST_SLICES)).astype(int)]
+
+
+def _moving_deg_s(stream: ModelStream, mounting: Mounting, slices: Sequence[RawStream]) -> Floats:
+    """Lower for a limb that moves little in this activity, as a shank does on a ladder."""
+    activity = np.concatenate([mounting.survey(*signals(stream, raw))[:, :, ACTIVITY].copy() for raw in slices])
+    active = np.ma.masked_invalid(activity[(activity > _MOVING_DEG_S).any(1)])
+    usual = np.ma.median(active, axis=0).filled(np.inf) if len(active) else np.inf
+    return np.clip(0.5 * usual, np.full(activity.shape[1], _SLOWEST_DEG_S), _MOVING_DEG_S)
+
+
+def _surveyed(
+    stream: ModelStream, mounting: Mounting, slices: Sequence[RawStream], signs: tuple[int, ...] = (1, 1, 1)
+) -> tuple[list[Floats], np.ma.MaskedArray]:
+    """By sensor, the mean terms and following in each second of movement; and a sample of the other measures."""
+    seconds: list[list[Floats]] = [[] for _ in mounting.columns]
+    measures, rng = [], np.random.default_rng(0)
+    for raw in slices:
+        times_s, rows = signals(stream, raw)
+        survey = mounting.survey(times_s, _jostled(mounting, rows, signs, rng))
+        measures.append(survey[:: 1 + len(survey) // 500, :, TERMS:].copy())
+        second = max(round((len(times_s) - 1) / (times_s[-1] - times_s[0])), 1)
+        for index, own in enumerate(seconds):
+            terms = survey[survey[:, index, ACTIVITY] > mounting.moving_deg_s[index], index, : FOLLOWING + 1]
+            own.append(terms[: len(terms) // second * second].reshape(-1, second, FOLLOWING + 1).mean(1))
+    return [np.concatenate(own) for own in seconds], np.ma.masked_invalid(np.concatenate(measures))
+
+
+def _jostled(mounting: Mounting, rows: Floats, signs: tuple[int, ...], rng: np.random.Generator) -> Floats:
+    for columns in mounting.columns:
+        turn = Rotation.from_rotvec(rng.normal(0, _MOUNTING_DEG, 3), degrees=True).as_matrix()
+        for axes in (columns[ACC:GYRO], columns[GYRO:ANGLE]):
+            if axes[0] >= 0:
+                rows[:, axes] = rows[:, axes] @ turn * signs
+        if columns[ANGLE] >= 0:
+            rows[:, columns[ANGLE]] += rng.normal(0, _ZERO_DEG)
+    return rows
+
+
+def _weights(seconds: Floats) -> Floats:
+    """A logistic regression of each second against its reverse, whose terms are the same with the other sign."""
+    weights = np.zeros(TERMS)
+    for _ in range(15):  # Newton's steps
+        wrong = expit(-seconds @ weights)
+        curvature = (seconds.T * wrong * (1 - wrong)) @ seconds + _RIDGE * np.eye(TERMS)
+        weights += np.linalg.solve(curvature, seconds.T @ wrong - _RIDGE * weights)
+    return weights * _scale(seconds @ weights)
+
+
+def _scale(evidence: Floats) -> float:
+    """So that in every study a usual stride confirms, and a few odd ones raise no alarm. Zero if it cannot tell."""
+    if len(evidence) < _LEAST_SECONDS or np.mean(evidence > 0) < _LEAST_RIGHT:
+        return 0.0
+    return float(_USUAL_EVIDENCE / np.median(evidence))
+
+
+def _usual(stream: ModelStream, slices: Sequence[RawStream]) -> Floats:
+    found: dict[str, list[Floats]] = {name: [] for name in watched(stream)}
+    for raw in slices:
+        with suppress(ForestepError):  # many recordings have no standing, or no walking
+            if (motion := imu_motion({"": stream}, {"": raw})) is not None:
+                for name, placement in as_worn(motion).items():
+                    found[name].append(placement.rotation.T)
+    return np.array([Rotation.from_matrix(own).mean().as_matrix() if own else np.eye(3) for own in found.values()])

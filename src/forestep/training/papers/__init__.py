@@ -1,0 +1,1 @@
+"""The two papers' own models, and the baselines that they compare with."""

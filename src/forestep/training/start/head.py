@@ -1,0 +1,99 @@
+"""What every model of the start task shares: its labels, its judge of rest, its trigger and its outputs."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+import xgboost
+
+from forestep.dataset.dataset import Dataset
+from forestep.dataset.start import directions, start_task
+from forestep.errors import ForestepError
+from forestep.recording import Floats
+from forestep.runtime.model import Output
+from forestep.signals.block import Chain, Indices
+from forestep.signals.chain import run_chain
+from forestep.signals.heads.rest import Rest
+from forestep.signals.heads.trigger import Trigger
+from forestep.signals.inputs.affine import Affine
+from forestep.training.boosting import Boosted, boost, to_forest
+from forestep.training.features import FeatureSet
+from forestep.training.start.examples import Examples
+from forestep.training.start.features import REST_TICKS, TICK_S, read_rest
+
+DIRECTION_S = 0.8  # from the detected start, how long the direction may still change
+
+_RELEASE_S, _GIVE_UP_S = 0.2, 3.0
+_MOST_ANCHORS = 24  # with more, directions are taken as continuous
+_REST_ROWS = 12  # drawn from each example, of rest and of movement
+
+
+def start_outputs(dataset: Dataset) -> tuple[Output, ...]:
+    """Of a head that ends in a Trigger."""
+    circular = start_task(dataset.study).circular
+    classes = () if circular else tuple(directions(dataset))
+    direction = Output("direction", "angle" if circular else "class", 2, classes, gate_column=0)
+    return Output("started", "flag", 0), direction, Output("p_start", "number", 1)
+
+
+def due_s(dataset: Dataset, step_s: float) -> float:
+    """From the onset, when `started` should turn on. A decision holds for a step, so that is a step early."""
+    return -start_task(dataset.study).lead_ms / 1000 - step_s
+
+
+def direction_answers(dataset: Dataset, given: Sequence[Any]) -> Floats:
+    """A cosine and a sine for each, or a one for its class."""
+    if start_task(dataset.study).circular:
+        return np.column_stack([np.cos(np.radians(given)), np.sin(np.radians(given))])
+    return np.equal.outer(np.array(given, dtype=object), np.array(directions(dataset), dtype=object)).astype(float)
+
+
+def stream_trigger(dataset: Dataset, evidence_s: float = 0.04, anchor_deg: float = 6.0) -> Trigger:
+    """For ticks of `TICK_S`."""
+    circular, anchors_deg = start_task(dataset.study).circular, directions(dataset)
+    anchored = circular and anchor_deg > 0 and len(anchors_deg) <= _MOST_ANCHORS
+    return Trigger(
+        circular,
+        evidence_ticks=round(evidence_s / TICK_S),
+        release_ticks=round(_RELEASE_S / TICK_S),
+        give_up_ticks=round(_GIVE_UP_S / TICK_S),
+        direction_ticks=round(DIRECTION_S / TICK_S),
+        memory=0.0 if circular else 0.8,
+        anchors_deg=np.array(anchors_deg if anchored else [], dtype=float),
+        anchor_spread_deg=anchor_deg or 1.0,
+    )
+
+
+def fit_rest(examples: Examples, features: FeatureSet, columns: Indices, seed: int) -> Chain:
+    """Blocks that read `tick_features` and give one column: 1 at rest, else 0."""
+    chain, usable = read_rest(features, columns, examples.spread)
+    rng, inputs, answers = np.random.default_rng(seed), [], []
+    for example in examples:
+        times_s = example.times_s
+        whole = np.arange(len(times_s)) >= example.first + REST_TICKS * bool(example.first)
+        rows = run_chain(chain, example.rows)
+        for at_rest, among in ((1, whole & (times_s < -0.25)), (0, (times_s > 0.1) & (times_s <= example.moving_s))):
+            drawn = rng.permutation(np.flatnonzero(among))[: _REST_ROWS * (2 - at_rest)]
+            inputs.append(rows[drawn][:, usable].astype(np.float32))
+            answers += [at_rest] * len(drawn)
+    if len(set(answers)) < 2:
+        raise ForestepError("the trials need over 0.25 s of rest before an onset, and over 0.1 s after it.")
+    parameters = {"objective": "binary:logistic", "max_depth": 4, "eta": 0.2}
+    booster = boost_sparsely(np.concatenate(inputs), np.array(answers), None, parameters, 40, seed)
+    return (*chain, to_forest([Boosted(booster, usable)]), Rest(to_rest=12.0, to_move=16.0))
+
+
+def boost_sparsely(
+    inputs: np.ndarray, answers: np.ndarray, weights: Floats | None, parameters: dict[str, Any], rounds: int, seed: int
+) -> xgboost.Booster:
+    """Each tree sees a part of the rows and a small part of the features, many of which say the same."""
+    narrow = inputs.shape[1] < 50
+    shared = {"colsample_bytree": 0.7 if narrow else 0.2, "colsample_bynode": 0.3, "subsample": 0.6, "lambda": 5}
+    return boost(
+        shared | {"min_child_weight": 4, "max_bin": 48, "seed": seed} | parameters, inputs, answers, rounds, weights
+    )
+
+
+def picking(columns: Iterable[int], width: int) -> Affine:
+    matrix = np.eye(width)[list(columns)]
+    return Affine(matrix, np.zeros(len(matrix)))

@@ -1,0 +1,167 @@
+"""`stream-net` for the start task. It stands where `trees` has its trees: after the judge of rest and the changes
+since rest, and before the trigger."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Self
+
+import numpy as np
+from pydantic import Field
+from scipy.special import expit
+
+from forestep.dataset.dataset import Dataset
+from forestep.dataset.start import start_task
+from forestep.recording import Floats
+from forestep.runtime.model import Model
+from forestep.signals.block import Chain, Indices
+from forestep.signals.chain import run_chain
+from forestep.signals.features.scale import LIMIT, Scale
+from forestep.signals.heads.branches import Branches
+from forestep.signals.heads.recurrent import Recurrent, Singles
+from forestep.signals.inputs.affine import Affine
+from forestep.training.learner import Learner
+from forestep.training.networks import require_torch, seeded_device
+from forestep.training.networks.lanes import LANES, Batch, Lanes
+from forestep.training.networks.signals import moments, whole, whole_runs
+from forestep.training.networks.stream_settings import ASIDE_SHARE, CALIBRATED_AT, StreamSettings, cost
+from forestep.training.splits import kept_aside
+from forestep.training.start.examples import Examples
+from forestep.training.start.features import REST_TICKS, TICK_S, read_start, tick_features
+from forestep.training.start.head import (
+    DIRECTION_S,
+    direction_answers,
+    due_s,
+    fit_rest,
+    picking,
+    start_outputs,
+    stream_trigger,
+)
+from forestep.training.start.probabilities import with_temperatures
+from forestep.training.temperature import fit_temperature
+
+_STEPS = 600
+_LABEL_BLUR_S, _TIMING_UNTIL_S = 0.03, 0.55
+_MOST_TICKS = 250  # the end of an example that is kept
+_DIRECTION_WEIGHT = 2.0
+
+
+class StartNetSettings(StreamSettings):
+    units: int = Field(48, ge=4, le=512)
+    layers: int = Field(1, ge=1, le=4)
+    examples: int = Field(900, ge=1, le=5000)  # each trial is varied until there are about this many
+
+
+@dataclass(frozen=True, eq=False)
+class _Lessons:
+    """Examples end to end. A tick that teaches nothing has answers of zero."""
+
+    rows: Singles
+    timing: Singles  # the shares of not started and started
+    direction: Singles  # a cosine and a sine, or a one for its class
+    runs: Indices
+
+    @classmethod
+    def of(cls, dataset: Dataset, groups: list[Examples], reading: Chain, columns: Indices) -> tuple[Self, list[int]]:
+        """Also the tick at which each group ends."""
+        rows, timing, direction, runs, ends, done = [], [], [], [], [], 0
+        due, circular = due_s(dataset, TICK_S), start_task(dataset.study).circular
+        width = 2 if circular else len(start_outputs(dataset)[1].classes)
+        for examples in groups:
+            for example in examples:
+                if not (end := int(np.sum(~(example.times_s > min(example.scored_s, DIRECTION_S))))):
+                    continue
+                kept = slice(max(end - _MOST_TICKS, 0), end)
+                rows.append(run_chain(reading, example.rows[:end])[kept, columns].astype(np.float32))
+                times_s = example.times_s[kept, None]
+                # After another trial's end, nothing can start before rest has been seen.
+                armed = np.arange(end)[kept, None] >= example.first + 3 * REST_TICKS * bool(example.first)
+                started = expit((times_s - due) / _LABEL_BLUR_S)
+                timing.append(np.where(armed & (times_s < _TIMING_UNTIL_S), np.hstack([1 - started, started]), 0))
+                answer = (
+                    np.zeros(width) if example.direction is None else direction_answers(dataset, [example.direction])
+                )
+                direction.append((times_s > min(due, -0.1)) * answer)
+                runs.append(done + whole_runs(rows[-1]))
+                done += len(rows[-1])
+            ends.append(done)
+        join = partial(np.concatenate, dtype=np.float32)
+        return cls(join(rows), join(timing), join(direction), np.concatenate(runs)), ends
+
+
+def fit(dataset: Dataset, settings: StartNetSettings, seed: int) -> Model:
+    require_torch()
+    from forestep.training.networks.stream_net import StreamNet, Trainer
+
+    features, circular = tick_features(dataset), start_task(dataset.study).circular
+    fitting, aside = kept_aside(dataset, seed, ASIDE_SHARE)
+    if all(trial.labels.null for trial in fitting.trials) or all(trial.labels.null for trial in aside.trials):
+        fitting, aside = fitting if dataset.validation else dataset, aside.with_trials([])
+    everyone_teaches = bool(aside.trials) and not dataset.validation
+
+    def varied(part: Dataset) -> Examples:
+        count = settings.examples * len(part.trials) // len(dataset.trials)
+        return Examples(part, features, count, settings.mirror, seed)
+
+    groups = [varied(fitting)]
+    if aside.trials:  # first as they are, for the temperatures
+        groups += [Examples(aside, features, 1, False, seed), *([varied(aside)] if everyone_teaches else [])]
+    rest = Branches(((), fit_rest(groups[0], features, features.usable, seed)))
+    reading = read_start(features, features.usable, groups[0].spread)
+    lessons, ends = _Lessons.of(dataset, groups, (rest, *reading.chain), reading.direction)
+    usable = whole(lessons.rows)
+    scale = Scale(reading.direction, *moments(lessons.rows[np.flatnonzero(usable[: ends[0]])[::3]]))
+    lessons.rows[:] -= scale.mean.astype(np.float32)
+    lessons.rows[:] /= scale.spread.astype(np.float32)
+    lessons.rows.clip(-LIMIT, LIMIT, out=lessons.rows)
+    rng, width, steps = np.random.default_rng(seed), lessons.direction.shape[1], settings.steps or _STEPS
+
+    def teaching(end: int) -> partial:
+        return partial(_batch, lessons, circular, Lanes(lessons.runs, usable[:end].astype(float), rng))
+
+    with seeded_device(seed) as device:
+        # The features already hold changes over several spans, so those from tick to tick are left out.
+        net = StreamNet(np.zeros(len(scale.columns)), settings.units, settings.layers, 2 + width).to(device)
+        trainer = Trainer(net, [slice(0, 2)] if circular else [slice(0, 2), slice(2, 2 + width)], steps)
+        network = trainer.run(teaching(ends[0]), CALIBRATED_AT if everyone_teaches else 1).block(2 + width)
+        temperatures = _temperatures(network, lessons, ends[0], ends[1], circular) if aside.trials else (1.0, 1.0)
+        if everyone_teaches:
+            network = trainer.run(teaching(ends[-1])).block(2 + width)
+
+    # The trigger reads the log odds of a start, then rest, then the direction.
+    order = np.zeros((2 + width, 3 + width))
+    order[0, :2], order[1, -1] = np.array([-1, 1]) / temperatures[0], 1
+    order[2:, 2:-1] = np.eye(width) / temperatures[1]
+    at_rest = picking([len(features.features)], len(features.features) + 1)
+    scored = Branches(((*reading.chain, scale, network), (at_rest,)))
+    head = rest, scored, Affine(order, np.zeros(len(order))), stream_trigger(dataset)
+    about = {"training": {"device": device.type, "steps": steps}, "cost": cost(network)}
+    return Model("start", 1 / TICK_S, features.streams, head, start_outputs(dataset), about)
+
+
+def _batch(lessons: _Lessons, circular: bool, lanes: Lanes) -> Batch:
+    jumped, clean = lanes.jump()
+    places, weights = lanes.advance(jumped, np.ones(LANES))
+    ticks = places.astype(int)
+    timing, direction = lessons.timing[ticks[:, 1:]], lessons.direction[ticks[:, 1:]]
+    weights = weights[..., None]
+    known = direction.any(2, keepdims=True) * weights * np.float32(_DIRECTION_WEIGHT)
+    if circular:
+        return Batch(lessons.rows[ticks], clean, timing * weights, direction, known)
+    shares = np.concatenate([timing * weights, direction * known], axis=2)
+    return Batch(lessons.rows[ticks], clean, shares, direction[..., :0], known)
+
+
+def _temperatures(network: Recurrent, lessons: _Lessons, first: int, end: int, circular: bool) -> tuple[float, float]:
+    """Of the timing and of the direction."""
+    scores = np.full((end - first, network.last.shape[1]), np.nan)
+    for start, stop in lessons.runs[(lessons.runs[:, 0] >= first) & (lessons.runs[:, 0] < end)]:
+        scores[start - first : stop - first] = run_chain((network,), lessons.rows[start:stop].astype(float))
+
+    def temperature(own: Floats, answers: Singles) -> float:
+        return fit_temperature(own, np.where(answers[first:end].any(1), answers[first:end].argmax(1), -1))
+
+    direction = 1.0 if circular else temperature(scores[:, 2:], lessons.direction)
+    return temperature(scores[:, :2], lessons.timing), direction
+
+
+LEARNERS = (Learner("start", "stream-net", StartNetSettings, partial(with_temperatures, fit)),)

@@ -1,0 +1,156 @@
+"""What `stream-net` learns from in the state task: the recordings as other wearers might have made them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from forestep.kernels import kernel
+from forestep.recording import Floats
+from forestep.runtime.model import Output
+from forestep.signals.block import Indices, Rows
+from forestep.signals.features.scale import LIMIT
+from forestep.signals.heads.recurrent import Singles
+from forestep.training.networks.lanes import CHUNK_TICKS, LANES, Batch, Flags, Lanes
+from forestep.training.networks.signals import SignalTable
+from forestep.training.window_features import quantity
+
+# Each is drawn evenly from minus this to plus this, anew when a lane jumps.
+_LOG_PACE = 0.2
+_TURN_DEG = 12.0  # about each axis of each IMU
+_LOG_GAIN = {"gyro": 0.1, "acc": 0.02, "emg": 0.3, "force": 0.1}
+_BIAS = {"gyro": 1.0, "acc": 0.01, "tilt": 0.5, "angle": 3.0}
+
+_FORECAST_S = (0.018, 0.035, 0.07, 0.106, 0.16, 0.21, 0.32)
+_FORECAST_WEIGHT = 3.0
+
+
+@dataclass(frozen=True, eq=False)
+class Inputs:
+    """The network's columns."""
+
+    signals: list[str]
+    mean: Floats
+    spread: Floats
+    mirror: tuple[Indices, Floats] | None  # `rows[:, columns] * signs` is the mirrored wearer
+
+
+class StateBatches:
+    """Besides the classes, each batch asks for the sagittal rates at several times ahead, which teach more."""
+
+    def __init__(
+        self,
+        table: SignalTable,
+        inputs: Inputs,
+        outputs: Sequence[Output],
+        partners: Sequence[Output | None],
+        rate_hz: float,
+        rng: np.random.Generator,
+    ) -> None:
+        self._table, self._inputs, self._outputs, self._rng = table, inputs, outputs, rng
+        present = {output.target: index for index, output in enumerate(outputs) if not output.horizon_ms}
+        # Another pace changes what lies a horizon ahead, so every output reads its target's present labels.
+        self._sources = [
+            (present[own.target], present[partner.target] if partner else None)
+            for own, partner in zip(outputs, partners, strict=True)
+        ]
+        self._horizons = [round(output.horizon_ms / 1000 * rate_hz) for output in outputs]
+        self._leads = sorted({max(round(lead_s * rate_hz), 1) for lead_s in _FORECAST_S})
+        self._kinds = np.array([quantity(signal) for signal in inputs.signals])
+        self._sensors = np.unique([signal.partition(".")[0] for signal in inputs.signals], return_inverse=True)[1]
+        rates = [column for column, signal in enumerate(inputs.signals) if signal.endswith((".gyro_z", ".angle"))]
+        self._forecast = rates or list(range(len(inputs.signals)))
+        self.values = len(self._leads) * len(self._forecast)
+        self.seen = np.zeros(outputs[-1].span.stop)  # how much of each class the batches have held
+
+        columns = len(inputs.signals)
+        self._pace, self._mirrored = np.ones(LANES), np.zeros(LANES, dtype=bool)
+        self._moves, self._reads = np.zeros((2, LANES, columns, columns), dtype=np.float32)
+        self._offsets = np.zeros((LANES, 1, columns), dtype=np.float32)
+
+    def batch(self, lanes: Lanes) -> Batch:
+        jumped, clean = lanes.jump()
+        self._vary(jumped)
+        places, weights = lanes.advance(jumped, self._pace, max(*self._horizons, *self._leads))
+        rows, inputs = _between(self._table.rows, places, lanes.runs), self._inputs
+        read = rows[:, : 1 + CHUNK_TICKS] @ self._reads + self._offsets
+
+        def ahead(series: np.ndarray, ticks: int) -> np.ndarray:
+            return series[:, ticks : ticks + CHUNK_TICKS]
+
+        def weight(ticks: int) -> Singles:
+            return np.minimum(ahead(weights, 0), ahead(weights, ticks) > 0)[..., None]
+
+        moved = rows[:, 1:] @ self._moves[..., self._forecast]
+        moved = ((moved - inputs.mean[self._forecast]) / inputs.spread[self._forecast]).astype(np.float32)
+        shares = np.concatenate(
+            [
+                self._shares(ahead(places[:, 1:], ticks), output, *sources) * weight(ticks)
+                for output, sources, ticks in zip(self._outputs, self._sources, self._horizons, strict=True)
+            ],
+            axis=2,
+        )
+        self.seen += shares.sum((0, 1))
+        return Batch(
+            inputs=read.clip(-LIMIT, LIMIT),
+            clean=clean,
+            shares=shares / np.float32(len(self._outputs)),
+            values=np.concatenate([ahead(moved, lead) for lead in self._leads], axis=2),
+            value_weights=weight(self._leads[-1]) * np.float32(_FORECAST_WEIGHT / self.values),
+        )
+
+    def _shares(self, places: Floats, output: Output, own: int, partner: int | None) -> Singles:
+        """Between two samples the truth is a blend. A mirrored lane teaches nothing of a target with no partner."""
+        column = np.where(self._mirrored, own if partner is None else partner, own)[:, None]
+        before, after = np.floor(places).astype(int), np.ceil(places).astype(int)
+        share, classes = (places - before).astype(np.float32)[..., None], len(output.classes)
+        one_hot = np.eye(classes + 1, classes, dtype=np.float32)  # the last row, of zeros, is for no label
+        blend = (
+            one_hot[self._table.codes[before, column]] * (1 - share) + one_hot[self._table.codes[after, column]] * share
+        )
+        return blend if partner is not None else blend * ~self._mirrored[:, None, None]
+
+    def _vary(self, lanes: Flags) -> None:
+        """A new wearer for these lanes. `_moves` is how they move, and `_reads` what their sensors make of it."""
+        if not (count := int(lanes.sum())):
+            return
+        inputs, kinds, columns = self._inputs, self._kinds, len(self._kinds)
+
+        def drawn(limit: Floats | float, *shape: int) -> Floats:
+            return self._rng.uniform(-1, 1, (count, *shape)) * limit
+
+        pace = self._pace[lanes] = np.exp(drawn(_LOG_PACE))
+        # One gain for a gyro's three axes; each other signal has its own.
+        gains = np.where(kinds == "gyro", drawn(1, self._sensors.max() + 1)[:, self._sensors], drawn(1, columns))
+        gains = np.exp(gains * [_LOG_GAIN.get(kind, 0) for kind in kinds]) * np.where(kinds == "gyro", pace[:, None], 1)
+        moves = np.eye(columns) * gains[:, None]
+        if inputs.mirror is not None:
+            mirrored = self._mirrored[lanes] = self._rng.random(count) < 0.5
+            moves[mirrored] = moves[mirrored][..., inputs.mirror[0]] * inputs.mirror[1]
+        reads, offsets = moves.copy(), drawn(np.array([_BIAS.get(kind, 0) for kind in kinds]), columns)
+        turns_deg = drawn(_TURN_DEG, self._sensors.max() + 1, 3)
+        turns = Rotation.from_rotvec(turns_deg.reshape(-1, 3), degrees=True).as_matrix().reshape(count, -1, 3, 3)
+        for column, (signal, sensor) in enumerate(zip(inputs.signals, self._sensors, strict=True)):
+            if signal.endswith((".acc_x", ".gyro_x")):
+                reads[..., column : column + 3] @= turns[:, sensor]
+            elif signal.endswith(".tilt"):
+                offsets[:, column] += turns_deg[:, sensor, 2]
+        self._moves[lanes], self._reads[lanes] = moves, reads / inputs.spread
+        self._offsets[lanes, 0] = (offsets - inputs.mean) / inputs.spread
+
+
+@kernel
+def _between(rows: Singles, places: Rows, runs: Indices) -> Singles:
+    """Catmull-Rom interpolation. A straight line would blur the jolts that tell of a foot's landing."""
+    out = np.zeros((*places.shape, rows.shape[1]), dtype=np.float32)
+    for lane in range(len(places)):
+        for tick in range(places.shape[1]):
+            before = int(places[lane, tick])
+            t = places[lane, tick] - before
+            weights = ((2 - t) * t - 1) * t, (3 * t - 5) * t * t + 2, ((4 - 3 * t) * t + 1) * t, (t - 1) * t * t
+            for tap in range(4):
+                row, weight = min(max(before + tap - 1, runs[lane, 0]), runs[lane, 1] - 1), np.float32(weights[tap] / 2)
+                for column in range(rows.shape[1]):
+                    out[lane, tick, column] += weight * rows[row, column]
+    return out

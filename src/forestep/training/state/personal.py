@@ -1,0 +1,157 @@
+"""Adapts a model of phases to one wearer: a few small trees learn where the general model errs on them."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import xgboost
+
+from forestep.dataset.dataset import Dataset
+from forestep.dataset.state import horizon_s
+from forestep.dataset.track import Codes, Track
+from forestep.errors import ForestepError
+from forestep.runtime.model import Model, Output
+from forestep.runtime.pipeline import Pipeline, Raw
+from forestep.signals.block import Chain, Indices
+from forestep.signals.faults import NO_FAULT
+from forestep.signals.features.history import History, Statistic
+from forestep.signals.features.logarithm import Logarithm
+from forestep.signals.heads.branches import Branches
+from forestep.signals.inputs.affine import Affine
+from forestep.training.boosting import Boosted, to_forest
+from forestep.training.executor import side_by_side
+from forestep.training.features import FeatureRows
+from forestep.training.state.targets import softmax
+
+LEAST_S = 8.0  # of labelled movement
+LEAST_GAIN = 0.02  # the share of the errors that must go, on the part kept aside
+
+_PARTS, _ROUNDS, _MOST_ROWS = 3, 60, 12_000
+_PARAMETERS = {
+    "objective": "multi:softprob", "max_depth": 3, "eta": 0.07, "colsample_bynode": 0.2, "subsample": 0.6,
+    "max_bin": 32, "lambda": 10, "base_score": 0.0, "nthread": 1,
+}  # fmt: skip
+_FLOOR = 1e-6  # added to a probability before its logarithm
+_LAGS_S = (0.0, 0.02, 0.05, 0.1, 0.2, 0.35)
+
+Lesson = tuple[Raw, Mapping[str, Track]]  # a recording, and its labels by target
+
+
+@dataclass(frozen=True, eq=False)
+class _Rows:
+    """What the personal trees read. The last columns are the general model's log probabilities."""
+
+    inputs: FeatureRows
+    usable: Indices
+    general: Indices
+    codes: dict[Output, Codes]
+
+    def booster(self, output: Output, rows: np.ndarray, seed: int) -> xgboost.Booster:
+        parameters = _PARAMETERS | {"num_class": len(output.classes), "seed": seed}
+        return xgboost.train(parameters, self._table(output, rows), _ROUNDS)
+
+    def errors(self, output: Output, rows: np.ndarray, booster: xgboost.Booster | None = None) -> int:
+        scores = self._margins(output, rows) if booster is None else booster.predict(self._table(output, rows))
+        return int(np.sum(scores.argmax(1) != self.codes[output][rows]))
+
+    def _margins(self, output: Output, rows: np.ndarray) -> FeatureRows:
+        return self.inputs[rows][:, self.general[output.span]]
+
+    def _table(self, output: Output, rows: np.ndarray) -> xgboost.DMatrix:
+        inputs, margins = self.inputs[rows][:, self.usable], self._margins(output, rows)
+        return xgboost.DMatrix(inputs, self.codes[output][rows], base_margin=margins, nthread=1)
+
+
+def kept_for_wearers(dataset: Dataset) -> dict[str, Any]:
+    """Adapting a model of phases needs no record of its training."""
+    return {}
+
+
+def adapted(model: Model, lessons: Sequence[Lesson], seed: int = 0) -> tuple[Model, dict[str, Any]]:
+    """The model with personal trees for each horizon at which they do better, and the figures of that check.
+
+    Each third of the recording is scored by trees fitted on the other two. Only phases are adapted: a minute holds
+    too few activities to teach a mode, and a check on it could not show what was unlearned.
+    """
+    if not (outputs := [output for output in model.outputs if output.joint and output.target in lessons[0][1]]):
+        raise ForestepError("only a joint's phase can be adapted to a wearer, and this model has none.")
+    reading, usable = _reading(model, lessons[0][0])
+    taught = _rows(model, reading, usable, outputs, lessons)
+    parts = np.array_split(np.arange(len(taught.inputs)), _PARTS)
+
+    def check(output: Output) -> tuple[int, int]:
+        after = 0
+        for index, aside in enumerate(parts):
+            booster = taught.booster(output, np.concatenate(parts[:index] + parts[index + 1 :]), seed)
+            after += taught.errors(output, aside, booster)
+        return taught.errors(output, np.concatenate(parts)), after
+
+    errors = dict(zip(outputs, side_by_side(check, outputs), strict=True))
+    checks, kept = [], []
+    for horizon_ms in sorted({output.horizon_ms for output in outputs}):
+        own = [output for output in outputs if output.horizon_ms == horizon_ms]
+        before, after = 100 * np.mean([errors[output] for output in own], axis=0) / len(taught.inputs)
+        better = bool(after < (1 - LEAST_GAIN) * before)
+        kept += own if better else []
+        what = f"phase {horizon_ms} ms ahead" if horizon_ms else "phase now"
+        checks.append({"what": what, "unit": "% wrong", "general": before, "personal": after, "kept": better})
+    found = {"seconds": sum(_duration_s(raw) for raw, _ in lessons), "checks": checks}
+    if not kept:
+        return model, found
+    boosters = side_by_side(lambda output: taught.booster(output, np.concatenate(parts), seed), kept)
+    return replace(model, head=(*reading, *_corrections(model, taught, dict(zip(kept, boosters, strict=True))))), found
+
+
+def _duration_s(raw: Raw) -> float:
+    return float(min(np.ptp(times_s) for times_s, _ in raw.values()))
+
+
+def _reading(model: Model, raw: Raw) -> tuple[Chain, Indices]:
+    """A head that gives the model's features and then its log probabilities, and which of those columns to use."""
+    pipeline, headless = Pipeline(model.streams, model.head), Pipeline(model.streams)
+    ticks, decisions = (sum(len(times) for times, _, _ in own.replay(raw)) for own in (headless, pipeline))
+    features = headless.width
+    scores = np.arange(pipeline.width)
+    general = (*model.head, Affine(np.eye(len(scores)), np.full(len(scores), _FLOOR)), Logarithm(scores))
+    if decisions < ticks:
+        return general, scores  # it decides on only some ticks, so nothing can run beside it
+    usable = np.setdiff1d(np.arange(features), list(pipeline.fault_columns.values()))
+    if len(usable) > 3 * sum(len(stream.signals) for stream in model.streams.values()):
+        return (Branches(((), general)),), np.append(usable, features + scores)
+    # A network keeps its own past, so its features are the newest sample alone.
+    ages = sorted({round(lag_s * model.decision_rate_hz) for lag_s in _LAGS_S})
+    past = History(usable, np.array([(Statistic.MEAN, age, 1, 0, len(usable)) for age in ages], dtype=np.int64))
+    return (Branches(((past,), general)),), np.arange(len(ages) * len(usable) + len(scores))
+
+
+def _rows(model: Model, reading: Chain, usable: Indices, outputs: list[Output], lessons: Sequence[Lesson]) -> _Rows:
+    pipeline, rate_hz = Pipeline(model.streams, reading), model.decision_rate_hz
+    every = 1 + int(sum(_duration_s(raw) for raw, _ in lessons) * rate_hz) // _MOST_ROWS
+    inputs, codes, moving_s = [], [], 0.0
+    for raw, tracks in lessons:
+        for times_s, features, rows in pipeline.replay(raw):
+            own = np.column_stack([tracks[o.target].at(times_s + horizon_s(o.horizon_ms, rate_hz)) for o in outputs])
+            faults = features[:, list(pipeline.fault_columns.values())].astype(np.int64) & ~NO_FAULT.value
+            sound = (own >= 0).all(1) & ~faults.any(1)
+            moving_s += np.diff(times_s, prepend=times_s[:1]).clip(0, 0.25)[sound & (own > 0).any(1)].sum()
+            inputs.append(rows[sound][::every].astype(np.float32))
+            codes.append(own[sound][::every])
+    if moving_s < LEAST_S:
+        raise ForestepError(
+            f"it has {moving_s:.0f} s of movement with healthy sensors, and needs {LEAST_S:.0f} s. Record a minute "
+            "of the activity to assist, and calibrate first if a sensor is turned."
+        )
+    general = np.arange(pipeline.width)[-Pipeline(model.streams, model.head).width :]
+    return _Rows(np.concatenate(inputs), usable, general, dict(zip(outputs, np.concatenate(codes).T, strict=True)))
+
+
+def _corrections(model: Model, taught: _Rows, boosters: Mapping[Output, xgboost.Booster]) -> Chain:
+    """Adds the trees' sums to the general model's log probabilities."""
+    width = taught.inputs.shape[1]
+    required = taught.usable[np.isfinite(taught.inputs[:, taught.usable]).all(0)]
+    forest = to_forest([Boosted(booster, taught.usable) for booster in boosters.values()], required, append=True)
+    corrected = np.concatenate([np.arange(len(taught.general))[output.span] for output in boosters])
+    matrix = np.zeros((len(taught.general), width + len(corrected)))
+    matrix[np.arange(len(matrix)), taught.general] = matrix[corrected, width + np.arange(len(corrected))] = 1
+    return forest, Affine(matrix, np.zeros(len(matrix))), softmax(model.outputs, [1.0] * len(model.outputs))

@@ -1,0 +1,89 @@
+"""A bounded, seeded sample of a state dataset's rows, so that memory does not grow with the data."""
+
+import zlib
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from forestep.dataset.dataset import Dataset, Trial
+from forestep.dataset.state import horizon_s, state_task
+from forestep.dataset.track import Codes
+from forestep.progress import tracked
+from forestep.recording import Floats
+from forestep.runtime.model import Output
+from forestep.training.features import FeatureRows, FeatureSet
+from forestep.training.state.targets import truth
+
+OUT_OF_FOCUS = 0.15  # how often other rows are drawn, against the favoured ones
+_BEFORE_CHANGE_S, _AFTER_CHANGE_S = 0.6, 1.4  # where most errors in an activity are made
+
+Mask = NDArray[np.bool_]
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """The rows of three draws."""
+
+    trials: tuple[Trial, ...]
+    times_s: list[Floats]  # by trial
+    rows: FeatureRows
+    rate_hz: float
+    in_focus: Mask
+    even: Mask  # treats all rows alike
+    focused: Mask  # favours the study's focus
+    changing: Mask  # favours the moments when an activity changes
+
+    def codes(self, output: Output) -> Codes:
+        pairs = zip(self.trials, self.times_s, strict=True)
+        return np.concatenate([truth(trial, output, times_s, self.rate_hz) for trial, times_s in pairs])
+
+    def motion_deg_s(self, target: str, horizon_ms: int) -> Floats:
+        ahead_s = horizon_s(horizon_ms, self.rate_hz)
+        pairs = zip(self.trials, self.times_s, strict=True)
+        return np.concatenate([trial.labels.tracks[target].motion_at(times_s + ahead_s) for trial, times_s in pairs])
+
+    def from_trials(self, dataset: Dataset) -> Mask:
+        names = {trial.name for trial in dataset.trials}
+        return np.repeat([trial.name in names for trial in self.trials], [len(times_s) for times_s in self.times_s])
+
+
+def draw(dataset: Dataset, features: FeatureSet, most_rows: int, seed: int) -> Sample:
+    """Each row has a lot of its own, fixed by the seed and its trial's name, so folds can share what is computed."""
+    counts = np.zeros(3)
+    for trial in dataset.trials:
+        track = next(iter(trial.labels.tracks.values()))
+        counts += _favoured(dataset, trial, track.times_s).sum(0) * features.decision_rate_hz / track.rate_hz
+    # For each draw, the share taken of the rows that it favours, and of the others.
+    weights = counts + OUT_OF_FOCUS * (counts[0] - counts)
+    shares = np.minimum(1.0, np.outer([1, OUT_OF_FOCUS], most_rows / weights))
+    kept = 2 ** (np.ceil(2 * np.log2(shares)) / 2)  # rounded up, so that folds of about one size ask for the same rows
+    key = (features.key, seed, kept.tobytes())
+
+    times, parts, masks = [], [], []
+    for trial in tracked(dataset.trials, "Features"):
+        if trial.cache.get("sample", (None,))[0] != key:
+            times_s, table = features.compute(dataset.raw(trial))
+            lots = np.random.default_rng([seed, zlib.crc32(trial.name.encode())]).random((len(times_s), 1))
+            favoured = _favoured(dataset, trial, times_s)
+            chosen = (lots < np.where(favoured, *kept)).any(1)
+            trial.cache["sample"] = key, times_s[chosen], table[chosen], lots[chosen], favoured[chosen]
+        _, times_s, table, lots, favoured = trial.cache["sample"]
+        drawn = lots < np.where(favoured, *shares)
+        chosen = drawn.any(1)
+        times.append(times_s[chosen])
+        parts.append(table[chosen])
+        masks.append(np.column_stack([favoured[:, 1], drawn])[chosen])
+    return Sample(dataset.trials, times, np.concatenate(parts), features.decision_rate_hz, *np.concatenate(masks).T)
+
+
+def _favoured(dataset: Dataset, trial: Trial, times_s: Floats) -> Mask:
+    """A column for each draw."""
+    activities = [name for name, target in state_task(dataset.study).targets.items() if target.joint is None]
+    changing = np.full(len(times_s), not activities)
+    for track in map(trial.labels.tracks.get, activities):
+        changes_s = track.times_s[1:][np.diff(track.codes) != 0]
+        changing |= (
+            np.diff(np.searchsorted(changes_s, times_s[:, None] + [-_AFTER_CHANGE_S, _BEFORE_CHANGE_S]))[:, 0] > 0
+        )
+    return np.column_stack([np.ones(len(times_s), dtype=bool), trial.labels.in_focus(times_s), changing])

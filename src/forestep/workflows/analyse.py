@@ -1,0 +1,58 @@
+"""`analyse`: a study in, the second paper's analyses out, as results.json and report.html."""
+
+from collections.abc import Sequence
+
+from forestep.dataset.dataset import Dataset
+from forestep.errors import ForestepError, did_you_mean
+from forestep.evaluation.crossvalidation import plain
+from forestep.evaluation.variants import Plan
+from forestep.files import PathLike
+from forestep.intake.load import DataLike, load_dataset
+from forestep.papers.analyses import ANALYSES, PAPER
+from forestep.progress import tracked
+from forestep.report.page import Section
+from forestep.report.papers.analysis_sections import analysis_sections
+from forestep.report.sections import Results, all_sections
+from forestep.study.study import StudyLike
+from forestep.training.fitting import chosen_seed
+from forestep.training.splits import make_split
+from forestep.workflows.evaluate import evaluate, reported
+
+
+def analyse(
+    study: StudyLike | Dataset,
+    data: DataLike = None,
+    *,
+    only: str | Sequence[str] = (),
+    model: str = PAPER,
+    split: str = "auto",
+    folds: int = 5,
+    seed: int | None = None,
+    out: PathLike | None = None,
+) -> Results:
+    """All the analyses, or `only` those named, after the model's own evaluation. With `out`, write the report there.
+
+    The window sweep, tuning and selection are always of `paper-xgboost`, whose settings they are.
+    """
+    names = [only] if isinstance(only, str) else list(dict.fromkeys(only)) or list(ANALYSES)
+    for name in names:
+        if name not in ANALYSES:
+            raise ForestepError(f'no analysis "{name}". {did_you_mean(name, ANALYSES)}')
+    dataset = load_dataset(study, data)
+    seed = chosen_seed(dataset.study, seed)
+    plan = Plan(dataset, make_split(dataset, split, folds, seed), model, seed)
+    if {"tuning", "selection"} & set(names) and any(len(fold.train + fold.validation) < 2 for fold in plan.split.folds):
+        raise ForestepError(  # now, and not after the other analyses
+            "tuning and selection choose inside each training fold, but one has a single recording. "
+            "Use more --folds, or name other analyses with --only."
+        )
+
+    def results() -> Results:
+        evaluation = evaluate(dataset, models=model, split=split, folds=folds, seed=seed)
+        return evaluation | {"analyses": {name: plain(ANALYSES[name](plan)) for name in tracked(names, "Analyses")}}
+
+    def draw(found: Results) -> list[Section]:
+        *evaluated, method = all_sections(found)
+        return [*evaluated, *analysis_sections(found), method]
+
+    return reported(dataset, results, draw, out)

@@ -1,0 +1,73 @@
+"""How long a model takes to decide on this machine, and how much memory it needs."""
+
+import time
+from dataclasses import dataclass
+
+import numpy as np
+import psutil
+
+from forestep.errors import ForestepError
+from forestep.files import PathLike
+from forestep.runtime.model import Model
+from forestep.runtime.recognizer import Recognizer, load
+from forestep.signals.block import Rows
+from forestep.signals.inputs.affine import Affine
+from forestep.units import quantity_of
+
+MAX_UPDATES = 10_000_000
+_PERCENTILES = {"p50": 50, "p90": 90, "p99": 99, "p99.9": 99.9, "max": 100}
+_LOOP_S = 10.0
+
+
+@dataclass(frozen=True)
+class Timing:
+    updates: int
+    latency_us: dict[str, float]  # by percentile
+    period_us: float
+    overruns: int  # updates that took longer than the period
+    load_s: float
+    memory_mb: float  # of the whole process, afterwards
+    memory_growth_mb: float  # while it ran
+
+
+def bench(model: PathLike | Model, *, period_ms: float | None = None, updates: int = 20_000) -> Timing:
+    """Time updates back to back, on simulated input. An update is all the samples that lead to one decision.
+
+    `period_ms` is that of the user's loop; by default, the time between the model's decisions.
+    """
+    if not 1 <= updates <= MAX_UPDATES or not (period_ms is None or period_ms > 0):
+        raise ForestepError(f"updates must be from 1 to {MAX_UPDATES}, and the period above zero.")
+    began_s = time.perf_counter()
+    recognizer = load(model)
+    load_s, model = time.perf_counter() - began_s, recognizer.model
+    period_us = 1000 * period_ms if period_ms else 1e6 / model.decision_rate_hz
+    inputs = {name: _simulated(recognizer, name) for name in model.streams}
+    per_update = {name: stream.clock.rate_hz / model.decision_rate_hz for name, stream in model.streams.items()}
+    key, stepped = model.outputs[-1].key, list(per_update.values()) == [1.0]
+    taken_ns, process = np.full(updates, -1), psutil.Process()
+    before_mb = process.memory_info().rss / 1e6
+    for update in range(updates):
+        pieces = [
+            (name, inputs[name].take(range(int(update * count), int((update + 1) * count)), axis=0, mode="wrap"))
+            for name, count in per_update.items()
+        ]
+        began_ns = time.perf_counter_ns()
+        for name, rows in pieces:
+            intent = recognizer.step(rows[0]) if stepped else recognizer.push(name, rows)
+        intent[key]
+        taken_ns[update] = time.perf_counter_ns() - began_ns
+    after_mb = process.memory_info().rss / 1e6
+    latency_us = {name: float(np.percentile(taken_ns, share)) / 1000 for name, share in _PERCENTILES.items()}
+    overruns = int(np.sum(taken_ns > 1000 * period_us))
+    return Timing(updates, latency_us, period_us, overruns, load_s, after_mb, after_mb - before_mb)
+
+
+def _simulated(recognizer: Recognizer, name: str) -> Rows:
+    """Noisy swings at about a stride a second and in the raw columns' units, so that every block has work to do."""
+    stream, rng = recognizer.model.streams[name], np.random.default_rng(0)
+    matrix = next(block for block in stream.inputs if isinstance(block, Affine)).matrix[:, : len(stream.channels)]
+    times_s = np.arange(round(_LOOP_S * stream.clock.rate_hz))[:, None] / stream.clock.rate_hz
+    swings = np.sin(2 * np.pi * (times_s + rng.random(len(stream.channels))))
+    swings += 0.2 * rng.standard_normal(swings.shape)
+    sizes = np.array([80.0 if quantity_of(unit) in ("angular rate", "angle") else 0.7 for unit in stream.units])
+    return swings * sizes / np.maximum(np.linalg.norm(matrix, axis=0), 1e-9)

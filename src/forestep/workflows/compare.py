@@ -1,0 +1,99 @@
+"""`compare`: a study in, the first paper's tables and figures out."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from forestep.dataset.dataset import Dataset
+from forestep.dataset.state import state_task
+from forestep.errors import ForestepError, did_you_mean
+from forestep.files import PathLike, refuse_overwrite, staged
+from forestep.intake.load import DataLike, load_dataset
+from forestep.papers.comparison import MODELS, PROPOSED, make_plan, run_comparison
+from forestep.papers.comparison_runs import Notify
+from forestep.report.page import Picture
+from forestep.report.papers.comparison_sections import comparison_sections, people_table
+from forestep.report.publishing import write_csv, write_figure, write_latex
+from forestep.report.sections import Results
+from forestep.report.style import styled
+from forestep.study.study import Study, StudyLike, read_study
+from forestep.training.fitting import chosen_seed, model_settings
+from forestep.training.learners import learner
+from forestep.training.networks import require_torch
+from forestep.training.papers.designs import DESIGNS
+from forestep.workflows.evaluate import write_results
+
+MAX_RUNS = 99
+_WRITTEN = ("results.json", "report.html", "people.csv", "tables", "figures", "fits", "predictions")
+
+
+def compare(
+    study: StudyLike | Dataset,
+    data: DataLike = None,
+    *,
+    out: PathLike,
+    models: Sequence[str] = MODELS,
+    against: str | None = None,
+    runs: int = 10,
+    loso: Sequence[str] | None = None,
+    settings: Mapping[str, Any] | None = None,
+    seed: int | None = None,
+    notify: Notify = lambda line: None,
+) -> Results:
+    """Fit each model `runs` times, and test each against one of them, paired by person.
+
+    Every fit is kept in `out` as it ends, and the same call resumes from there. `loso` names the models to score with
+    each person left out; by default the paper's network. `settings` go to each model that has a setting of that name.
+    `notify` gets a line after each fit, with the time left.
+    """
+    read = study.study if isinstance(study, Dataset) else read_study(study)
+    state_task(read)
+    chosen = settings_by_model(read, [models] if isinstance(models, str) else models, settings or {})
+    against = against or ("cnn-lstm" if "cnn-lstm" in chosen else next(iter(chosen)))
+    loso = [PROPOSED] * (PROPOSED in chosen) if loso is None else loso
+    for name in (against, *loso):
+        if name not in chosen:
+            raise ForestepError(f'"{name}" is not among the compared models. {did_you_mean(name, chosen)}')
+    if not 1 <= runs <= MAX_RUNS:
+        raise ForestepError(f"a comparison takes from 1 to {MAX_RUNS} runs, not {runs}.")
+    if {*DESIGNS, "stream-net"} & set(chosen):
+        require_torch()  # now, and not after the first fits
+    dataset = load_dataset(study if isinstance(study, Dataset) else read, data)
+    plan = make_plan(dataset, chosen, runs, loso, chosen_seed(read, seed))
+    refuse_overwrite([Path(out) / name for name in _WRITTEN], dataset.paths)
+    if inside := [path for path in dataset.paths if (Path(out) / "predictions").resolve() in path.resolve().parents]:
+        raise ForestepError(f"{inside[0]} is an input, and lies where predictions are written. Choose another --out.")
+    with staged(out) as scratch:  # opened first, so that a bad folder is found before the long work
+        results = run_comparison(dataset, plan, against, Path(out), notify)
+        _write(scratch, results)
+        written = [Path(out) / path.relative_to(scratch) for path in scratch.rglob("*")]
+        refuse_overwrite(written, dataset.paths)
+    return results
+
+
+def settings_by_model(study: Study, models: Sequence[str], given: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
+    if not models:
+        raise ForestepError("name at least one model to compare.")
+    known = {name: learner("state", name).settings.model_fields for name in models}
+    for key in given:
+        if not any(key in own for own in known.values()):
+            keys = [key for own in known.values() for key in own]
+            raise ForestepError(f'none of the compared models has a setting "{key}". {did_you_mean(key, keys)}')
+    return {
+        name: model_settings(study, name, {key: value for key, value in given.items() if key in own}).model_dump(
+            mode="json"
+        )
+        for name, own in known.items()
+    }
+
+
+def _write(folder: Path, results: Results) -> None:
+    with styled():
+        sections, tables = comparison_sections(results)
+        write_results(folder, results, sections)
+        for picture in (part for section in sections for part in section.parts if isinstance(part, Picture)):
+            write_figure(picture, folder / "figures")
+    for name, (shown, numbers) in tables.items():
+        write_latex(shown, folder / "tables" / f"{name}.tex", results["simulated"])
+        write_csv(numbers, folder / "tables" / f"{name}.csv", results["simulated"])
+    write_csv(people_table(results), folder / "people.csv", results["simulated"])

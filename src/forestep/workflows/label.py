@@ -1,0 +1,61 @@
+"""`label`: writes a study's labels as intervals that people can correct, and draws them over the signal."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+
+from forestep.dataset.dataset import Dataset
+from forestep.dataset.label_files import (
+    WRITTEN,
+    corrected_files,
+    fingerprint,
+    labels_folder,
+    written_fingerprints,
+)
+from forestep.dataset.state import state_task
+from forestep.errors import ForestepError
+from forestep.files import PathLike, refuse_overwrite, staged
+from forestep.intake.load import DataLike, load_dataset
+from forestep.plugins import for_task
+from forestep.progress import tracked
+from forestep.report.style import styled
+from forestep.study.study import StudyLike
+
+
+@dataclass(frozen=True)
+class Labelled:
+    folder: Path
+    written: list[str]  # recordings
+    kept: list[str]  # recordings whose file a person has changed
+    feeds_training: bool  # whether the study reads corrections from this folder
+
+
+def label(
+    study: StudyLike | Dataset, data: DataLike = None, *, out: PathLike | None = None, plots: bool = True
+) -> Labelled:
+    """Write `<recording>.csv` and `<recording>.png`. A file that a person has changed is left as it is."""
+    dataset = load_dataset(study, data)
+    state_task(dataset.study)
+    task = for_task("workflows.tasks", dataset.study.task.kind)
+    own_folder = labels_folder(dataset.study)
+    if (folder := own_folder if out is None else Path(out)) is None:
+        raise ForestepError("say where the labels go, with out.")
+    names = [trial.name for trial in dataset.trials]
+    refuse_overwrite([folder / f"{name}.csv" for name in names], dataset.paths)
+    fingerprints = written_fingerprints(folder)
+    with staged(folder) as scratch, styled():
+        for trial in tracked(dataset.trials if plots else (), "Drawing"):
+            (picture := scratch / f"{trial.name}.png").parent.mkdir(parents=True, exist_ok=True)
+            task.label_figure(dataset, trial).savefig(picture, dpi=80, pil_kwargs={"compress_level": 2})
+        # Looked for last, as someone may have saved a file while the plots were drawn. Corrections kept elsewhere
+        # are copied with no fingerprint, and so stay a person's work.
+        kept = corrected_files(folder, names)
+        elsewhere = corrected_files(own_folder, names) if own_folder else {}
+        for trial in dataset.trials:
+            if trial.name not in kept:
+                (path := scratch / f"{trial.name}.csv").parent.mkdir(parents=True, exist_ok=True)
+                path.write_bytes(content := task.label_file(dataset, trial))
+                fingerprints[trial.name] = "" if trial.name in elsewhere else fingerprint(content)
+        (scratch / WRITTEN).write_text(json.dumps(fingerprints, indent=1), encoding="utf-8")
+    feeds = own_folder is not None and own_folder.resolve() == folder.resolve()
+    return Labelled(folder, [name for name in names if name not in kept], list(kept), feeds)

@@ -1,0 +1,71 @@
+"""`personalise`: a model and a little of one wearer's data in, a model for that wearer out."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from forestep.calibration.preparing import input_paths, prepared, require_calibration
+from forestep.errors import ForestepError
+from forestep.files import PathLike, refuse_overwrite
+from forestep.loading.binding import RecordingLike
+from forestep.plugins import for_task
+from forestep.runtime.model import Model
+from forestep.runtime.recognizer import ModelLike
+from forestep.study.study import StudyLike
+
+
+@dataclass(frozen=True, eq=False)
+class Personalisation:
+    """The new model, and how its check went. `str` gives the lines that the command prints."""
+
+    model: Model
+
+    @property
+    def found(self) -> dict[str, Any]:
+        return self.model.about["personalisation"]
+
+    @property
+    def kept(self) -> bool:
+        """False where the general model did better in every check, and is unchanged."""
+        return any(check["kept"] for check in self.found["checks"])
+
+    def __str__(self) -> str:
+        found = self.found
+        amount = f"{found['seconds']:.0f} s" if "seconds" in found else f"{found['trials']} trials"
+        lines = [f"From {amount}, each part scored with the rest to learn from:"] + [
+            f"{own['what']}: {own['general']:.1f}{own['unit']} before, {own['personal']:.1f}{own['unit']} after: "
+            + ("kept" if own["kept"] else "not kept")
+            for own in found["checks"]
+        ]
+        return "\n".join(lines + ["The general model did as well, and is unchanged."] * (not self.kept))
+
+
+def personalise(
+    model: ModelLike,
+    recordings: RecordingLike | Iterable[RecordingLike],
+    *,
+    trials: PathLike | None = None,
+    study: StudyLike | None = None,
+    rate_hz: float | None = None,
+    out: PathLike | None = None,
+) -> Personalisation:
+    """Adapt to one wearer, and save to `out` if given. `recordings` is one, or several; `study` is as for `predict`.
+
+    A state model takes about a minute of the activity, and labels it by its study's rule. A start model takes files
+    of a few trials, which the table `trials` labels; by default that is the study's own, beside the files.
+    """
+    sources = list(recordings) if isinstance(recordings, list | tuple | set | Iterator) else [recordings]
+    if not sources:
+        raise ForestepError("give at least one recording of the wearer.")
+    if out is not None:
+        refuse_overwrite([Path(out)], input_paths(model, sources, study) + ([Path(trials)] if trials else []))
+    models, raws = zip(*(prepared(model, source, study, rate_hz) for source in sources), strict=True)
+    require_calibration(general := models[0])
+    if "personalisation" in general.about:
+        raise ForestepError("this model is a wearer's own already. Start from the general one.")
+    personal, found = for_task("workflows.tasks", general.task).adapted(general, sources, raws, trials)
+    personal = replace(personal, about=general.about | {"personalisation": found})
+    if out is not None:
+        personal.save(out)
+    return Personalisation(personal)

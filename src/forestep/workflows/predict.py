@@ -1,0 +1,76 @@
+"""`predict`: a model's decisions on whole recordings."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import pandas as pd
+
+from forestep.calibration.preparing import (
+    bound,
+    input_paths,
+    needs_calibration,
+    prepared,
+    recording_name,
+    require_calibration,
+)
+from forestep.calibration.remounting import calibrated
+from forestep.errors import ForestepError, about
+from forestep.evaluation.decision_file import as_frame, write_decisions
+from forestep.files import PathLike, refuse_overwrite, staged
+from forestep.loading.binding import RecordingLike
+from forestep.progress import tracked
+from forestep.runtime.model import Model
+from forestep.runtime.recognizer import ModelLike, as_model
+from forestep.runtime.replay import DecisionTable, decided_pieces, joined
+from forestep.study.study import StudyLike, read_study
+
+
+def predict(
+    model: ModelLike, recording: RecordingLike, *, study: StudyLike | None = None, rate_hz: float | None = None
+) -> pd.DataFrame:
+    """A row for each decision.
+
+    `recording` is a path, Recording or DataFrame, DataFrames by stream, or an array in the order of the model's
+    channels. `study` describes the device that made it, where that is not the model's own. `rate_hz` times a recording
+    that has no clock; a bare array is otherwise at the model's rate, as in `step`.
+    """
+    return as_frame(model := as_model(model), joined(list(_predicted_pieces(model, recording, study, rate_hz))))
+
+
+def _predicted_pieces(
+    model: Model, recording: RecordingLike, study: StudyLike | None, rate_hz: float | None
+) -> Iterator[DecisionTable]:
+    if study is None:
+        raw = bound(model, recording, rate_hz, only_sliced=True)
+    else:
+        model, raw = prepared(model, recording, study, rate_hz)
+        if needs_calibration(model):
+            with about(recording_name(recording)):
+                model = calibrated(model, raw).model
+    require_calibration(model)
+    yield from decided_pieces(model, raw)
+
+
+def predict_files(
+    model: ModelLike,
+    recordings: Iterable[PathLike],
+    out: PathLike,
+    *,
+    study: StudyLike | None = None,
+    rate_hz: float | None = None,
+) -> list[Path]:
+    """Write `out/<stem>.csv` for every recording, or nothing if any of them fails."""
+    sources: dict[str, Path] = {}
+    for path in map(Path, recordings):
+        name = f"{path.resolve().name if path.is_dir() else path.stem}.csv"
+        if other := next((known for key, known in sources.items() if key.casefold() == name.casefold()), None):
+            raise ForestepError(f"{other} and {path} have one stem, and would both be written to {name}.")
+        sources[name] = path
+    written = [Path(out) / name for name in sources]
+    refuse_overwrite(written, input_paths(model, sources.values(), study))
+    model, study = as_model(model), None if study is None else read_study(study)
+    with staged(out) as scratch:
+        for name, path in tracked(sources.items(), "Predicting"):
+            pieces = _predicted_pieces(model, path, study, rate_hz)
+            write_decisions((as_frame(model, piece) for piece in pieces), scratch / name)
+    return written

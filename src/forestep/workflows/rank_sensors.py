@@ -1,0 +1,73 @@
+"""`rank_sensors`: a study in, what each smaller set of sensors costs out, as results.json and report.html."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from forestep.dataset.dataset import Dataset
+from forestep.evaluation.crossvalidation import described, plain
+from forestep.evaluation.subsets import named_subsets, ranked, usual_subsets
+from forestep.evaluation.variants import Plan
+from forestep.files import PathLike
+from forestep.intake.load import DataLike, load_dataset
+from forestep.report.page import Picture, Section, Table
+from forestep.report.sections import Results, method
+from forestep.report.sections.wearer import measures, over_people, scope
+from forestep.report.style import COLOURS, INK, new_figure
+from forestep.study.study import StudyLike
+from forestep.training.fitting import chosen_seed, model_settings
+from forestep.training.splits import make_split
+from forestep.workflows.evaluate import reported
+
+
+def rank_sensors(
+    study: StudyLike | Dataset,
+    data: DataLike = None,
+    *,
+    subsets: str | Sequence[str] = (),
+    model: str | None = None,
+    split: str = "auto",
+    folds: int = 5,
+    seed: int | None = None,
+    out: PathLike | None = None,
+) -> Results:
+    """The usual subsets, or those given as in "*_thigh.gyro,left_shank". With `out`, write the report there."""
+    dataset = load_dataset(study, data)
+    model_settings(dataset.study, model)
+    seed = chosen_seed(dataset.study, seed)
+    plan = Plan(dataset, make_split(dataset, split, folds, seed), model or dataset.study.model.name, seed)
+    given = [subsets] if isinstance(subsets, str) else subsets
+    chosen = named_subsets(dataset, given) if given else usual_subsets(dataset)
+
+    def results() -> Results:
+        return plain(described(dataset, plan.split, plan.seed) | {"model": plan.model, "subsets": ranked(plan, chosen)})
+
+    def draw(found: Results) -> list[Section]:
+        return [Section("Fewer sensors", [table(found), _picture(found)]), method(found)]
+
+    return reported(dataset, results, draw, out)
+
+
+def table(results: Results) -> Table:
+    names = measures(results)
+    header = ["Sensors", "Channels", *(text for label in names.values() for text in (label, "Cost"))]
+    rows = [
+        [row["name"], str(row["channels"])]
+        + [text for name in names for text in (over_people(row["errors"][name]), over_people(row["cost"][name], True))]
+        for row in results["subsets"]
+    ]
+    caption = f"{results['model']}, fitted anew on each subset, best first. {scope(results)} The cost is against all"
+    return Table(header, rows, f"{caption} the sensors, for the same people. Mean ± standard deviation.")
+
+
+def _picture(results: Results) -> Picture:
+    rows, names = results["subsets"], measures(results)
+    figure = new_figure(0.9 + 0.32 * len(rows))
+    panels = figure.subplots(1, len(names), sharey=True, squeeze=False)[0]
+    for axes, (name, label) in zip(panels, names.items(), strict=True):
+        errors = np.ma.masked_invalid(np.array([row["errors"][name] for row in rows], float))
+        axes.barh(range(len(rows)), errors.mean(1).filled(0), color=COLOURS[4], height=0.65)
+        axes.plot(errors, np.arange(len(rows)), "o", color=INK, ms=2.5, alpha=0.6)
+        axes.set(xlabel=label, ylim=(len(rows) - 0.5, -0.5))
+        axes.set_yticks(range(len(rows)), [row["name"] for row in rows])
+    return Picture(figure, "Bars are means; each dot is a person, or a trial in a study of one person.", "subsets")

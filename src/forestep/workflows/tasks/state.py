@@ -1,0 +1,91 @@
+"""`personalise` and `label` for the state task."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from forestep.calibration.inputs import signal_columns, signals
+from forestep.calibration.preparing import recording_name
+from forestep.dataset.dataset import Dataset, Trial
+from forestep.dataset.label_files import as_csv
+from forestep.dataset.phase_rule import phase_track, shown_signal
+from forestep.dataset.state import state_task
+from forestep.dataset.track import Track
+from forestep.errors import ForestepError, about
+from forestep.files import PathLike
+from forestep.loading.binding import RecordingLike
+from forestep.recording import Recording
+from forestep.report.style import INK, class_legend, draw_classes
+from forestep.runtime.model import Model
+from forestep.runtime.pipeline import Raw
+from forestep.study.sensors import Sensor
+from forestep.study.sensors.angle import Angle
+from forestep.study.sensors.imu import Imu
+from forestep.study.study import read_study
+from forestep.training.state import personal as personal_state
+from forestep.workflows.tasks import Adapted, as_stream
+
+_INCHES_A_SECOND, _WIDEST_IN = 0.4, 120
+
+
+def adapted(model: Model, sources: list[RecordingLike], raws: Iterable[Raw], trials: PathLike | None) -> Adapted:
+    if trials is not None:
+        raise ForestepError("a table of trials is for a model of starts. Phases are labelled by rule.")
+    with about(recording_name(sources[0]) if len(sources) == 1 else "the recordings"):
+        return personal_state.adapted(model, [(raw, _by_rule(model, raw)) for raw in raws])
+
+
+def _by_rule(model: Model, raw: Raw) -> dict[str, Track]:
+    """From the signals as the model sees them, so that a calibration counts for the labels too."""
+    study, streams = read_study(model.about["study"]), {}
+    sensors: dict[str, Sensor] = {}
+    for name, stream in model.streams.items():
+        streams[name] = as_stream(name, stream.signals, *signals(stream, raw[name]))
+        for sensor in (study.sensors[own] for own in stream.sensors):
+            name_and_delay: dict[str, Any] = {"name": sensor.name, "delay_ms": sensor.delay_ms}
+            if isinstance(sensor, Angle):
+                sensors[sensor.name] = Angle(column="{sensor}.angle", unit="deg", flexion="positive", **name_and_delay)
+            elif isinstance(sensor, Imu) and sensor.oriented and len(signal_columns(stream, f"{sensor.name}.gyro_")):
+                gyro = "{sensor}.gyro_{axis}"
+                sensors[sensor.name] = Imu(gyro=gyro, gyro_unit="deg/s", sagittal="z", up="y", **name_and_delay)
+    tracks = {}
+    for name, target in state_task(study).targets.items():
+        if target.joint:
+            with about(f"target {name}"):
+                # The wearer's recording need not begin at rest, as those of the study did.
+                tracks[name] = phase_track(Recording("", streams), target.model_copy(update={"rest_s": None}), sensors)
+    return tracks
+
+
+def label_file(dataset: Dataset, trial: Trial) -> bytes:
+    return as_csv(trial.labels.tracks)
+
+
+def label_figure(dataset: Dataset, trial: Trial) -> Figure:
+    tracks, targets = trial.labels.tracks, state_task(dataset.study).targets
+    duration_s = max(np.ptp(track.times_s) for track in tracks.values())
+    width_in, height_in = min(max(10, _INCHES_A_SECOND * duration_s), _WIDEST_IN), 0.6 + 2.2 * len(tracks)
+    figure = Figure(figsize=(width_in, height_in))
+    margins = {
+        "left": 0.9 / width_in,
+        "right": 1 - 0.2 / width_in,
+        "top": 1 - 0.4 / height_in,
+        "bottom": 0.55 / height_in,
+    }
+    rows = figure.subplots(len(tracks), sharex=True, squeeze=False, gridspec_kw=margins | {"hspace": 0.3})[:, 0]
+    for axes, (name, track) in zip(rows, tracks.items(), strict=True):
+        signal_name, signal = shown_signal(dataset, trial, targets[name], track.times_s)
+        draw_classes(
+            axes, track.times_s, track.codes, track.classes, (0, 1), alpha=0.4, transform=axes.get_xaxis_transform()
+        )
+        axes.plot(track.times_s, signal, color=INK, lw=0.8)
+        source = "rule-derived" if targets[name].by_rule else "as given"
+        simulated = ", simulated data" * dataset.study.recordings.simulated
+        axes.set_title(f"{trial.name}: {name} ({source}{simulated})", loc="left", y=1)
+        axes.set_ylabel(signal_name, fontsize=8)
+        axes.margins(x=0)
+        class_legend(axes, track.classes)
+    rows[-1].set_xlabel("time (s)")
+    return figure

@@ -1,0 +1,34 @@
+"""`train`: a study in, a model out."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from forestep.dataset.dataset import Dataset
+from forestep.files import PathLike, refuse_overwrite
+from forestep.intake.load import DataLike, load_dataset
+from forestep.runtime.model import Model
+from forestep.study.study import StudyLike, read_study
+from forestep.training.fitting import fit, model_settings
+
+
+def train(
+    study: StudyLike | Dataset,
+    data: DataLike = None,
+    *,
+    model: str | None = None,
+    seed: int | None = None,
+    settings: Mapping[str, Any] | None = None,
+    out: PathLike | None = None,
+) -> Model:
+    """Fit on all of a study's recordings, and save to `out` if given. The other options override the study's."""
+    if not isinstance(study, Dataset):
+        study = read_study(study)
+        model_settings(study, model, settings)  # a wrong name should not wait for the files to be read
+    dataset = load_dataset(study, data)
+    if out is not None:
+        refuse_overwrite([Path(out)], dataset.paths)
+    fitted = fit(dataset, model, seed, settings)
+    if out is not None:
+        fitted.save(out)
+    return fitted
