@@ -33,12 +33,14 @@ class Output:
     """One decision, and where in the head's row it stands."""
 
     target: str
-    kind: Literal["class", "flag", "angle", "number"]  # a class takes one column of probability for each class
+    kind: Literal["class", "flag", "angle", "number", "cycle"]  # a class has a column for each class
     column: int
     classes: tuple[str, ...] = ()
     horizon_ms: int = 0
-    joint: str | None = None  # the joint whose motion a phase describes, such as "left_hip"
+    joint: str | None = None  # the joint that it is about, such as "left_hip"
     gate_column: int | None = None  # there is no decision while this column is zero
+    confidence_column: int | None = None  # of a number or cycle: from 0 to 1
+    quantity: str | None = None  # what a law can use it as: "stride" in percent, or the joint's flexion "rate" in deg/s
 
     @property
     def key(self) -> str:

@@ -6,7 +6,8 @@ from typing import Any, ClassVar, NamedTuple, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-Times = NDArray[np.float64]  # (n,), seconds
+Times = NDArray[np.float64]  # (n,), instants in seconds
+Vector = NDArray[np.float64]  # (n,), of anything but instants
 Rows = NDArray[np.float64]  # (n, columns), contiguous and writable: anything else starts a compile
 Indices = NDArray[np.int64]
 State = Any
@@ -33,11 +34,17 @@ Chain = tuple[Block, ...]
 
 
 class Call(NamedTuple):
-    """A block's state, as a kernel and what it is called with."""
+    """A running block, as a kernel and what it is called with."""
 
     kernel: Callable[..., Any]
     width: int
-    arguments: tuple[Any, ...]
+    constants: tuple[Any, ...] = ()  # never written, so a microcontroller keeps them in flash
+    state: tuple[Any, ...] = ()  # carried from one call to the next
+    scratch: tuple[Any, ...] = ()  # holds nothing between calls
+
+    @property
+    def arguments(self) -> tuple[Any, ...]:
+        return *self.constants, *self.state, *self.scratch
 
 
 class RowWise:
@@ -59,7 +66,7 @@ class Resampling:
     keeps_count: ClassVar[bool] = False  # whether it usually gives about as many rows as it takes
 
     def run(self, state: Call, times: Times, rows: Rows) -> tuple[Times, Rows]:
-        function, width, arguments = state
+        function, width, arguments = state.kernel, state.width, state.arguments
         made = -(len(times) + len(times) // 4 + 2) if len(times) > 1 and self.keeps_count else -1
         while made < 0:
             out_times, out = np.empty(-made), np.empty((-made, width))

@@ -67,7 +67,7 @@ def _is_kernel(block: object) -> bool:
 
 def _direct(block: object, call: Call) -> Callable[..., Any]:
     """The compiled code itself, without numba's look at each argument's type."""
-    kinds = ((a.dtype, a.ndim, a.flags.num) if isinstance(a, np.ndarray) else type(a) for a in call.arguments)
+    kinds = ((a.dtype, a.ndim, a.flags.num) if hasattr(a, "dtype") else type(a) for a in call.arguments)
     if (key := (call.kernel, *kinds)) not in _compiled:  # looking it up in numba would be most of a reset
         outputs = (_ROWS,) if isinstance(block, RowWise) else (_TIMES, _ROWS)
         _compiled[key] = cast(Any, call.kernel).compile((_TIMES, _ROWS, *outputs, *map(numba.typeof, call.arguments)))

@@ -8,8 +8,22 @@ import numpy as np
 from forestep.kernels import bare_kernel
 from forestep.signals.block import Call, Indices, Rows, RowWise, Times, require, require_columns
 from forestep.signals.faults import Fault
+from forestep.structs import Struct, Structs
 
 _MISSING, _SETTLING = int(Fault.MISSING), int(Fault.SETTLING)
+
+
+class BridgeLimits(Struct):
+    hold_samples: int
+    settle_samples: int
+
+
+class BridgeState(Struct):
+    """Of one signal."""
+
+    last: float = np.nan
+    held_samples: int
+    unsettled_samples: int
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,33 +44,28 @@ class Bridge(RowWise):
         return columns_in
 
     def new_state(self, columns_in: int) -> Call:
-        # Last value, samples since it came, and samples until settled.
-        arguments = (
-            self.mask_columns,
-            np.tile([np.nan, 0.0, self.settle_samples], (len(self.mask_columns), 1)),
-            self.hold_samples,
-            self.settle_samples,
-        )
-        return Call(_bridge, self.width(columns_in), arguments)
+        limits = BridgeLimits.one(hold_samples=self.hold_samples, settle_samples=self.settle_samples)
+        signals = BridgeState.many(len(self.mask_columns), unsettled_samples=self.settle_samples)
+        return Call(_bridge, self.width(columns_in), constants=(limits, self.mask_columns), state=(signals,))
 
 
 @bare_kernel
 def _bridge(
-    times: Times, rows: Rows, out: Rows, mask_columns: Indices, state: Rows, hold_samples: int, settle_samples: int
+    times: Times, rows: Rows, out: Rows, limits: BridgeLimits, mask_columns: Indices, signals: Structs[BridgeState]
 ) -> None:
     for i in range(len(rows)):
         for column in range(rows.shape[1]):
             out[i, column] = rows[i, column]
-        for column, mask in enumerate(mask_columns):
-            if np.isnan(rows[i, column]):
-                state[column, 1] += 1
-                if state[column, 1] <= hold_samples:
-                    out[i, column] = state[column, 0]
-            else:
-                state[column, 0], state[column, 1] = rows[i, column], 0
+        for column in range(len(signals)):
+            signal, mask = signals[column], mask_columns[column]
+            if not np.isnan(rows[i, column]):
+                signal.last, signal.held_samples = rows[i, column], 0
+            elif signal.held_samples < limits.hold_samples:
+                signal.held_samples += 1
+                out[i, column] = signal.last
             if np.isnan(out[i, column]):
-                state[column, 2] = settle_samples
+                signal.unsettled_samples = limits.settle_samples
                 out[i, mask] = int(out[i, mask]) | _MISSING | _SETTLING
-            elif state[column, 2] > 0:
-                state[column, 2] -= 1
+            elif signal.unsettled_samples > 0:
+                signal.unsettled_samples -= 1
                 out[i, mask] = int(out[i, mask]) | _SETTLING
