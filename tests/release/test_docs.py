@@ -41,12 +41,12 @@ BRIEFLY = {
     "evaluate": "--folds 2", "analyse": "--folds 2", "subsets": "--folds 2",
 }  # fmt: skip
 SHORT_SWEEPS = {
-    "evaluation.analyses.LEADS_MS": (0, 100),
-    "evaluation.analyses.WINDOWS_MS": (100,),
-    "evaluation.analyses.STEPS_MS": (20,),
-    "evaluation.analyses.ERROR_SHARES": (0.2,),
-    "evaluation.analyses.MOST_FEATURES": 1,
-    "training.selection.GRID": {"learning_rate": (0.3,), "depth": (2,), "minimum_gain": (0.0,)},
+    "papers.analyses.LEADS_MS": (0, 100),
+    "papers.analyses.WINDOWS_MS": (100,),
+    "papers.analyses.STEPS_MS": (20,),
+    "papers.analyses.ERROR_SHARES": (0.2,),
+    "papers.analyses.MOST_FEATURES": 1,
+    "training.papers.selection.GRID": {"learning_rate": (0.3,), "depth": (2,), "minimum_gain": (0.0,)},
 }
 # For commands within a sentence.
 PLACEHOLDERS = {"STUDY": "my.toml", "MODEL": "stairs.forestep", "RECORDING": "today.csv", "FILE": "today.csv"}
@@ -162,4 +162,4 @@ def test_every_link_leads_somewhere(page):
         assert path.exists(), target
         if anchor:
             headings = re.findall(r"^#+ (.*)", path.read_text(encoding="utf-8"), re.MULTILINE)
-            assert anchor in [re.sub(r"[^\w -]", "", own.lower()).replace(" ", "-") for own in headings], anchor
+            assert anchor in [re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in headings], anchor
