@@ -1,15 +1,21 @@
-"""Writing that loses nothing: whole files or none, and never over an input."""
+"""Writing that loses nothing: whole files or none, and only over what forestep itself wrote."""
 
+import hashlib
+import json
 import os
+import secrets
 import shutil
-import tempfile
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from forestep.errors import ForestepError
 
 PathLike = str | os.PathLike[str]
+
+# In each output folder: a line for each file written there, with its name, its kind and a digest of its content.
+# Lines are only added, so commands that write to one folder at the same time lose none.
+LEDGER = ".forestep-written"
 
 
 def refuse_overwrite(outputs: Iterable[Path], inputs: Iterable[Path]) -> None:
@@ -26,19 +32,54 @@ def _identity(path: Path) -> object:
     return (status.st_dev, status.st_ino) if status and status.st_ino else path.resolve()
 
 
+def refuse_replacing(outputs: Iterable[Path], kind: str) -> None:
+    """Stop unless each output is new, empty, or an unedited file that forestep wrote as this `kind`."""
+    ledgers = _Ledgers()
+    for path in outputs:
+        if path.is_dir():
+            raise ForestepError(f"{path} is a folder, but a file would be written there. Choose another --out.")
+        if not path.exists() or not path.stat().st_size:
+            continue
+        versions = ledgers[path.parent].get(path.name)
+        if not versions:
+            why = "forestep has no record of writing it"
+        elif (written_as := versions.get(_digest(path))) is None:
+            why = "it was edited after forestep wrote it"
+        elif written_as != kind:
+            why = f"it is the output of {written_as}, not of {kind}"
+        else:
+            continue
+        raise ForestepError(f"{path} will not be replaced, as {why}. Move it away, or choose another --out.")
+
+
 @contextmanager
-def staged(folder: PathLike) -> Iterator[Path]:
-    """A scratch folder whose files move into `folder` only if the block ends well."""
-    folder = Path(folder).absolute()
+def staged(folder: PathLike, kind: str | None = None, *, whole: bool = False) -> Iterator[Path]:
+    """A scratch folder whose files move into `folder` only if the block ends well.
+
+    `kind` names the verb that writes, and only its own unedited files are replaced. Without one, the caller has
+    made sure that nothing is lost. `whole` says that the files belong together, as a report's do: an edited one then
+    stops the block before it begins, and those left from an earlier run are removed.
+    """
+    folder = Path(folder)
     # On the same file system, so that each move is atomic.
-    nearest = next(path for path in (folder, *folder.parents) if path.exists())
+    nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())
     if not nearest.is_dir():
         raise ForestepError(f"{nearest} is a file, but a folder is needed there.")
-    scratch = Path(tempfile.mkdtemp(prefix=".forestep-", dir=nearest))
+    if whole and kind is not None:
+        refuse_replacing(_written_before([folder], kind), kind)
+    # Not mkdtemp: on Windows its files stay private to their maker, also after they are moved.
+    (scratch := nearest.absolute() / f".forestep-{secrets.token_hex(6)}").mkdir()
     try:
         yield scratch
-        for path in sorted(path for path in scratch.rglob("*") if path.is_file()):
-            target = folder / path.relative_to(scratch)
+        made = sorted(path for path in scratch.rglob("*") if path.is_file() and path.name != LEDGER)
+        targets = {path: folder / path.relative_to(scratch) for path in made}
+        if kind is not None:
+            _enter(targets, kind)
+            ledgers = _Ledgers()
+            for path in _written_before({target.parent for target in targets.values()} if whole else (), kind):
+                if path not in targets.values() and ledgers.kind_of(path) == kind:
+                    path.unlink()
+        for path, target in targets.items():
             target.parent.mkdir(parents=True, exist_ok=True)
             path.replace(target)
     finally:
@@ -46,13 +87,60 @@ def staged(folder: PathLike) -> Iterator[Path]:
 
 
 @contextmanager
-def atomic(path: PathLike) -> Iterator[Path]:
-    """A scratch path that becomes `path` only if the block ends well."""
+def atomic(path: PathLike, kind: str | None = None) -> Iterator[Path]:
+    """A scratch path that becomes `path` only if the block ends well. `kind` is as for `staged`."""
     path = Path(path)
     if path.is_dir():
         raise ForestepError(f"{path} is a folder. Give a file name.")
-    with staged(path.parent) as scratch:
+    with staged(path.parent, kind) as scratch:
         yield scratch / path.name
+
+
+class _Ledgers(dict[Path, dict[str, dict[str, str]]]):
+    """By folder, file name and digest: the kind that it was written as."""
+
+    def __missing__(self, folder: Path) -> dict[str, dict[str, str]]:
+        entries = self[folder] = {}
+        for line in (folder / LEDGER).read_bytes().splitlines() if (folder / LEDGER).is_file() else ():
+            with suppress(ValueError, TypeError):  # a damaged line only leaves its file protected
+                name, kind, digest = json.loads(line)
+                entries.setdefault(name, {})[digest] = kind
+        return entries
+
+    def kind_of(self, path: Path) -> str | None:
+        versions = self[path.parent].get(path.name)
+        return versions.get(_digest(path)) if versions and path.is_file() else None
+
+
+def _digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _enter(targets: dict[Path, Path], kind: str) -> None:
+    """Check every target, and then record what is about to be moved there."""
+    inner = _Ledgers()  # a verb may call others, whose files keep their own kind
+    entries = {target: (inner.kind_of(path) or kind, _digest(path)) for path, target in targets.items()}
+    replaced: dict[str, list[Path]] = {}
+    for target, (written_as, digest) in entries.items():
+        if not target.is_file() or _digest(target) != digest:
+            replaced.setdefault(written_as, []).append(target)
+    for written_as, paths in replaced.items():
+        refuse_replacing(paths, written_as)
+    for target, entry in entries.items():
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with (target.parent / LEDGER).open("a", encoding="utf-8") as ledger:
+            ledger.write(json.dumps([target.name, *entry]) + "\n")
+
+
+def _written_before(folders: Iterable[Path], kind: str) -> list[Path]:
+    ledgers = _Ledgers()
+    return [
+        folder / name
+        for folder in folders
+        for name, versions in ledgers[folder].items()
+        if kind in versions.values() and Path(name).name == name
+    ]
 
 
 def spreadsheet_text(text: str) -> str:

@@ -83,6 +83,21 @@ def test_a_bad_command_changes_no_file(lab, capsys, line, cause):
     assert {path: path.read_bytes() for path in lab.rglob("*") if path.is_file()} == before
 
 
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("predict model.forestep ladder/sim01_1.csv --out day1", "no record"),
+        ("train ladder.toml --model threshold --out day1/sim01_1.csv", "no forestep model"),
+        ("calibrate model.forestep ladder/sim01_1.csv --out day1/sim01_1.csv", "no forestep model"),
+    ],
+)
+def test_a_recording_that_is_no_input_is_never_replaced(lab, capsys, line, cause):
+    shutil.copytree(lab / "ladder", lab / "day1")
+    before = (lab / "day1" / "sim01_1.csv").read_bytes()
+    code, _, error = run(capsys, line)
+    assert code == 1 and cause in error and (lab / "day1" / "sim01_1.csv").read_bytes() == before
+
+
 def test_help_imports_nothing_heavy():
     code = "import atexit, sys, forestep.cli; atexit.register(lambda: print(*sys.modules)); forestep.cli.main(['-h'])"
     words = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()

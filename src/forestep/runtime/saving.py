@@ -4,17 +4,30 @@ import dataclasses
 import io
 import json
 import zipfile
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from forestep.errors import ForestepError
 from forestep.files import PathLike, atomic
 
 FORMAT_VERSION = 1
 DOCUMENT = "model.json"
 
 
+def refuse_replacing_all_but_models(path: PathLike) -> None:
+    """A model file tells what it is and cannot be edited, so its folder needs no record of it."""
+    if (path := Path(path)).is_file() and path.stat().st_size:
+        with suppress(zipfile.BadZipFile), zipfile.ZipFile(path) as archive:
+            if archive.namelist()[:1] == [DOCUMENT]:
+                return
+        raise ForestepError(f"{path} will not be replaced, as it is no forestep model. Choose another --out.")
+
+
 def save_model(model: object, path: PathLike) -> None:
+    refuse_replacing_all_but_models(path)
     members: dict[str, bytes] = {}
 
     def encode(value: Any) -> Any:

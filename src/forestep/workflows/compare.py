@@ -7,7 +7,7 @@ from typing import Any
 from forestep.dataset.dataset import Dataset
 from forestep.dataset.state import state_task
 from forestep.errors import ForestepError, did_you_mean
-from forestep.files import PathLike, refuse_overwrite, staged
+from forestep.files import PathLike, refuse_overwrite, refuse_replacing, staged
 from forestep.intake.load import DataLike, load_dataset
 from forestep.papers.comparison import MODELS, PROPOSED, make_plan, run_comparison
 from forestep.papers.comparison_runs import Notify
@@ -63,7 +63,10 @@ def compare(
     refuse_overwrite([Path(out) / name for name in _WRITTEN], dataset.paths)
     if inside := [path for path in dataset.paths if (Path(out) / "predictions").resolve() in path.resolve().parents]:
         raise ForestepError(f"{inside[0]} is an input, and lies where predictions are written. Choose another --out.")
-    with staged(out) as scratch:  # opened first, so that a bad folder is found before the long work
+    refuse_replacing([Path(out) / name for name in _WRITTEN if "." in name], "compare")
+    with staged(
+        out, "compare", whole=True
+    ) as scratch:  # opened first, so that a bad folder is found before the long work
         results = run_comparison(dataset, plan, against, Path(out), notify)
         _write(scratch, results)
         written = [Path(out) / path.relative_to(scratch) for path in scratch.rglob("*")]

@@ -69,7 +69,7 @@ def predict_files(
     written = [Path(out) / name for name in sources]
     refuse_overwrite(written, input_paths(model, sources.values(), study))
     model, study = as_model(model), None if study is None else read_study(study)
-    with staged(out) as scratch:
+    with staged(out, "predict") as scratch:
         for name, path in tracked(sources.items(), "Predicting"):
             pieces = _predicted_pieces(model, path, study, rate_hz)
             write_decisions((as_frame(model, piece) for piece in pieces), scratch / name)
