@@ -1,4 +1,4 @@
-"""`forestep run` over UDP: latency beside a bare echo, 1 kHz input, and a soak.
+"""`forestep run` over UDP: latency, 1 kHz input, and a soak.
 
     python benchmarks/live_speed.py [--model MODEL [--recording FILE]] [--quick]
 
@@ -29,13 +29,6 @@ from forestep.simulation import ladder
 
 HOST = "127.0.0.1"
 LIMITS = {"peak_nm": 10, "slew_nm_per_s": 200, "modes": "all"}
-ECHO = f"""
-import socket, sys
-own = socket.socket(socket.AF_INET, socket.SOCK_DGRAM)
-own.bind(("{HOST}", int(sys.argv[1])))
-while True:
-    own.sendto(own.recv(65536), ("{HOST}", int(sys.argv[2])))
-"""
 
 
 def bound_socket():
@@ -65,60 +58,47 @@ def stamped(sample, time_s):
 
 
 @contextmanager
-def server(arguments):
-    """A process that listens on one port and answers to another. Gives it, and a socket to and from it."""
-    with bound_socket() as own:
+def forestep_run(path):
+    """A running `forestep run`, a socket that gets its commands, and the address on which it listens."""
+    limits = [text for name, value in LIMITS.items() for text in (f"--{name.replace('_', '-')}", str(value))]
+    with bound_socket() as link:
         with bound_socket() as probe:
             port = probe.getsockname()[1]
-        process = subprocess.Popen(
-            [sys.executable, *arguments(port, own.getsockname()[1])], stderr=subprocess.PIPE, text=True
-        )
+        ends = ["--source", f"udp:{port}", "--sink", f"udp:{link.getsockname()[1]}", "--skip-leg-lift"]
+        start = [sys.executable, "-c", "import forestep.cli as cli; cli.main()", "run", str(path)]
+        process = subprocess.Popen([*start, *limits, *ends], stderr=subprocess.PIPE, text=True)
         try:
-            yield process, own, (HOST, port)
+            link.recv(65536)  # the watchdog's first command: it is listening
+            yield process, link, (HOST, port)
         finally:
             process.kill()
             process.wait()
 
 
-def forestep_run(path):
-    limits = [text for name, value in LIMITS.items() for text in (f"--{name.replace('_', '-')}", str(value))]
-    start = ["-c", "import forestep.cli as cli; cli.main()", "run", str(path), *limits]
-    return server(lambda port, back: [*start, "--source", f"udp:{port}", "--sink", f"udp:{back}", "--skip-leg-lift"])
-
-
 def latency(path, model, frame, seconds):
-    """The two take turns within each sample period, so both wake from the same sleep."""
     rate_hz = next(iter(model.streams.values())).clock.rate_hz
-    samples, trips_us = climb(model, frame, rate_hz), {"echo": [], "forestep": []}
-    with server(lambda port, back: ["-c", ECHO, str(port), str(back)]) as echo, forestep_run(path) as ours:
-        ours[1].recv(65536)  # the watchdog's first command: it is listening
+    samples, trips_us = climb(model, frame, rate_hz), []
+    with forestep_run(path) as (_, link, place):
         began_s = time.monotonic()
         for index in range(round(seconds * rate_hz)):
-            for turn, (name, (_, own, place)) in enumerate({"echo": echo, "forestep": ours}.items()):
-                time.sleep(max(began_s + (index + turn / 2) / rate_hz - time.monotonic(), 0))
-                datagram = stamped(samples[index % len(samples)], index / rate_hz)
-                drain(own)
-                sent_s = time.perf_counter()
-                own.sendto(datagram, place)
-                own.recv(65536)
-                trips_us[name].append(1e6 * (time.perf_counter() - sent_s))
-    for name, own in trips_us.items():
-        print(f"round trip, {name:9} median {np.median(own):6.0f} us   99% {np.quantile(own, 0.99):6.0f} us")
-    print(
-        "forestep run",
-        f"adds {np.median(trips_us['forestep']) - np.median(trips_us['echo']):.0f} us at the median",
-    )
+            time.sleep(max(began_s + index / rate_hz - time.monotonic(), 0))
+            datagram = stamped(samples[index % len(samples)], index / rate_hz)
+            drain(link)
+            sent_s = time.perf_counter()
+            link.sendto(datagram, place)
+            link.recv(65536)
+            trips_us.append(1e6 * (time.perf_counter() - sent_s))
+    print(f"sample out to command back: median {np.median(trips_us):.0f} us, 99% {np.quantile(trips_us, 0.99):.0f} us")
 
 
 def kilohertz(path, model, frame, seconds):
     samples = climb(model, frame, 1000)
-    with forestep_run(path) as (process, own, place):
-        own.recv(65536)
+    with forestep_run(path) as (process, link, place):
         began_s = time.monotonic()
         for index in range(count := round(1000 * seconds)):
             time.sleep(max(began_s + index / 1000 - time.monotonic(), 0))
-            own.sendto(stamped(samples[index % len(samples)], index / 1000), place)
-            drain(own)
+            link.sendto(stamped(samples[index % len(samples)], index / 1000), place)
+            drain(link)
         time.sleep(0.03)
         process.terminate()
         print(f"\n1 kHz: {count} samples sent. `forestep run` says:\n{process.communicate()[1]}")
@@ -130,12 +110,12 @@ def soak(model, frame, count):
     samples, controller = climb(model, frame, rate_hz), forestep.Controller(forestep.load(model), **LIMITS)
     source, peaks_mb = UdpSource("0"), []
     source.open()
-    with bound_socket() as own, Outputs([UdpSink(str(own.getsockname()[1]))], controller.command, 200) as outputs:
+    with bound_socket() as link, Outputs([UdpSink(str(link.getsockname()[1]))], controller.command, 200) as outputs:
         loop, began_s = Loop(controller, Wiring(controller, {}, {}), [source], outputs), time.perf_counter()
         for index in range(count):
-            own.sendto(stamped(samples[index % len(samples)], index / rate_hz), (HOST, source.port))
+            link.sendto(stamped(samples[index % len(samples)], index / rate_hz), (HOST, source.port))
             loop.cycle(index / rate_hz)
-            own.recv(65536)
+            link.recv(65536)
             if index % len(samples) == 500:  # the seam between two passes may count as a fault
                 loop.arm()
             if (index + 1) % (count // 10) == 0:
@@ -143,7 +123,7 @@ def soak(model, frame, count):
     source.close()
     took_s = time.perf_counter() - began_s
     print(f"soak: {loop.summary.samples} samples, {loop.summary.assisting} with torque, in {took_s:.0f} s")
-    print("resident MB after each tenth:", *(f"{own:.1f}" for own in peaks_mb))
+    print("resident MB after each tenth:", *(f"{size_mb:.1f}" for size_mb in peaks_mb))
 
 
 def resident_mb():

@@ -105,7 +105,7 @@ class UdpEach(Udp):
 class Threaded(Link):
     def settle(self):
         for source, count in zip(self.sources, self.expected, strict=True):
-            wait_until(lambda own=source, due=count: sum(len(packet.rows) for packet in list(own.waiting)) >= due)
+            wait_until(lambda at=source, due=count: sum(len(packet.rows) for packet in list(at.waiting)) >= due)
         self.expected = [0] * len(self.sources)
 
 

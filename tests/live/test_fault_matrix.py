@@ -71,11 +71,11 @@ class Script:
                 continue
             for sender, sensors in enumerate(self.link.senders):
                 while sent[sender] <= row and not now_s < self.arrivals[sent[sender], sensors[0]] < np.inf:
-                    own, sent[sender] = sent[sender], sent[sender] + 1
-                    sample = sender, self.stamps[own, sensors[0]], self.rows[own].reshape(4, 6)[list(sensors)].ravel()
-                    if sender in self.broken and own >= self.at:
+                    due, sent[sender] = sent[sender], sent[sender] + 1
+                    sample = sender, self.stamps[due, sensors[0]], self.rows[due].reshape(4, 6)[list(sensors)].ravel()
+                    if sender in self.broken and due >= self.at:
                         self.link.send_broken(*sample, self.broken[sender])
-                    elif self.arrivals[own, sensors[0]] < np.inf:
+                    elif self.arrivals[due, sensors[0]] < np.inf:
                         self.link.send(*sample)
             self.link.settle()
             self.loop.cycle(now_s)

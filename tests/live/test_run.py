@@ -17,8 +17,8 @@ from live import links
 import forestep
 from forestep.calibration.inputs import confirmed
 from forestep.cli import main
-from forestep.live.bench import bench
 from forestep.live.outputs import Outputs
+from forestep.live.pulses import pulse_motors
 from forestep.live.record import Recorder
 from forestep.live.replay import ReplaySource
 from forestep.live.terminal import view
@@ -165,7 +165,7 @@ def test_the_loop_arms_again_on_request():
 
 def test_bench_pulses_each_joint_in_turn():
     memory = links.Memory()
-    bench(rig.controller(motor_signs={"left_knee": -1}), memory, pulse_s=0.3)
+    pulse_motors(rig.controller(motor_signs={"left_knee": -1}), memory, pulse_s=0.3)
     rig.assert_within_limits(memory.commands, peak_nm=1)
     torque = rig.torques(memory.commands)
     assert torque.min() == 0 and np.all(torque.max(0) > 0) and np.count_nonzero(torque, axis=1).max() == 1

@@ -69,7 +69,7 @@ def command(
     lsl_network: Annotated[bool, typer.Option("--lsl-network", help="Let LSL look beyond this machine.")] = False,
 ) -> None:
     """Turn live sensors into limited torque commands. Enter arms it again after a fault; Ctrl-C ends at zero."""
-    from forestep.live import bench as benches
+    from forestep.live.pulses import pulse_motors
     from forestep.live.session import arm_on_enter
 
     if bench and (source or record):
@@ -90,11 +90,11 @@ def command(
         "ranges_deg": {joint: tuple(_number("--angle", end) for end in parts[1:]) for joint, parts in angles.items()},
     }
     more = _numbers("--set", settings)
-    if own := next((name for name in more if name in options), None):
-        raise ForestepError(f"{own} has an option of its own, and is not for --set.")
+    if repeated := next((name for name in more if name in options), None):
+        raise ForestepError(f"{repeated} has an option of its own, and is not for --set.")
     controller = forestep.Controller(forestep.load(model), **options, **more)
     if bench:
-        benches.bench(controller, sink or "terminal", pulse_nm=bench_nm, lsl_network=lsl_network)
+        pulse_motors(controller, sink or "terminal", pulse_nm=bench_nm, lsl_network=lsl_network)
         return
     if (ramp_s := peak_nm / slew_nm_per_s) > _FAULT_TO_ZERO_S * 1.001:
         print(f"note: at this slew, torque needs {ramp_s:.2f} s to reach zero once a fault is found.", file=sys.stderr)

@@ -53,8 +53,6 @@ class Feed:
         self._owners: dict[str, tuple[str, ClockMap]] = {}
         self._routes: dict[Layout, tuple[str, ClockMap | None, list[_Route]]] = {}
         self._offered: dict[str, None] = {}
-        self.newest: Packet | None = None  # of those that held a wanted channel
-        self.newest_came_s = -math.inf
         self.faults: dict[str, bool] = {}  # reasons, and whether each is lasting; for the caller to clear
 
     def add(self, packet: Packet, now_s: float) -> None:
@@ -63,7 +61,6 @@ class Feed:
         sender, clock, routes = known
         if clock is None:
             return
-        self.newest, self.newest_came_s = packet, now_s
         for stamp_s, row in zip(packet.stamps_s, packet.rows, strict=True):
             time_s = clock.map(stamp_s, packet.stamps_s[-1], now_s)
             if clock.jumped:
@@ -135,8 +132,8 @@ def _route(intake: Intake, layout: Layout, places: Mapping[str, int], clock: Clo
 def _conversion(given: str | None, wanted: str | None) -> float:
     """Only where both units are stated and known. Otherwise values pass as they are, and health judges them."""
     for quantity in _QUANTITIES if given and wanted else ():
-        if (own := known_factor(given or "", quantity)) and (other := known_factor(wanted or "", quantity)):
-            return own / other
+        if (source := known_factor(given or "", quantity)) and (model := known_factor(wanted or "", quantity)):
+            return source / model
     return 1.0
 
 

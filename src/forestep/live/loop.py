@@ -3,7 +3,7 @@
 import math
 import select
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from forestep.calibration.opening import Opening
 from forestep.control.command import Command
@@ -42,11 +42,8 @@ class Loop:
     def arm(self) -> None:
         self._arming = True
 
-    def run(self, duration_s: float, wait_s: float, idle: Callable[[float], None] | None = None) -> Summary:
-        """Until stopped, the time is up or a recording ends. Every channel must have come within `wait_s`.
-
-        `idle` may use the wait until the time that it is given, but must return as soon as there is input.
-        """
+    def run(self, duration_s: float, wait_s: float) -> Summary:
+        """Until stopped, the time is up or a recording ends. Every channel must have come within `wait_s`."""
         wakers = [source.waker for source in self._sources if source.waker is not None]
         began_s = now_s = time.monotonic()
         check_s = began_s + wait_s
@@ -54,8 +51,6 @@ class Loop:
             until_s = self._sent_s + IDLE_S
             for source in self._sources:
                 until_s = min(until_s, source.due_s)
-            if idle is not None:
-                idle(until_s)
             timeout_s = max(until_s - time.monotonic(), 0.0)
             if wakers:
                 select.select(wakers, (), (), timeout_s)

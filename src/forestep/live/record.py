@@ -83,11 +83,11 @@ class Recorder(Sink):
         for name, *part in items:
             parts.setdefault(name, []).append(part)
         chunks, self._unwritten = [self._unwritten], b""
-        for name, own in parts.items():
+        for name, pieces in parts.items():
             if name == _COMMANDS:
-                chunks += self._commands([command for (command,) in own])
+                chunks += self._commands([command for (command,) in pieces])
             elif name:
-                arrays = [np.concatenate(arrays) for arrays in zip(*own, strict=True)]
+                arrays = [np.concatenate(arrays) for arrays in zip(*pieces, strict=True)]
                 chunks.append(self._decisions(*arrays) if name == _DECISIONS else self._numbers(name, *arrays))
         write_all(self._descriptor, b"".join(chunks))
         if time.monotonic() > self._synced_s + _SYNC_S:

@@ -15,7 +15,6 @@ from forestep.live.connect import SinkLike, SourceLike, make_sinks, make_sources
 from forestep.live.loop import Loop
 from forestep.live.outputs import Outputs, real_time
 from forestep.live.record import Recorder
-from forestep.live.rehearsal import Rehearsal
 from forestep.live.replay import ReplaySource
 from forestep.live.summary import Summary
 from forestep.live.wiring import Wiring
@@ -65,13 +64,11 @@ def run(
         for source in all_sources:
             source.open()
             stack.callback(source.close)
-        steady = len(wiring.streams) == 1 and all(source.waker is not None for source in all_sources)
-        rehearsal = Rehearsal(controller, wiring, all_sources, all_sinks) if steady else None
         stack.enter_context(real_time(loop.stop, loop.arm))
         stack.enter_context(outputs)
         if on_start is not None:
             on_start(loop)
-        return loop.run(duration_s, wait_s, rehearsal)
+        return loop.run(duration_s, wait_s)
 
 
 def arm_on_enter(loop: Loop) -> None:

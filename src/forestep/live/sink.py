@@ -23,9 +23,6 @@ class Sink:
     def send(self, command: Command) -> None:
         raise NotImplementedError
 
-    def rehearse(self, command: Command) -> None:
-        """Run the code that `send` will need, and send nothing."""
-
     def problem(self) -> str | None:
         """Why commands are not getting through. That is a fault."""
         return None

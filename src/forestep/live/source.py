@@ -44,9 +44,6 @@ class Source:
     def receive(self, now_s: float) -> list[Packet]:
         raise NotImplementedError
 
-    def rehearse(self) -> None:
-        """Run the code that `receive` will need, to no effect."""
-
     def close(self) -> None:
         pass
 

@@ -2,7 +2,6 @@
 
 import json
 import math
-import select
 import socket
 import time
 from contextlib import suppress
@@ -50,7 +49,7 @@ class UdpSource(Source):
 
     def __init__(self, address: str) -> None:
         self.name, self._address = f"udp:{address}", address
-        self._layout, self._last_sound = Layout(self.name, ()), b"[]"
+        self._layout = Layout(self.name, ())
 
     def open(self) -> None:
         self._socket, place = _socket_for(self._address, lowest_port=0)
@@ -73,16 +72,10 @@ class UdpSource(Source):
                 break
             try:
                 packets += self._packets(datagram)
-                self._last_sound = datagram
             except (ValueError, TypeError, KeyError, AttributeError, OverflowError, RecursionError):
                 self.discarded += 1
                 self.why_discarded = 'datagrams must be JSON objects with a number in "time_s"'
-            if not select.select((self._socket,), (), (), 0)[0]:  # quicker than a read that fails
-                break
         return packets
-
-    def rehearse(self) -> None:
-        self._packets(self._last_sound)
 
     def close(self) -> None:
         self._socket.close()
@@ -121,9 +114,6 @@ class UdpSink(Sink):
                 refused = isinstance(error, ConnectionError)
                 self._failure = "nothing is listening" if refused else f"failed ({error.strerror})"
                 self._failed_s = time.monotonic()
-
-    def rehearse(self, command: Command) -> None:
-        encode(command)
 
     def problem(self) -> str | None:
         return self._failure if time.monotonic() - self._failed_s < _PROBLEM_LASTS_S else None

@@ -19,15 +19,11 @@ class Wiring:
             raise ForestepError("two of the model's channels would come from one of the source's. Rename both.")
         if odd := angles.keys() ^ controller.settings.ranges_deg.keys():
             raise ForestepError(f"{odd.pop()} needs both a range and a channel that measures its angle.")
-        self._channels, self._angles, model = channels, angles, controller.recognizer.model
+        model = controller.recognizer.model
         self.study = model.about.get("study")  # as written; it says how to read a replayed file
         self.streams = {
-            name: Intake(tuple(channels.get(own, own) for own in stream.channels), stream.units, stream.clock.rate_hz)
+            name: Intake(tuple(map(channels.get, stream.channels, stream.channels)), stream.units, stream.clock.rate_hz)
             for name, stream in model.streams.items()
         }
         self.angles = {joint: Intake((name,), ("deg",), model.decision_rate_hz) for joint, name in angles.items()}
         self.feed = Feed([*self.streams.values(), *self.angles.values()])
-
-    def twin(self, controller: Controller) -> "Wiring":
-        """The same, with rows and clocks of its own."""
-        return Wiring(controller, self._channels, self._angles)

@@ -15,7 +15,7 @@ from forestep.live.outputs import Outputs, real_time
 PULSE_NM, PULSE_S, PAUSE_S = 1.0, 2.0, 1.0
 
 
-def bench(
+def pulse_motors(
     controller: Controller,
     sinks: Iterable[SinkLike] | SinkLike,
     *,
