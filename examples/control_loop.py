@@ -21,9 +21,9 @@ class Sensors:
     """Replace this with your own driver. `read` must not block."""
 
     def __init__(self, path, channels):
-        stream = next(own for own in forestep.read(path).streams.values() if channels[0] in own.channels)
+        stream = next(found for found in forestep.read(path).streams.values() if channels[0] in found.channels)
         self.rows = stream.values[:, [stream.channels.index(name) for name in channels]]
-        self.stamps_s = stream.times_s - stream.times_s[0] + time.monotonic()
+        self.stamps_s = stream.times_s - stream.times_s[0] + time.perf_counter()
         self.done = 0
 
     def read(self, now_s):
@@ -48,9 +48,9 @@ def main():
     controller = forestep.Controller(recognizer, peak_nm=10, slew_nm_per_s=200, modes=given.modes)
     sensors, sent, state = Sensors(given.recording, recognizer.channels), [], None
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())  # so that `finally` runs, as it does on Ctrl-C
-    end_s = time.monotonic() + given.seconds
+    end_s = time.perf_counter() + given.seconds
     try:
-        while (now_s := time.monotonic()) < end_s:
+        while (now_s := time.perf_counter()) < end_s:
             for stamp_s, sample in sensors.read(now_s):
                 controller.step(sample, time_s=stamp_s)
             command = controller.poll(now_s)  # also when nothing came: this is the watchdog

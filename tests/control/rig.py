@@ -64,8 +64,8 @@ def _bout():
 
 
 def _first_bout(frame):
-    rows, own = frame[list(CHANNELS)].to_numpy(), controller()
-    full = np.array([max(map(abs, own.step(row).torques)) == PEAK_NM for row in rows])
+    rows, assisting = frame[list(CHANNELS)].to_numpy(), controller()
+    full = np.array([max(map(abs, assisting.step(row).torques)) == PEAK_NM for row in rows])
     # The first time that full torque lasts, the left leg turns, and the climb goes on for a while after.
     turning = np.abs(rows[:, 5:12:6]).min(1) > 25
     good = (at for at in range(20, len(rows)) if full[at - 5 : at + 22].all() and turning[at - 5 : at + 12].all())

@@ -14,16 +14,22 @@ import forestep
 from forestep.control.law import TorqueLaw
 from forestep.control.settings import ControlSettings
 from forestep.errors import ForestepError
-from forestep.evaluation.views.torque import torques
 from forestep.runtime.model import Output
-from forestep.runtime.pipeline import RawStream
-from forestep.runtime.replay import decide
 from forestep.signals.heads.trigger import Trigger
 from forestep.signals.inputs.affine import Affine
 
 
 def play(controller, times, rows, **more):
     return [controller.step(row, time_s=time_s, **more) for time_s, row in zip(times, rows, strict=True)]
+
+
+def law_torques(outputs, settings, times, scores):
+    law, torques = TorqueLaw(outputs, settings), []
+    for time_s, step_s, row in zip(times, np.diff(times, prepend=times[0]), scores, strict=True):
+        law.decide(np.array([time_s], float), np.array([row]), np.zeros((1, 1)), np.zeros(1, np.int64))
+        law.ramp(float(step_s), True)
+        torques.append(law.torques.copy())
+    return np.array(torques)
 
 
 def assisting():
@@ -51,9 +57,7 @@ def test_a_falling_probability_ends_the_torque_early():
 
     def ends_at(flexion):
         scores = np.column_stack([1 - flexion, flexion, 0 * flexion])
-        torque = TorqueLaw(outputs, ControlSettings(10, 200, None)).run(
-            np.arange(len(scores)) / 50, scores, flexion > -1
-        )
+        torque = law_torques(outputs, ControlSettings(10, 200, None), np.arange(len(scores)) / 50, scores)
         return flexion[10 + np.argmax(torque[10:, 0] < 10)]
 
     assert ends_at(np.interp(range(200), [10, 200], [1, 0])) < 0.66
@@ -66,9 +70,7 @@ def test_a_falling_probability_ends_the_torque_early():
 def test_the_mode_gate_has_hysteresis(usual, then, assists):
     outputs = Output("hip", "class", 0, ("flexion",), 100, "left_hip"), Output("mode", "class", 1, ("climb",))
     scores = np.column_stack([np.ones(1050), np.repeat([usual, then], [1000, 50])])
-    torque = TorqueLaw(outputs, ControlSettings(10, 200, ("climb",))).run(
-        np.arange(1050) / 100, scores, scores[:, 0] > 0
-    )
+    torque = law_torques(outputs, ControlSettings(10, 200, ("climb",)), np.arange(1050) / 100, scores)
     assert not torque[:3].any()
     assert torque[999].any() == (usual > 0.6)
     assert torque[-1].any() == assists
@@ -124,7 +126,7 @@ def test_gate_has_hysteresis_and_the_horizon_matches_the_delay():
     flexion = np.array([0, 0.85, 0.95, 0.7, 0.61, 0.5, 0.85, 0.95, 0, 0, np.nan])
     scores = np.zeros((len(flexion), 9))
     scores[:, 2], scores[:, 7], scores[8:10, 8] = 1, flexion, 1
-    torque = TorqueLaw(outputs, settings).run(np.arange(len(flexion)), scores, np.ones(len(flexion), bool))
+    torque = law_torques(outputs, settings, np.arange(len(flexion)), scores)
     assert torque[:, 0].tolist() == [0, 0, 10, 10, 10, 0, 0, 10, 0, -10, 0]
 
 
@@ -252,16 +254,6 @@ def test_hold_withholds_torque_without_a_fault():
     assert (held.state, held.reasons, any(held.torques)) == ("waiting", ("the foot switch is open",), False)
     controller.hold("switch", None)
     assert rig.torques(play(controller, times[50:], rows[50:])).any()
-
-
-def test_the_report_shows_the_controllers_own_torque():
-    times, rows, _ = rig.bout()
-    model, raw = rig.assist_model(), {rig.STREAM: RawStream(times, rows)}
-    controller = forestep.Controller(forestep.load(model), peak_nm=10, slew_nm_per_s=200, modes=["climb"])
-    law = TorqueLaw(model.outputs, controller.settings)
-    whole = torques(model, raw, decide(model, raw), law, controller.settings)
-    assert whole.any()
-    np.testing.assert_allclose(whole, rig.torques(play(controller, times, rows)), atol=1e-6)
 
 
 ANY = st.floats() | st.sampled_from([0.0, 1e300, -250.0, 16.0])

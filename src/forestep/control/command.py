@@ -61,13 +61,13 @@ class Command(NamedTuple):
 
 
 def ramp_down(last: Command, slew_nm_per_s: float, made_s: float) -> Iterator[Command]:
-    """In real time, the commands from `last` to zero. `made_s` is when that was made, on `time.monotonic`.
+    """In real time, the commands from `last` to zero. `made_s` is when that was made, on `time.perf_counter`.
 
     This needs nothing but the last command, so it works whatever has gone wrong elsewhere.
     """
     command = last._replace(state="disarmed", reasons=("stopped",), event=None, direction=None)
     while True:
-        elapsed_s = time.monotonic() - made_s
+        elapsed_s = time.perf_counter() - made_s
         drop_nm = slew_nm_per_s * elapsed_s if elapsed_s < LONGEST_RAMP_DOWN_S else math.inf
         torques = tuple(math.copysign(max(abs(nm) - drop_nm, 0.0), nm) + 0.0 for nm in last.torques)
         command = command._replace(sequence=command.sequence + 1, time_s=last.time_s + elapsed_s, torques=torques)

@@ -52,7 +52,7 @@ class Controller:
         self._starts = model.task == "start"
         if not self._law.outputs and not self._starts:
             raise ForestepError("no target of this model is about a joint, so it can give no torque. Train a phase.")
-        self.joints = self._law.joints
+        self.joints, self.outputs = self._law.joints, self._law.outputs
         self._signs = tuple(float(self.settings.motor_signs.get(joint, 1)) for joint in self.joints)
         self._ranges_deg = {joint: tuple(ends) for joint, ends in self.settings.ranges_deg.items()}
         self._first_stream = next(iter(model.streams))
@@ -97,12 +97,7 @@ class Controller:
         self._started = self._announced = False
         zeros, valid_for_s = (0.0,) * len(self.joints), self.settings.stale_after_s
         self._last = Command(self._sequence, 0.0, valid_for_s, self.joints, zeros, self._signs, "starting")
-        self._made_s = time.monotonic()
-
-    def twin(self) -> "Controller":
-        """A new Controller with the same model and settings."""
-        options: dict[str, Any] = vars(self.settings) | {"modes": self.settings.modes or "all"}
-        return Controller(Recognizer(self.recognizer.model), **options)
+        self._made_s = time.perf_counter()
 
     def replace_recognizer(self, recognizer: Recognizer) -> None:
         """Go on with the same model, newly calibrated. It settles afresh, and a disarming stays."""
@@ -187,9 +182,9 @@ class Controller:
 
     def _flag_burst(self, bits: np.ndarray) -> None:
         """A fault may begin and end inside a burst, where the newest decision does not show it."""
-        for sensor, own in zip(self.recognizer.legend.sensors, bits.T, strict=True):
-            for fault in Fault(int(np.bitwise_or.reduce(own))) & Fault(self._faults_that_count()):
-                lasted_s = np.count_nonzero(own & fault.value) / self.recognizer.model.decision_rate_hz
+        for sensor, sensor_bits in zip(self.recognizer.legend.sensors, bits.T, strict=True):
+            for fault in Fault(int(np.bitwise_or.reduce(sensor_bits))) & Fault(self._faults_that_count()):
+                lasted_s = np.count_nonzero(sensor_bits & fault.value) / self.recognizer.model.decision_rate_hz
                 self._supervisor.flag(f"{sensor}: {fault.reasons[0]}", lasted_s if fault in BRIEF else math.inf)
         self._bits = int(np.bitwise_or.reduce(bits[-1]))
 
@@ -214,7 +209,7 @@ class Controller:
         law.ramp(elapsed_s, state == "active")
         event, direction = self._announce(state == "active") if self._starts else (None, None)
         self._sequence += 1
-        self._made_s = time.monotonic()
+        self._made_s = time.perf_counter()
         self._last = Command(
             self._sequence,
             supervisor.time_s if supervisor.time_s > -math.inf else 0.0,

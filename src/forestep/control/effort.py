@@ -6,15 +6,14 @@ So assistance begins only when the speed comes back to its own recent peak well 
 """
 
 import numpy as np
-from numpy.typing import NDArray
 
 from forestep.errors import ForestepError
-from forestep.kernels import bare_kernel, kernel
+from forestep.kernels import bare_kernel
 from forestep.runtime.model import ModelStream
 from forestep.signals.block import Rows, Times
 from forestep.signals.inputs.health import ANGLE, ANGULAR_RATE, FASTEST_JOINT_DEG_S, Health
 
-MOVING_DEG_S = 25.0
+_REST_BELOW_DEG_S = 25.0  # all axes together; above a standing person's sway
 REST_S = 1.5  # after this long below that speed, the next movement has to prove itself again
 _SMOOTHING_S = 0.06
 _BIAS_S = 3.0
@@ -57,10 +56,6 @@ class Effort:
         """Whether, by the last row, the wearer has shown the movement to be their own."""
         return _follow(times, rows, self._table, self._state)
 
-    def run(self, times: Times, rows: Rows) -> NDArray[np.bool_]:
-        """The same for each row."""
-        return _follow_each(times, rows, self._table, self._state)
-
 
 @bare_kernel
 def _follow(times: Times, rows: Rows, table: Rows, state: Times) -> bool:
@@ -71,11 +66,6 @@ def _follow(times: Times, rows: Rows, table: Rows, state: Times) -> bool:
         if 0 < step_s < np.inf:
             _update(step_s, rows[i], table, state)
     return state[_ENGAGED] > 0
-
-
-@kernel
-def _follow_each(times: Times, rows: Rows, table: Rows, state: Times) -> NDArray[np.bool_]:
-    return np.array([_follow(times[i : i + 1], rows[i : i + 1], table, state) for i in range(len(times))])
 
 
 @bare_kernel
@@ -94,10 +84,10 @@ def _update(step_s: float, row: Times, table: Rows, state: Times) -> None:
         squares += table[c, _RATE] ** 2
     speed = np.sqrt(squares)
     state[_PEAK] = max(speed, state[_PEAK] * (1 - _PEAK_FADES_PER_S * short_s))
-    state[_RESTING_S] = 0.0 if speed > MOVING_DEG_S else state[_RESTING_S] + step_s
+    state[_RESTING_S] = 0.0 if speed > _REST_BELOW_DEG_S else state[_RESTING_S] + step_s
     if state[_RESTING_S] >= REST_S:
         state[_PEAK] = state[_MOVING_S] = state[_ENGAGED] = 0
-    elif state[_MOVING_S] > 0 or speed > MOVING_DEG_S:
+    elif state[_MOVING_S] > 0 or speed > _REST_BELOW_DEG_S:
         state[_MOVING_S] += short_s
-    if state[_MOVING_S] >= state[_AFTER_S] and speed >= max(state[_PEAK], MOVING_DEG_S):
+    if state[_MOVING_S] >= state[_AFTER_S] and speed >= max(state[_PEAK], _REST_BELOW_DEG_S):
         state[_ENGAGED] = 1

@@ -1,12 +1,11 @@
-"""The torque law: gates on the model's probabilities, then a ramp. The loop and the report run the same kernels."""
+"""The torque law: gates on the model's probabilities, then a ramp."""
 
 import numpy as np
-from numpy.typing import NDArray
 
 from forestep.control.command import JOINTS
 from forestep.control.settings import ControlSettings
 from forestep.errors import ForestepError, did_you_mean
-from forestep.kernels import bare_kernel, kernel
+from forestep.kernels import bare_kernel
 from forestep.runtime.model import Output
 from forestep.signals.block import Indices, Rows, Times
 
@@ -65,25 +64,18 @@ class TorqueLaw:
         step_nm = elapsed_s * self._slew_nm_per_s
         _ramp(step_nm, allowed, self._gate, self._ways, self._full_nm, self.allowance, self.torques)
 
-    def run(self, times: Times, scores: Rows, allowed: NDArray[np.bool_]) -> Rows:
-        """The torque after each decision of a whole recording, as (decisions, joints)."""
-        return _run(
-            np.array(times, np.float64), np.array(scores, np.float64, order="C"), np.array(allowed, np.bool_),
-            self._columns, self._mode_columns, self._gate, self._ways, self._slew_nm_per_s, self._full_nm,
-            self.allowance, self.torques,
-        )  # fmt: skip
-
 
 def _joint_outputs(outputs: tuple[Output, ...], delay_s: float) -> dict[str, Output]:
     chosen = {}
     for joint in dict.fromkeys(output.joint for output in outputs if output.joint and output.classes):
-        own = [output for output in outputs if output.joint == joint and output.classes]
-        if len(targets := {output.target for output in own}) > 1:
+        candidates = [output for output in outputs if output.joint == joint and output.classes]
+        if len(targets := {output.target for output in candidates}) > 1:
             raise ForestepError(f"{' and '.join(sorted(targets))} are both about {joint}. Train with one of them.")
-        chosen[joint] = min(own, key=lambda output: abs(output.horizon_ms - 1000 * delay_s))
+        chosen[joint] = min(candidates, key=lambda output: abs(output.horizon_ms - 1000 * delay_s))
         if abs(chosen[joint].horizon_ms - 1000 * delay_s) > _HORIZON_SLACK_MS:
+            horizons = ", ".join(str(output.horizon_ms) for output in candidates)
             raise ForestepError(
-                f"{joint} has horizons of {', '.join(str(output.horizon_ms) for output in own)} ms, but the motor's "
+                f"{joint} has horizons of {horizons} ms, but the motor's "
                 f"delay is {1000 * delay_s:g} ms. Train with that horizon, or give the true motor delay."
             )
     return chosen
@@ -92,13 +84,13 @@ def _joint_outputs(outputs: tuple[Output, ...], delay_s: float) -> dict[str, Out
 def _mode_columns(outputs: tuple[Output, ...], settings: ControlSettings) -> Indices:
     if settings.modes is None:
         return np.empty(0, dtype=np.int64)
-    own = [output for output in outputs if output.target == MODE_TARGET and output.classes]
-    if not own:
+    candidates = [output for output in outputs if output.target == MODE_TARGET and output.classes]
+    if not candidates:
         raise ForestepError(
             f'this model has no "{MODE_TARGET}" target, so it cannot tell {", ".join(settings.modes)} from sitting '
             'down. Train one with it, or give "all" as the modes to assist every movement.'
         )
-    output = min(own, key=lambda output: abs(output.horizon_ms - 1000 * settings.motor_delay_s))
+    output = min(candidates, key=lambda output: abs(output.horizon_ms - 1000 * settings.motor_delay_s))
     for mode in settings.modes:
         if mode not in output.classes:
             raise ForestepError(f'this model has no mode "{mode}". {did_you_mean(mode, output.classes)}')
@@ -152,19 +144,3 @@ def _ramp(
         if wanted * now < 0:  # one command of zero always lies between the signs
             wanted = 0.0
         torques[joint] = min(max(wanted, now - step_nm), now + step_nm) + 0.0
-
-
-@kernel
-def _run(
-    times: Times, scores: Rows, allowed: NDArray[np.bool_], columns: Indices, mode_columns: Indices, gate: Times,
-    ways: Indices, slew_nm_per_s: float, full_nm: Rows, shares: Rows, torques: Times,
-) -> Rows:  # fmt: skip
-    out = np.empty((len(times), len(torques)))
-    for i in range(len(times)):
-        _gate(times[i], scores[i], columns, mode_columns, gate, ways)
-        _ramp(
-            max(times[i] - times[max(i - 1, 0)], 0.0) * slew_nm_per_s, allowed[i], gate, ways, full_nm, shares, torques
-        )
-        for joint in range(len(torques)):
-            out[i, joint] = torques[joint]
-    return out

@@ -5,18 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from forestep.control.effort import Effort
-from forestep.control.law import MODE_TARGET, TorqueLaw
+from forestep.control.controller import Controller
+from forestep.control.law import MODE_TARGET
 from forestep.control.settings import ControlSettings
 from forestep.dataset.dataset import Dataset, Trial
 from forestep.dataset.state import horizon_s, state_task
 from forestep.evaluation.metrics import busiest, percent
 from forestep.loading.binding import bind
-from forestep.runtime.intent import Legend
 from forestep.runtime.model import Model
-from forestep.runtime.pipeline import Raw
+from forestep.runtime.recognizer import Recognizer
 from forestep.runtime.replay import DecisionTable
-from forestep.signals.block import Rows
 from forestep.study.tasks.state import PHASES
 
 PEAK_NM, SLEW_NM_PER_S = 10.0, 200.0
@@ -33,57 +31,46 @@ def applies(dataset: Dataset) -> bool:
     return 0 < len(joints) == len(set(joints))
 
 
-def torques(model: Model, raw: Raw, decisions: DecisionTable, law: TorqueLaw, settings: ControlSettings) -> Rows:
-    """The Controller's torque at each decision, by its own kernels. It is taken to be armed again after any fault."""
-    times_s = decisions["time_s"]
-    scores = np.zeros((len(times_s), max(output.span.stop for output in model.outputs)))
-    for key, column in Legend(model.outputs, {}).probability_columns.items():
-        scores[:, column] = decisions[key]
-    engaged = []
-    for name, stream in model.streams.items():
-        if (effort := Effort(stream, settings.engage_after_s)).watches:
-            stamps_s, rows = np.array(raw[name].times_s, np.float64), np.array(raw[name].rows, np.float64, order="C")
-            engaged.append(effort.run(stamps_s, rows)[np.searchsorted(stamps_s, times_s, "right") - 1])
-    allowed = decisions["settled"] & decisions.get("confirmed", True) & (decisions["health"] == "ok")
-    allowed &= np.any(engaged, axis=0) if engaged else True
-    return law.run(times_s, scores, allowed)
-
-
 def score(dataset: Dataset, trial: Trial, model: Model, decisions: DecisionTable) -> dict[str, Any] | None:
     if (settings := _settings(dataset, model)) is None:
         return None
-    law = TorqueLaw(model.outputs, settings)
-    times_s = decisions["time_s"]
-    torque_nm = torques(model, bind(trial.recording, model.streams), decisions, law, settings)
+    controller = Controller(Recognizer(model), **vars(settings) | {"modes": settings.modes or ALL_MODES})
+    raw = bind(trial.recording, model.streams)
+    commands = []
+    for time_s, name, row in sorted((t, key, i) for key in raw for i, t in enumerate(raw[key].times_s.tolist())):
+        commands.append(controller.push(name, raw[name].rows[row], time_s))
+        controller.arm()
+    times_s = np.array([command.time_s for command in commands])
+    torque_nm = np.array([command.torques for command in commands])
     modes = trial.labels.tracks.get(MODE_TARGET) or trial.labels.activity
     names, codes = (modes.classes, modes.at(times_s)) if modes else ((ALL_MODES,), np.zeros(len(times_s)))
 
     # The stretch to draw is chosen by its labels, never by how well it went.
     interest = np.zeros(len(times_s))
     counts, lines = {}, {}
-    for joint, output in law.outputs.items():
-        track, own_nm = trial.labels.tracks[output.target], torque_nm[:, law.joints.index(joint)]
+    for joint, output in controller.outputs.items():
+        track, joint_nm = trial.labels.tracks[output.target], torque_nm[:, controller.joints.index(joint)]
         later_s = times_s + horizon_s(output.horizon_ms, model.decision_rate_hz)
         phase = track.at(later_s)
-        along_nm = own_nm * _SIGNS[phase]
+        along_nm = joint_nm * _SIGNS[phase]
         helpable = _SIGNS[phase] < 0 if "knee" in joint else _SIGNS[phase] != 0
-        tests = phase >= 0, helpable, helpable & (along_nm >= HELPS_NM), along_nm <= -OPPOSES_NM, own_nm != 0
+        tests = phase >= 0, helpable, helpable & (along_nm >= HELPS_NM), along_nm <= -OPPOSES_NM, joint_nm != 0
         for code, name in enumerate(names):
             counts[joint, name] = np.array([np.count_nonzero(test & (codes == code) & (phase >= 0)) for test in tests])
         interest += helpable * (0.1 + trial.labels.in_focus(times_s))
-        lines[joint] = {"torque_nm": own_nm, "phase": phase}
+        lines[joint] = {"torque_nm": joint_nm, "phase": phase}
     part, worth = busiest(interest, round(_STRETCH_S * model.decision_rate_hz))
-    joints = {joint: {key: values[part].round(2) for key, values in own.items()} for joint, own in lines.items()}
+    joints = {joint: {key: values[part].round(2) for key, values in line.items()} for joint, line in lines.items()}
     stretch = {"recording": trial.name, "times_s": times_s[part].round(3), "joints": joints}
     return {"settings": settings, "counts": counts, "interest": worth, "stretch": stretch}
 
 
 def summarise(dataset: Dataset, scores: dict[str, dict[str, Any] | None]) -> dict[str, Any] | None:
-    if not (scored := [own for own in scores.values() if own]):
+    if not (scored := [trial for trial in scores.values() if trial]):
         return None
     totals: dict[tuple[str, str], Any] = defaultdict(int)
-    for own in scored:
-        for place, counts in own["counts"].items():
+    for trial in scored:
+        for place, counts in trial["counts"].items():
             totals[place] += counts
     joints: dict[str, dict[str, Any]] = defaultdict(dict)
     for (joint, mode), counts in totals.items():
@@ -102,7 +89,7 @@ def summarise(dataset: Dataset, scores: dict[str, dict[str, Any] | None]) -> dic
         "motor_delay_ms": round(1000 * settings.motor_delay_s),
         "assisted_modes": settings.modes or ALL_MODES,
         "joints": joints,
-        "stretch": max(scored, key=lambda own: own["interest"])["stretch"],
+        "stretch": max(scored, key=lambda trial: trial["interest"])["stretch"],
     }
 
 

@@ -21,13 +21,13 @@ def sections(results: Results) -> Placed:
         [
             joint.replace("_", " "),
             mode,
-            str(own["rows"]),
-            number(own["helps"]),
-            number(own["opposes"], 2),
-            number(own["any"], 2),
+            str(shares["rows"]),
+            number(shares["helps"]),
+            number(shares["opposes"], 2),
+            number(shares["any"], 2),
         ]
         for joint, by_mode in view["joints"].items()
-        for mode, own in sorted(by_mode.items(), key=lambda item: item[0] not in modes)
+        for mode, shares in sorted(by_mode.items(), key=lambda item: item[0] not in modes)
     ]
     parts: list[Any] = [
         f"What a Controller with its default gates would command from {name}, at {view['peak_nm']:g} Nm and "
@@ -53,9 +53,9 @@ def sections(results: Results) -> Placed:
 def commands(stretch: dict[str, Any], peak_nm: float) -> Figure:
     figure = new_figure(0.8 + 1.1 * len(stretch["joints"]))
     panels = figure.subplots(len(stretch["joints"]), sharex=True, squeeze=False)[:, 0]
-    for axes, (joint, own) in zip(panels, stretch["joints"].items(), strict=True):
-        draw_classes(axes, stretch["times_s"], own["phase"], PHASES, (-1.2 * peak_nm, 2.4 * peak_nm), alpha=0.4)
-        axes.plot(stretch["times_s"], own["torque_nm"], color=INK, lw=1.2)
+    for axes, (joint, line) in zip(panels, stretch["joints"].items(), strict=True):
+        draw_classes(axes, stretch["times_s"], line["phase"], PHASES, (-1.2 * peak_nm, 2.4 * peak_nm), alpha=0.4)
+        axes.plot(stretch["times_s"], line["torque_nm"], color=INK, lw=1.2)
         axes.set(ylabel=f"{joint.replace('_', ' ')}\n(Nm)", ylim=(-1.2 * peak_nm, 1.2 * peak_nm))
         axes.margins(x=0)
     class_legend(panels[0], PHASES)
