@@ -7,8 +7,14 @@ import numpy as np
 
 from forestep.kernels import bare_kernel
 from forestep.signals.block import Call, Indices, Rows, RowWise, Times, require, require_columns
+from forestep.structs import Struct
 
 MAX_TICKS = 2000
+
+
+class ContextState(Struct):
+    newest: int  # row of the ring
+    was_at_rest: bool = True
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,67 +45,62 @@ class Context(RowWise):
 
     def new_state(self, columns_in: int) -> Call:
         count, longest = len(self.columns), self.spans.max()
-        settings = self.columns, self.spans, self.weights, self.spreads, self.at_rest, self.kept_ticks
-        state = np.zeros((longest, count)), np.zeros(count, dtype=np.int64), np.array([0, 1], dtype=np.int64)
-        scratch = np.zeros((2, longest + 1, count)), *np.empty((2, len(self.spans), count))
-        return Call(_look_back, self.width(columns_in), (*settings, *state, *scratch))
+        return Call(
+            _look_back,
+            self.width(columns_in),
+            constants=(self.columns, self.spans, self.weights, self.spreads, self.at_rest, self.kept_ticks),
+            state=(ContextState.one(), np.zeros((longest, count)), np.zeros(count, dtype=np.int64)),
+            scratch=tuple(np.empty((length, count)) for length in 2 * [longest + 1] + 2 * [len(self.spans)]),
+        )
 
 
 @bare_kernel
 def _look_back(
-    times: Times,
-    rows: Rows,
-    out: Rows,
-    columns: Indices,
-    spans: Indices,
-    weights: Rows,
-    spreads: Indices,
-    at_rest: int,
-    kept_ticks: int,
-    past: Rows,
-    ticks: Indices,
-    marks: Indices,  # the ring's newest row, and whether the wearer was at rest
-    sums: Rows,
-    means: Rows,
-    variances: Rows,
-) -> None:
+    times: Times, rows: Rows, out: Rows, columns: Indices, spans: Indices, weights: Rows, spreads: Indices,
+    at_rest: int, kept_ticks: int, state: ContextState, past: Rows, known_ticks: Indices,
+    totals: Rows, squares: Rows, means: Rows, variances: Rows,
+) -> None:  # fmt: skip
     count = len(columns)
     for i in range(len(rows)):
-        now = marks[0] = (marks[0] + 1) % len(past)
+        before, now = state.newest, (state.newest + 1) % len(past)
         resting = at_rest < 0 or rows[i, at_rest] > 0
-        most = kept_ticks if resting and not marks[1] else len(past)
-        marks[1] = resting
+        most_ticks = kept_ticks if resting and not state.was_at_rest else len(past)
+        state.newest, state.was_at_rest = now, resting
+        longest_ticks = 1
         for j in range(count):
             if np.isnan(rows[i, columns[j]]):
-                past[now, j], ticks[j] = past[now - 1, j], 0
+                past[now, j], known_ticks[j] = past[before, j], 0
             else:
-                past[now, j], ticks[j] = rows[i, columns[j]], min(ticks[j] + 1, most)
-        _accumulate(past, now, max(ticks), sums[0], sums[1])
+                past[now, j], known_ticks[j] = rows[i, columns[j]], min(known_ticks[j] + 1, most_ticks)
+            longest_ticks = max(longest_ticks, known_ticks[j])
+        _accumulate(past, now, longest_ticks, totals, squares)
         for s in range(len(spans)):
             for j in range(count):
-                known = max(ticks[j], 1)
+                known = max(known_ticks[j], 1)
                 end = min(spans[s, 1], known)
                 first = min(spans[s, 0], known // 2) if s == len(spans) - 1 else max(end - spans[s, 1] + spans[s, 0], 0)
-                mean = (sums[0, end, j] - sums[0, first, j]) / (end - first)
+                mean = (totals[end, j] - totals[first, j]) / (end - first)
                 means[s, j] = mean + past[now, j]
-                variances[s, j] = (sums[1, end, j] - sums[1, first, j]) / (end - first) - mean**2
+                variances[s, j] = (squares[end, j] - squares[first, j]) / (end - first) - mean**2
         for column in range(len(weights) * count):
             out[i, column] = 0
         for w in range(len(weights)):
             for s in range(len(spans)):
-                if weights[w, s]:
+                if weights[w, s] != 0:
                     for j in range(count):
                         out[i, np.uint64(w * count + j)] += weights[w, s] * means[s, j]
-        for w, s in enumerate(spreads):
+        for w in range(len(spreads)):
             for j in range(count):
-                out[i, (len(weights) + w) * count + j] = np.sqrt(max(variances[s, j], 0.0))
+                out[i, (len(weights) + w) * count + j] = np.sqrt(max(variances[spreads[w], j], 0.0))
 
 
 @bare_kernel
 def _accumulate(past: Rows, now: int, ticks: int, totals: Rows, squares: Rows) -> None:
     """Sums back from the newest tick and about its value. Made anew at each tick, so no rounding builds up."""
+    for j in range(past.shape[1]):
+        totals[0, j], squares[0, j] = 0.0, 0.0
     for age in range(ticks):
-        row = (now - age) % len(past)
+        row = (now - age + len(past)) % len(past)
         for j in range(past.shape[1]):
             change = past[row, j] - past[now, j]
             totals[age + 1, j] = totals[age, j] + change

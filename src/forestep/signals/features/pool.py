@@ -7,7 +7,7 @@ from typing import ClassVar
 import numpy as np
 
 from forestep.kernels import bare_kernel
-from forestep.signals.block import Call, Indices, Rows, RowWise, Times, require, require_columns
+from forestep.signals.block import Call, Indices, Rows, RowWise, Times, Vector, require, require_columns
 
 
 class Pooling(IntEnum):
@@ -28,7 +28,7 @@ class Pool(RowWise):
     kind: ClassVar[str] = "pool"
     pools: Indices  # rows of: pooling, first member, member after the last
     members: Indices  # columns
-    floors: Times  # one for each pool
+    floors: Vector  # one for each pool
 
     def width(self, columns_in: int) -> int:
         require(self.pools.shape == (len(self.floors), 3), "a pool needs three numbers")
@@ -44,7 +44,7 @@ class Pool(RowWise):
 
 
 @bare_kernel
-def _pool(times: Times, rows: Rows, out: Rows, pools: Indices, members: Indices, floors: Times) -> None:
+def _pool(times: Times, rows: Rows, out: Rows, pools: Indices, members: Indices, floors: Vector) -> None:
     for i in range(len(rows)):
         at = rows.shape[1]
         for column in range(at):

@@ -7,8 +7,16 @@ import numpy as np
 
 from forestep.kernels import bare_kernel
 from forestep.signals.block import Call, Indices, Rows, RowWise, Times, require, require_columns
+from forestep.structs import Struct, Structs
 
-_LEVEL, _SAMPLES, _RUN, _AWAY = range(4)
+
+class ZeroState(Struct):
+    """Of one column."""
+
+    level: float
+    averaged_samples: int
+    away: float  # how far from the level the signal has kept
+    away_samples: int
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,44 +39,31 @@ class Zero(RowWise):
         return columns_in + len(self.columns)
 
     def new_state(self, columns_in: int) -> Call:
-        arguments = (
-            self.columns,
-            np.zeros((len(self.columns), 4)),
-            self.first_samples,
-            self.drift_per_sample,
-            self.rezero_samples,
-        )
-        return Call(_zero, self.width(columns_in), arguments)
+        constants = self.columns, self.first_samples, float(self.drift_per_sample), self.rezero_samples
+        return Call(_zero, self.width(columns_in), constants, state=(ZeroState.many(len(self.columns)),))
 
 
 @bare_kernel
 def _zero(
-    times: Times,
-    rows: Rows,
-    out: Rows,
-    columns: Indices,
-    state: Rows,
-    first_samples: int,
-    drift: float,
-    rezero_samples: int,
-) -> None:
+    times: Times, rows: Rows, out: Rows, columns: Indices, first_samples: int, drift: float, rezero_samples: int,
+    states: Structs[ZeroState],
+) -> None:  # fmt: skip
     width = rows.shape[1]
     for i in range(len(rows)):
         for column in range(width):
             out[i, column] = rows[i, column]
-        for j, column in enumerate(columns):
-            error = rows[i, column] - state[j, _LEVEL]
-            if np.isnan(error):
-                out[i, width + j] = np.nan
-                continue
-            state[j, _RUN] += 1
-            if not 0.5 < error / state[j, _AWAY] < 2:
-                state[j, _RUN], state[j, _AWAY] = 0, error
-            if state[j, _RUN] > rezero_samples:
-                state[j, _SAMPLES] = state[j, _RUN] = 0
-            if state[j, _SAMPLES] < first_samples:
-                state[j, _SAMPLES] += 1
-                state[j, _LEVEL] += error / state[j, _SAMPLES]
-            else:
-                state[j, _LEVEL] += min(max(error, -drift), drift)
-            out[i, width + j] = rows[i, column] - state[j, _LEVEL]
+        for j in range(len(columns)):
+            state = states[j]
+            error = rows[i, columns[j]] - state.level
+            if not np.isnan(error):
+                state.away_samples += 1
+                if not 0.5 < error / state.away < 2:
+                    state.away_samples, state.away = 0, error
+                if state.away_samples > rezero_samples:
+                    state.averaged_samples, state.away_samples = 0, 0
+                if state.averaged_samples < first_samples:
+                    state.averaged_samples += 1
+                    state.level += error / state.averaged_samples
+                else:
+                    state.level += min(max(error, -drift), drift)
+            out[i, width + j] = rows[i, columns[j]] - state.level

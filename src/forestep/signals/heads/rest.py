@@ -7,8 +7,14 @@ import numpy as np
 
 from forestep.kernels import bare_kernel
 from forestep.signals.block import Call, Rows, RowWise, Times, require
+from forestep.structs import Struct
 
 _SUREST = 4.0  # log odds that one tick can add
+
+
+class RestState(Struct):
+    at_rest: bool = True
+    evidence_against: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,7 +25,7 @@ class Rest(RowWise):
     """
 
     kind: ClassVar[str] = "rest"
-    to_rest: float
+    to_rest: float  # both are sums of log odds
     to_move: float
 
     def width(self, columns_in: int) -> int:
@@ -27,15 +33,15 @@ class Rest(RowWise):
         return 1
 
     def new_state(self, columns_in: int) -> Call:
-        return Call(_judge, self.width(columns_in), (np.array([1.0, 0.0]), self.to_rest, self.to_move))
+        constants = float(self.to_rest), float(self.to_move)
+        return Call(_judge, self.width(columns_in), constants, state=(RestState.one(),))
 
 
 @bare_kernel
-def _judge(times: Times, rows: Rows, out: Rows, state: Times, to_rest: float, to_move: float) -> None:
-    # The state is whether the wearer is at rest, and the evidence against that.
+def _judge(times: Times, rows: Rows, out: Rows, to_rest: float, to_move: float, state: RestState) -> None:
     for i in range(len(rows)):
         odds = 0.0 if np.isnan(rows[i, 0]) else min(max(rows[i, 0], -_SUREST), _SUREST)
-        state[1] = max(state[1] + (-odds if state[0] else odds), 0.0)
-        if state[1] >= (to_move if state[0] else to_rest):
-            state[0], state[1] = 1 - state[0], 0.0
-        out[i, 0] = state[0]
+        state.evidence_against = max(state.evidence_against + (-odds if state.at_rest else odds), 0.0)
+        if state.evidence_against >= (to_move if state.at_rest else to_rest):
+            state.at_rest, state.evidence_against = not state.at_rest, 0.0
+        out[i, 0] = 1.0 if state.at_rest else 0.0

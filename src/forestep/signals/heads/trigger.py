@@ -5,12 +5,36 @@ from typing import ClassVar
 
 import numpy as np
 
-from forestep.kernels import kernel
-from forestep.signals.block import Call, Rows, RowWise, Times, require
+from forestep.kernels import bare_kernel
+from forestep.signals.block import Call, Rows, RowWise, Times, Vector, require
+from forestep.structs import Struct
 
 _LIKELY, _POSSIBLE = 0.5, 0.2  # probabilities of a start
 _ON_ANCHOR = 0.9  # the prior share of movements that go in a trained direction
-_STARTED, _AGE, _RISING, _QUIET, _MOVED, _WEIGHT, _POOLED = range(7)
+_MOST_TICKS = 1_000_000_000  # counts stop here, within a microcontroller's integers
+
+
+class TriggerRules(Struct):
+    """The fields of `Trigger`."""
+
+    circular: bool
+    evidence_ticks: int
+    release_ticks: int
+    give_up_ticks: int
+    direction_ticks: int
+    memory: float
+    anchor_spread_deg: float
+    start_temperature: float
+    direction_temperature: float
+
+
+class TriggerState(Struct):
+    started: bool
+    moved: bool  # since the start was called, the wearer has been seen to leave rest
+    age_ticks: int
+    possible_ticks: int
+    quiet_ticks: int
+    pooled_weight: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,7 +52,7 @@ class Trigger(RowWise):
     give_up_ticks: int = 0  # or for this long, when rest is never seen
     direction_ticks: int = 2**62  # the direction is then kept, since the model knows only a movement's beginning
     memory: float = 0.0  # of earlier scores of direction, from tick to tick; 1 sums them from the start on
-    anchors_deg: Times = field(default_factory=lambda: np.empty(0))  # an angle near one of these is drawn to it
+    anchors_deg: Vector = field(default_factory=lambda: np.empty(0))  # an angle near one of these is drawn to it
     anchor_spread_deg: float = 1.0  # at 0 there is a score for each anchor, and the likeliest is the answer
     start_temperature: float = 1.0  # both act on the probabilities given out, and on no decision
     direction_temperature: float = 1.0
@@ -41,74 +65,79 @@ class Trigger(RowWise):
         return 3 if self.circular else columns_in
 
     def new_state(self, columns_in: int) -> Call:
-        ticks = np.array([self.evidence_ticks, self.release_ticks, self.give_up_ticks, self.direction_ticks], float)
-        state = np.zeros(_POOLED + columns_in - 2)
-        temperatures = np.array([self.start_temperature, self.direction_temperature], float)
-        arguments = (
-            state,
-            ticks,
-            temperatures,
-            self.circular,
-            float(self.memory),
-            self.anchors_deg,
-            float(self.anchor_spread_deg),
+        rules = TriggerRules.one(
+            **{name: min(getattr(self, name), _MOST_TICKS) for name in TriggerRules.dtype().names or ()}
         )
-        return Call(_trigger, self.width(columns_in), arguments)
+        state = TriggerState.one(), np.zeros(columns_in - 2)
+        return Call(_trigger, self.width(columns_in), constants=(rules, self.anchors_deg), state=state)
 
 
-@kernel
+@bare_kernel
 def _trigger(
-    times: Times,
-    rows: Rows,
-    out: Rows,
-    state: Times,
-    ticks: Times,
-    temperatures: Times,
-    circular: bool,
-    memory: float,
-    anchors_deg: Times,
-    spread_deg: float,
+    times: Times, rows: Rows, out: Rows, rules: TriggerRules, anchors_deg: Vector, state: TriggerState, pooled: Vector
 ) -> None:
-    evidence_ticks, release_ticks, give_up_ticks, direction_ticks = ticks
-    pooled = state[_POOLED:]
     for i in range(len(rows)):
-        chance = 0.0 if np.isnan(rows[i].sum()) else 1 / (1 + np.exp(-rows[i, 0]))
-        at_rest = rows[i, 1] > 0
-        state[_RISING] = state[_RISING] + 1 if chance > _POSSIBLE else 0
-        state[_QUIET] = 0 if chance > _POSSIBLE else state[_QUIET] + 1
-        if not state[_STARTED]:
-            state[_STARTED] = chance > _LIKELY and state[_RISING] >= evidence_ticks
-            state[_AGE] = state[_MOVED] = state[_WEIGHT] = 0
-            pooled[:] = 0
-        elif release_ticks:
-            state[_AGE] += 1
-            state[_MOVED] = state[_MOVED] or not at_rest
-            # A movement that was seen and has ended needs no further wait.
-            ended = state[_MOVED] and state[_AGE] >= direction_ticks
-            wait = give_up_ticks if not at_rest else 1 if ended else release_ticks
-            state[_STARTED] = state[_QUIET] < wait
-        else:
-            state[_STARTED] = chance > _LIKELY
-        if state[_AGE] < direction_ticks and chance:
-            state[_WEIGHT] = memory * state[_WEIGHT] + 1
+        chance = 1 / (1 + np.exp(-rows[i, 0]))
+        for column in range(rows.shape[1]):
+            if np.isnan(rows[i, column]):
+                chance = 0.0
+        if not state.started:
+            state.pooled_weight = 0.0
             for k in range(len(pooled)):
-                pooled[k] += (rows[i, 2 + k] - pooled[k]) / state[_WEIGHT]
-        out[i, 0], out[i, 1] = state[_STARTED], 1 / (1 + np.exp(-rows[i, 0] / temperatures[0])) if chance else 0.0
-        if circular and not spread_deg:
-            out[i, 2] = anchors_deg[pooled.argmax()]
-        elif circular:
-            out[i, 2] = _anchored(np.degrees(np.arctan2(pooled[1], pooled[0])), anchors_deg, spread_deg)
-        else:
-            odds = np.exp((pooled - pooled.max()) / temperatures[1])
-            out[i, 2:] = odds / odds.sum()
+                pooled[k] = 0.0
+        _follow(rules, state, chance, rows[i, 1] > 0)
+        if state.age_ticks < rules.direction_ticks and chance > 0:
+            state.pooled_weight = rules.memory * state.pooled_weight + 1
+            for k in range(len(pooled)):
+                pooled[k] += (rows[i, 2 + k] - pooled[k]) / state.pooled_weight
+        out[i, 0] = 1.0 if state.started else 0.0
+        out[i, 1] = 1 / (1 + np.exp(-rows[i, 0] / rules.start_temperature)) if chance > 0 else 0.0
+        _give_direction(out[i], rules, anchors_deg, pooled)
 
 
-@kernel
-def _anchored(angle_deg: float, anchors_deg: Times, spread_deg: float) -> float:
+@bare_kernel
+def _follow(rules: TriggerRules, state: TriggerState, chance: float, at_rest: bool) -> None:
+    """Calls a start, or takes it back."""
+    state.possible_ticks = min(state.possible_ticks + 1, _MOST_TICKS) if chance > _POSSIBLE else 0
+    state.quiet_ticks = 0 if chance > _POSSIBLE else min(state.quiet_ticks + 1, _MOST_TICKS)
+    if not state.started:
+        state.started = chance > _LIKELY and state.possible_ticks >= rules.evidence_ticks
+        state.age_ticks, state.moved = 0, False
+    elif rules.release_ticks > 0:
+        state.age_ticks = min(state.age_ticks + 1, _MOST_TICKS)
+        state.moved = state.moved or not at_rest
+        # A movement that was seen and has ended needs no further wait.
+        ended = state.moved and state.age_ticks >= rules.direction_ticks
+        wait_ticks = rules.give_up_ticks if not at_rest else 1 if ended else rules.release_ticks
+        state.started = state.quiet_ticks < wait_ticks
+    else:
+        state.started = chance > _LIKELY
+
+
+@bare_kernel
+def _give_direction(out: Vector, rules: TriggerRules, anchors_deg: Vector, pooled: Vector) -> None:
+    best, total = 0, 0.0
+    for k in range(len(pooled)):
+        if pooled[k] > pooled[best]:
+            best = k
+    if not rules.circular:
+        for k in range(len(pooled)):
+            out[2 + k] = np.exp((pooled[k] - pooled[best]) / rules.direction_temperature)
+            total += out[2 + k]
+        for k in range(len(pooled)):
+            out[2 + k] /= total
+    elif rules.anchor_spread_deg > 0:
+        out[2] = _anchored(np.degrees(np.arctan2(pooled[1], pooled[0])), anchors_deg, rules.anchor_spread_deg)
+    else:
+        out[2] = anchors_deg[best]
+
+
+@bare_kernel
+def _anchored(angle_deg: float, anchors_deg: Vector, spread_deg: float) -> float:
     """The posterior mean, when most movements go to an anchor and the others go anywhere. From 0 to under 360."""
     total, pull_deg = (1 - _ON_ANCHOR) / 360, 0.0
-    for anchor_deg in anchors_deg:
-        away_deg = (anchor_deg - angle_deg + 180) % 360 - 180
+    for k in range(len(anchors_deg)):
+        away_deg = (anchors_deg[k] - angle_deg + 180) % 360 - 180
         density = np.exp(-0.5 * (away_deg / spread_deg) ** 2) / (spread_deg * np.sqrt(2 * np.pi))
         weight = _ON_ANCHOR / len(anchors_deg) * density
         total, pull_deg = total + weight, pull_deg + weight * away_deg

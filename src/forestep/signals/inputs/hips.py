@@ -6,7 +6,7 @@ from typing import ClassVar
 import numpy as np
 
 from forestep.kernels import bare_kernel
-from forestep.signals.block import Call, Rows, RowWise, Times, require
+from forestep.signals.block import Call, Rows, RowWise, Times, Vector, require
 
 POINTS = ("left_asis", "right_asis", "sacrum", "left_knee", "right_knee")
 SIGNALS = ("left_hip_flexion", "left_hip_adduction", "right_hip_flexion", "right_hip_adduction")
@@ -27,25 +27,25 @@ class Hips(RowWise):
         return columns_in - 11
 
     def new_state(self, columns_in: int) -> Call:
-        return Call(_angles, self.width(columns_in), (self.first,))
-
-
-# Vectors are tuples: small arrays would cost an allocation each, and seconds to compile.
-Vector = tuple[float, float, float]
+        scratch = np.empty((len(POINTS), 3)), np.empty(3), np.empty(3)
+        return Call(_angles, self.width(columns_in), constants=(self.first,), scratch=scratch)
 
 
 @bare_kernel
-def _angles(times: Times, rows: Rows, out: Rows, first: int) -> None:
+def _angles(times: Times, rows: Rows, out: Rows, first: int, points: Rows, up: Vector, forward: Vector) -> None:
     for i in range(len(rows)):
         for column in range(out.shape[1]):
             out[i, column] = rows[i, column if column < first else column + 11]
-        pelvis = rows[i, first:]
-        across = _from_middle(pelvis, 0)
+        for point in range(len(points)):
+            for axis in range(3):
+                between_spines = (rows[i, first + axis] + rows[i, first + 3 + axis]) / 2
+                points[point, axis] = rows[i, first + 3 * point + axis] - between_spines
+        across = points[0]
         width = 2 * np.sqrt(_dot(across, across))
-        up = _unit_cross(across, _from_middle(pelvis, 2))
-        forward = _unit_cross(across, up)
+        _unit_cross(up, across, points[2])
+        _unit_cross(forward, across, up)
         for leg in range(2):
-            knee = _from_middle(pelvis, 3 + leg)
+            knee = points[3 + leg]
             ahead = _dot(knee, forward) + _BACK * width
             below = -_dot(knee, up) - _DOWN * width
             inward = _OUT * width - (1 - 2 * leg) * _dot(knee, across) * 2 / width
@@ -54,22 +54,12 @@ def _angles(times: Times, rows: Rows, out: Rows, first: int) -> None:
 
 
 @bare_kernel
-def _from_middle(points: Times, point: int) -> Vector:
-    """From midway between the first two points."""
-    return (
-        points[3 * point] - (points[0] + points[3]) / 2,
-        points[3 * point + 1] - (points[1] + points[4]) / 2,
-        points[3 * point + 2] - (points[2] + points[5]) / 2,
-    )
-
-
-@bare_kernel
 def _dot(a: Vector, b: Vector) -> float:
     return a[0] * b[0] + a[1] * b[1] + a[2] * b[2]
 
 
 @bare_kernel
-def _unit_cross(a: Vector, b: Vector) -> Vector:
+def _unit_cross(out: Vector, a: Vector, b: Vector) -> None:
     x, y, z = a[1] * b[2] - a[2] * b[1], a[2] * b[0] - a[0] * b[2], a[0] * b[1] - a[1] * b[0]
     size = np.sqrt(x * x + y * y + z * z)
-    return x / size, y / size, z / size
+    out[0], out[1], out[2] = x / size, y / size, z / size

@@ -29,25 +29,24 @@ class Plates(RowWise):
         return columns_in + 5 * (sets - plates)
 
     def new_state(self, columns_in: int) -> Call:
-        arguments = self.first, self.sets, self.loaded_n, np.zeros((len(self.sets), 2))
-        return Call(_combine, self.width(columns_in), arguments)
+        constants = self.first, self.sets, float(self.loaded_n)
+        return Call(_combine, self.width(columns_in), constants, state=(np.zeros((len(self.sets), 2)),))
 
 
 @bare_kernel
 def _combine(times: Times, rows: Rows, out: Rows, first: int, sets: Rows, loaded_n: float, last_cop: Rows) -> None:
     growth = 5 * (sets.shape[0] - sets.shape[1])
     for i in range(len(rows)):
-        out[i] = 0
-        for column in range(first):
-            out[i, column] = rows[i, column]
+        for column in range(out.shape[1]):
+            out[i, column] = rows[i, column] if column < first else 0.0
         for column in range(first + 5 * sets.shape[1], rows.shape[1]):
             out[i, column + growth] = rows[i, column]
         for s in range(len(sets)):
             to = first + 5 * s
-            load = moment_x = moment_y = 0.0
+            load, moment_x, moment_y = 0.0, 0.0, 0.0
             for plate in range(sets.shape[1]):
                 at = first + 5 * plate
-                if not sets[s, plate]:
+                if sets[s, plate] == 0:
                     continue
                 for axis in range(3):
                     out[i, to + axis] += rows[i, at + axis]
@@ -55,6 +54,6 @@ def _combine(times: Times, rows: Rows, out: Rows, first: int, sets: Rows, loaded
                     load += rows[i, at + 2]
                     moment_x += rows[i, at + 2] * rows[i, at + 3]
                     moment_y += rows[i, at + 2] * rows[i, at + 4]
-            if load:
+            if load > 0:
                 last_cop[s, 0], last_cop[s, 1] = moment_x / load, moment_y / load
             out[i, to + 3], out[i, to + 4] = last_cop[s, 0], last_cop[s, 1]
