@@ -61,10 +61,10 @@ def imu_motion(streams: Mapping[str, ModelStream], raw: Raw) -> Motion | None:
 
 
 def confirmed(model: Model) -> Model:
-    """The same model, taking the mounting as confirmed from its first sample. Never save it: a mounting lasts a day."""
+    """The same model, taking mounting and sides as confirmed from its first sample. Never save it: they last a day."""
     streams = {
         name: with_block(stream, replace(mounting, confirmed=True))
         for name, stream in model.streams.items()
         if (mounting := block_of(stream, Mounting))
     }
-    return replace(model, streams=model.streams | streams)
+    return replace(model, streams=model.streams | streams, about=model.about | {"sides_confirmed": True})

@@ -17,14 +17,19 @@ class Fault(IntFlag):
     UPSIDE_DOWN = 1024
     REVERSED = 2048  # flexion reads as extension
     TURNED = 4096  # aside, or so far that it cannot be told
+    SIDES_UNCONFIRMED = 8192  # not a fault: no stride has shown yet which leg the sensor is on
+    SWAPPED = 16384  # left with right
+    DOUBLED = 32768  # it sends the same numbers as another sensor
+    MOTIONLESS = 65536  # not a fault: an encoder repeats its value, so the joint is at rest or the encoder is stuck
 
     @property
     def reasons(self) -> list[str]:
         return [str(fault.name).lower().replace("_", " ") for fault in self if fault not in NO_FAULT]
 
 
-NO_FAULT = Fault.SETTLING | Fault.UNCONFIRMED
-MOUNTING = Fault.UPSIDE_DOWN | Fault.REVERSED | Fault.TURNED
-BRIEF = (
-    Fault.MISSING | Fault.BAD_TIME
-)  # these may pass by themselves; the rest have lasted by the time they are flagged
+# These withhold torque while they last, and disarm nothing.
+NO_FAULT = Fault.SETTLING | Fault.UNCONFIRMED | Fault.SIDES_UNCONFIRMED | Fault.MOTIONLESS
+# A calibration may cure these.
+MOUNTING = Fault.UPSIDE_DOWN | Fault.REVERSED | Fault.TURNED | Fault.SWAPPED
+# These may pass by themselves. The rest have lasted by the time that they are flagged.
+BRIEF = Fault.MISSING | Fault.BAD_TIME

@@ -53,7 +53,7 @@ def run_checks(dataset: Dataset) -> CheckResults:
     for stream, own_rates_hz in rates_hz.items():
         found += scales.odd_rates(stream, own_rates_hz)
     starts = dataset.study.task.from_rest
-    turnings = inertial.allowing_for_dashes(turnings) if starts else turnings
+    turnings = inertial.allowing_for_dashes(turnings) if starts else inertial.allowing_for_strides(turnings)
     found += inertial.gyro_gains(turnings, layouts)
     found += copies.findings(dataset.trials, prints)
     found += likeness.findings(dataset.trials, patterns, list(layouts.values()), starts)

@@ -24,12 +24,15 @@ GAIN_RANGES = {
     "brief": ((0.1, 5.0), (0.04, 7.0)),
 }
 CLOSE_AGREEMENT = 0.95
-GRAVITY_RANGES_G = ((0.85, 1.15), (0.6, 1.6))
+GRAVITY_RANGES_G = ((0.85, 1.15), (0.55, 1.85))  # the second allows for an accelerometer that was never calibrated
 _USUAL_LOOSE_RATIO = 1.35
 _FASTEST_DEG_S = 2000.0  # no limb keeps this up
 _BRIEF_S = 6.0
 _BAND_HZ = (0.15, 0.9)
 _LEAST_TURN_DEG = 1.5
+# A limb that swings like a pendulum hides its tilt from the accelerometer, so in strides a high ratio proves nothing.
+# The gyro's own swing must also be wider than a leg's is, or that many times the same sensor's usual one.
+_WIDEST_SWING_DEG, _UNUSUAL_SWING = 40.0, 1.6
 _GYRO_MISTAKES = (2, 4, 8, 16, np.degrees(1), 131, 1000)  # another range, radians, counts, thousandths
 _ACC_MISTAKES = (2, 4, 8, GRAVITY_M_S2, 1000)
 
@@ -42,9 +45,11 @@ class Turning:
     correlation: float
     tilt_deg: float  # root mean square
     moving_s: float
+    swing_deg: float = 0.0  # the furthest that the gyro turns from its mean pose
     recording: str = ""
     sensor: str = ""
     dash_ratio: float | None = None  # see `allowing_for_dashes`
+    vouched_for: bool = False  # something other than the accelerometer shows that the gyro reads true
 
     @property
     def close(self) -> bool:
@@ -58,7 +63,7 @@ class Turning:
 
     @property
     def sound(self) -> bool:
-        return self.ranges[0][0] < self.ratio < self.ranges[0][1]
+        return self.vouched_for or self.ranges[0][0] < self.ratio < self.ranges[0][1]
 
     @property
     def ranges(self) -> tuple[tuple[float, float], tuple[float, float]]:
@@ -99,7 +104,8 @@ def turning(acc_g: Floats, gyro_deg_s: Floats) -> Turning | None:
     correlation = float((seen * implied).sum(axis=0).mean()) / (seen_deg * implied_deg)
     speed = np.linalg.norm(implied_steps, axis=0)
     moving_s = np.count_nonzero(speed > 0.2 * np.quantile(speed, 0.98)) / SLOW_HZ
-    return Turning(implied_deg / seen_deg, correlation, seen_deg, moving_s)
+    swing_deg = float(np.quantile(np.linalg.norm(implied, axis=0), 0.98))
+    return Turning(implied_deg / seen_deg, correlation, seen_deg, moving_s, swing_deg)
 
 
 def turning_of(reading: Reading) -> Turning | None:
@@ -124,6 +130,22 @@ def allowing_for_dashes(turnings: Sequence[Turning]) -> list[Turning]:
         if np.mean([own.correlation > CLOSE_AGREEMENT and 0.8 < own.ratio < 1.25 for own in group]) < 0.75
     }
     return [replace(own, dash_ratio=usual.get(own.sensor)) for own in turnings]
+
+
+def allowing_for_strides(turnings: Sequence[Turning]) -> list[Turning]:
+    """A high ratio is excused where the accelerometer does not follow the gyro, and the swing is an ordinary one."""
+    by_sensor: dict[str, list[float]] = defaultdict(list)
+    for turning in turnings:
+        by_sensor[turning.sensor].append(turning.swing_deg)
+    widest_deg = {
+        name: min(_UNUSUAL_SWING * np.median(swings), _WIDEST_SWING_DEG) for name, swings in by_sensor.items()
+    }
+    return [
+        replace(turning, vouched_for=True)
+        if turning.ratio > 1 and not turning.close and turning.swing_deg < widest_deg[turning.sensor]
+        else turning
+        for turning in turnings
+    ]
 
 
 def nearest_mistake(factor: float, mistakes: Sequence[float]) -> float:
@@ -210,7 +232,7 @@ def gravity(reading: Reading) -> Iterator[Finding]:
     if not low < size_g < high:
         stops = not lowest < size_g < highest
         factor = nearest_mistake(size_g or 1e-3, _ACC_MISTAKES)
-        fits = 0.8 < size_g / factor < (1.25 if at_rest_g else 1.5)
+        fits = stops and 0.8 < size_g / factor < (1.25 if at_rest_g else 1.5)
         hint = "" if fits or size_g > 1 else " A free acceleration, with gravity taken off, cannot give a tilt."
         message = f"in the stated unit, gravity reads {size_g:.3g} g. Check acc_unit.{hint}"
         yield reading.finding("unit", stops, message, columns, layout.scaled(columns, 1 / factor) if fits else None)

@@ -1,13 +1,13 @@
 """Kinds of sensor. Each has a module here, and a table of the same name in the study."""
 
-import re
 from typing import ClassVar, Literal
 
 import numpy as np
-from pydantic import Field, PositiveFloat
+from pydantic import Field, PositiveFloat, StrictBool
 
 from forestep.recording import Floats
 from forestep.signals.block import Chain
+from forestep.signals.names import other_side as other_side
 from forestep.study.schema import Table
 
 NamedAxis = Literal["x", "y", "z", "+x", "+y", "+z", "-x", "-y", "-z"]
@@ -24,12 +24,6 @@ def axis_columns(given: str | tuple[str, ...], axes: str = "xyz") -> list[str]:
     return [given.replace("{axis}", axis) for axis in axes] if isinstance(given, str) else list(given)
 
 
-def other_side(name: str) -> str:
-    """The name with left and right exchanged."""
-    swaps = {"left": "right", "right": "left"}
-    return re.sub(r"(?<![a-z])(left|right)(?![a-z])", lambda side: swaps[side[0]], name)
-
-
 class Sensor(Table):
     """Raw columns, and how they become signals in the units and frame used inside."""
 
@@ -37,6 +31,7 @@ class Sensor(Table):
     name: str = Field(pattern=r"^[^.]+$")
     id: str | None = None  # stands for {sensor} in column names, where the files do not use `name`
     stream: str | None = None  # needed only where several streams have these columns
+    built_in: StrictBool = False  # it is a fixed part of the device, so it cannot be put on the other leg
     labels_only: bool = False  # the model runs without it
     delay_ms: float = Field(0.0, ge=0, le=1000)  # labels allow for it; the model gets the sensor as late as in use
     lowpass_hz: PositiveFloat | None = None

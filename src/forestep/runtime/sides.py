@@ -1,0 +1,22 @@
+"""Whether a model can tell its wearer's left from right by itself."""
+
+from forestep.runtime.model import Model
+from forestep.signals.names import side_pairs
+
+
+def must_be_told_sides(model: Model) -> bool:
+    """Whether it has a left and a right sensor that could change places unseen, so that torque must wait."""
+    if model.about.get("sides_confirmed"):
+        return False
+    sensors = [sensor for stream in model.streams.values() for sensor in stream.sensors]
+    return any(not (_built_in(model, left) and _built_in(model, right)) for left, right in side_pairs(sensors))
+
+
+def _built_in(model: Model, sensor: str) -> bool:
+    """By the study of the device that the model now reads."""
+    for table in model.about.get("device", model.about.get("study", {})).values():
+        if isinstance(table, dict) and (sensor in table or sensor in table.get("sensors", ())):
+            keys = table | table[sensor] if isinstance(table.get(sensor), dict) else table
+            if keys.get("built_in"):
+                return True
+    return False
