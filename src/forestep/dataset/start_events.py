@@ -23,7 +23,7 @@ _FOOT_OFF_S = 0.05
 
 def onset_by_rule_s(recording: Recording, rule: OnsetRule, sensors: Mapping[str, Sensor]) -> float:
     """NaN where the threshold is never held. EMG is rectified first."""
-    known = [f"{sensor.name}.{own}" for sensor in sensors.values() for own in sensor.signals()]
+    known = [f"{sensor.name}.{signal}" for sensor in sensors.values() for signal in sensor.signals()]
     for pattern in rule.signals:
         if not any(fnmatchcase(name, pattern) for name in known):
             raise ForestepError(f'task.onset names no signal "{pattern}". {did_you_mean(pattern, known)}')
@@ -31,9 +31,9 @@ def onset_by_rule_s(recording: Recording, rule: OnsetRule, sensors: Mapping[str,
     read = {sensor: sensor_signals(recording, sensors[sensor]) for sensor, _ in chosen}
     grid_s = read[chosen[0][0]][0]
     squares = np.zeros(len(grid_s))
-    for sensor, own in chosen:
+    for sensor, signal in chosen:
         times_s, rate_hz, signals = read[sensor]
-        values = np.abs(signals[own] - _median(signals[own])) if own == "emg" else signals[own]
+        values = np.abs(signals[signal] - _median(signals[signal])) if signal == "emg" else signals[signal]
         smooth = zero_phase(times_s, values, rate_hz, rule.cutoff_hz, derivative=rule.speed)
         squares += np.interp(grid_s, times_s, smooth - _median(smooth[times_s < times_s[0] + rule.rest_s])) ** 2
     return _first_held_s(grid_s, squares > rule.above**2, rule.for_s)

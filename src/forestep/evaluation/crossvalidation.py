@@ -38,7 +38,7 @@ def _fit_and_score(dataset: Dataset, job: tuple[_Case, Fold]) -> Scores:
 def summarise(dataset: Dataset, folds: Sequence[Scores]) -> dict[str, Any]:
     """By view."""
     found = {
-        name: view.summarise(dataset, {trial: own for scores in folds for trial, own in scores[name].items()})
+        name: view.summarise(dataset, {trial: score for scores in folds for trial, score in scores[name].items()})
         for name, view in views_for(dataset).items()
     }
     if "wearer" in folds[0]:

@@ -9,7 +9,6 @@ import numpy as np
 
 from forestep.evaluation.perturbation import spreads, with_sensor_error
 from forestep.evaluation.statistics import anova, bonferroni_pairs
-from forestep.evaluation.tasks.state import state_errors
 from forestep.evaluation.variants import (
     Plan,
     Scores,
@@ -19,10 +18,11 @@ from forestep.evaluation.variants import (
     task_scores,
     variant_scores,
 )
-from forestep.study.tasks.state import StateTask
+from forestep.plugins import for_task
 from forestep.training.executor import run_all
 from forestep.training.fitting import fit, model_settings
-from forestep.training.papers.paper_xgboost import RecipeSettings, questions
+from forestep.training.papers.paper_xgboost import questions
+from forestep.training.papers.questions import RecipeSettings
 from forestep.training.papers.selection import errors_as_added, grid, select_forward, tune
 from forestep.training.splits import Fold
 from forestep.training.window_features import group_of, groups_in
@@ -36,18 +36,8 @@ MOST_FEATURES = 30
 
 def lead(plan: Plan) -> dict[str, Any]:
     """How far ahead of the onset, or of the state, a decision can be asked for."""
-    if not isinstance(task := plan.dataset.study.task, StateTask):
-        found = compare_variants(plan, {str(ms): Variant(plan.model, task={"lead_ms": ms}) for ms in LEADS_MS})
-        return {"model": plan.model, "variants": found}
-    targets = {name: target.model_copy(update={"horizons_ms": LEADS_MS}) for name, target in task.targets.items()}
-    outputs = compare_variants(plan, {"all": Variant(plan.model, task={"targets": targets})})["all"]["summary"]
-    return {
-        "model": plan.model,
-        "variants": {
-            str(ms): {"errors": state_errors([own for own in outputs.values() if own["horizon_ms"] == ms])}
-            for ms in LEADS_MS
-        },
-    }
+    task = for_task("papers", plan.dataset.study.task.kind)
+    return {"model": plan.model, "variants": task.lead_variants(plan, LEADS_MS)}
 
 
 def window(plan: Plan) -> dict[str, Any]:
@@ -56,7 +46,7 @@ def window(plan: Plan) -> dict[str, Any]:
     found = compare_variants(plan, {str(index): Variant(PAPER, size) for index, size in enumerate(sizes)})
     return {
         "model": PAPER,
-        "variants": [size | {"errors": own["errors"]} for size, own in zip(sizes, found.values(), strict=True)],
+        "variants": [size | {"errors": result["errors"]} for size, result in zip(sizes, found.values(), strict=True)],
     }
 
 
@@ -65,7 +55,7 @@ def groups(plan: Plan) -> dict[str, Any]:
     dataset, variants = plan.dataset, {}
     present, by_signal = groups_in(dataset), "groups" in type(model_settings(dataset.study, plan.model)).model_fields
     signals = [signal for stream in dataset.streams.values() for signal in stream.signals]
-    for chosen in (own for size in range(len(present)) for own in combinations(present, size + 1)):
+    for chosen in (subset for size in range(len(present)) for subset in combinations(present, size + 1)):
         sensors = tuple(signal.partition(".")[0] for signal in signals if group_of(signal) in chosen)
         if by_signal:
             variants[" + ".join(chosen)] = Variant(plan.model, {"groups": chosen})
@@ -73,8 +63,8 @@ def groups(plan: Plan) -> dict[str, Any]:
             variants[" + ".join(chosen)] = Variant(plan.model, sensors=sensors)  # it takes whole sensors only
     found, tests = compare_variants(plan, variants), {}
     for measure in next(iter(found.values()))["errors"]:
-        samples = {name: own["errors"][measure] for name, own in found.items()}
-        alone = {name: own for name, own in samples.items() if stands_alone(name)}
+        samples = {name: result["errors"][measure] for name, result in found.items()}
+        alone = {name: errors for name, errors in samples.items() if stands_alone(name)}
         tests[measure] = {
             "alone": asdict(anova(alone)) | {"groups": list(alone)},
             "all": asdict(anova(samples)) | {"groups": list(samples)},
@@ -93,8 +83,8 @@ def tuning(plan: Plan) -> dict[str, Any]:
     ranked, scores = zip(*run_all(_tuned, plan, plan.split.folds, "Tuning"), strict=True)
     points = [
         point
-        | {"inner_error": np.mean([error for own in ranked for tried, error in own if tried == point])}
-        | {"chosen": sum(own[0][0] == point for own in ranked)}
+        | {"inner_error": np.mean([error for ranking in ranked for tried, error in ranking if tried == point])}
+        | {"chosen": sum(ranking[0][0] == point for ranking in ranked)}
         for point in grid()
     ]
     found = compare_variants(plan, {"untuned": Variant(PAPER)}) | {"tuned": task_result(plan.dataset, scores)}
@@ -105,7 +95,11 @@ def selection(plan: Plan) -> dict[str, Any]:
     """Features added one by one, chosen inside each training fold."""
     chosen, scores = zip(*run_all(_selected, plan, plan.split.folds, "Selecting"), strict=True)
     found = compare_variants(plan, {"all features": Variant(PAPER)}) | {"selected": task_result(plan.dataset, scores)}
-    return {"model": PAPER, "questions": {name: [own[name] for own in chosen] for name in chosen[0]}, "variants": found}
+    return {
+        "model": PAPER,
+        "questions": {name: [by_question[name] for by_question in chosen] for name in chosen[0]},
+        "variants": found,
+    }
 
 
 def noise(plan: Plan) -> dict[str, Any]:
@@ -113,7 +107,7 @@ def noise(plan: Plan) -> dict[str, Any]:
     folds = list(run_all(_disturbed, (plan, spreads(plan.dataset)), plan.split.folds, "Noise and bias"))
     cases = [
         dict(zip(("sensors", "error", "share"), case, strict=True))
-        | {"errors": task_result(plan.dataset, [own[case] for own in folds])["errors"]}
+        | {"errors": task_result(plan.dataset, [by_case[case] for by_case in folds])["errors"]}
         for case in folds[0]
     ]
     return {"model": plan.model, "clean": cases[0]["errors"], "variants": cases[1:]}
@@ -139,7 +133,9 @@ def _selected(plan: Plan, fold: Fold) -> tuple[dict[str, Any], Scores]:
     everyone = questions(plan.dataset, settings, plan.seed)[1]
     for name, question in asked.items():
         chosen, whole = select_forward(training, question, MOST_FEATURES, plan.seed), everyone[name]
-        seen, unseen = (whole.among(np.isin(whole.trials, own)) for own in (fold.train + fold.validation, fold.test))
+        seen, unseen = (
+            whole.among(np.isin(whole.trials, names)) for names in (fold.train + fold.validation, fold.test)
+        )
         kept = [features.features[column] for column in chosen.order[: chosen.kept]]
         found[name] = {
             "features": [feature.name for feature in kept],
@@ -147,7 +143,7 @@ def _selected(plan: Plan, fold: Fold) -> tuple[dict[str, Any], Scores]:
             "test_errors": errors_as_added(seen, unseen, chosen.order, plan.seed),
             "unit": "%" if question.angles_deg is None else "deg",
         }
-    variant = Variant(PAPER, {"features": {name: own["features"] for name, own in found.items()}})
+    variant = Variant(PAPER, {"features": {name: selected["features"] for name, selected in found.items()}})
     return found, variant_scores(plan, (variant, fold))
 
 
@@ -156,7 +152,7 @@ def _disturbed(shared: tuple[Plan, dict[str, np.ndarray]], fold: Fold) -> dict[t
     dataset = plan.dataset
     model, testing = fit(fold.training(dataset), plan.model, plan.seed), fold.testing(dataset)
     found = {("none", "none", 0.0): task_scores(testing, model)}
-    for kind in dict.fromkeys(sensor.kind for own in dataset.sensors.values() for sensor in own):
+    for kind in dict.fromkeys(sensor.kind for sensors in dataset.sensors.values() for sensor in sensors):
         for error in ("noise", "bias"):
             for share in ERROR_SHARES:
                 added = {name: share * size for name, size in sizes.items() if dataset.study.sensors[name].kind == kind}

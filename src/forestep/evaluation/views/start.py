@@ -88,7 +88,9 @@ def _off_deg(labels: StartLabels, made_s: Floats, angles_deg: np.ndarray) -> Flo
 
 def _impulse_deg(dataset: Dataset, trial: Trial, decisions: DecisionTable) -> tuple[Floats, Floats] | None:
     """The baseline, from the start that the model itself called, so that only the directions differ."""
-    forces = [sensor.name for own in dataset.sensors.values() for sensor in own if sensor.kind in ("force", "plates")]
+    forces = [
+        sensor.name for sensors in dataset.sensors.values() for sensor in sensors if sensor.kind in ("force", "plates")
+    ]
     if not forces:
         return None
     force_only = dataset.with_sensors(forces[:1])
@@ -106,8 +108,8 @@ def summarise(dataset: Dataset, scores: dict[str, Tally]) -> dict[str, Any]:
     for trial in dataset.trials:
         if trial.name in scores:
             units[trial.subject if by_person else trial.name].append(scores[trial.name])
-    everyone = [tally for own in units.values() for tally in own]
-    people = {unit: _figures(own, task.lead_ms) for unit, own in units.items()}
+    everyone = [tally for tallies in units.values() for tally in tallies]
+    people = {unit: _figures(tallies, task.lead_ms) for unit, tallies in units.items()}
     false_starts, minutes = sum(t.false_starts for t in everyone), sum(t.rest_s for t in everyone) / 60
     error = _curve([tally.error for tally in everyone])
     toe_offs_s = [np.subtract(t.labels.toe_offs_s, t.labels.onset_s) for t in everyone if len(t.labels.toe_offs_s) == 2]
@@ -170,7 +172,9 @@ def _curve(errors: Sequence[Floats]) -> dict[str, Any]:
 def _by_direction(units: list[list[Tally]], at_s: float | None, circular: bool) -> dict[str, Any]:
     """Each unit's error at the instant when the model's has settled, against the baseline's at the same instant."""
     at = round((at_s or 0) / STEP_S)
-    known: list[Any] = sorted({t.labels.direction for own in units for t in own if t.labels.direction is not None})
+    known: list[Any] = sorted(
+        {t.labels.direction for tallies in units for t in tallies if t.labels.direction is not None}
+    )
     sets = {f"{direction:g}°" if circular else direction: [direction] for direction in known}
     if circular:
         if len(known) > 24:  # continuous directions go by sector
@@ -178,9 +182,11 @@ def _by_direction(units: list[list[Tally]], at_s: float | None, circular: bool) 
         sets |= {"cardinal": [d for d in known if d % 90 == 0], "diagonal": [d for d in known if d % 90]}
     found = {}
     for name, members in sets.items():
-        pairs = [[(t.error[at], t.impulse_error[at]) for t in own if t.labels.direction in members] for own in units]
+        pairs = [
+            [(t.error[at], t.impulse_error[at]) for t in tallies if t.labels.direction in members] for tallies in units
+        ]
         if any(pairs):
-            model, impulse = np.transpose([_mean(own, axis=0) for own in pairs if own])
+            model, impulse = np.transpose([_mean(tallies, axis=0) for tallies in pairs if tallies])
             found[name] = {"model": model, "impulse": impulse, "test": asdict(paired_t(model, impulse))}
     return found
 

@@ -8,10 +8,10 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from forestep.evaluation.statistics import mean_and_sem
-from forestep.papers.analyses import stands_alone
+from forestep.plugins import for_task
 from forestep.report.page import Picture, Section, Table, number, p_value
-from forestep.report.sections import Results, by_model
-from forestep.report.sections.start import IMPULSE, draw_bars, draw_curve, over_time, protocol
+from forestep.report.sections import Results
+from forestep.report.sections.start import draw_bars, draw_curve, protocol
 from forestep.report.style import COLOURS, INK, new_figure
 from forestep.training.papers.selection import INNER_FOLDS
 from forestep.training.window_features import GROUPS
@@ -26,11 +26,7 @@ def analysis_sections(results: Results) -> Iterator[Section]:
     drawer = _Drawer(results)
     for name, analysis in results["analyses"].items():
         yield getattr(drawer, name)(analysis)
-    if drawer.start and (curves := drawer.curves()):
-        caption = f"Dotted lines are the settled errors; each dot is 95% of the way there. {protocol(results)}"
-        yield Section(
-            "Direction over time, by sensors", [Picture(over_time(curves, drawer.start), caption, "sensors-over-time")]
-        )
+    yield from drawer.task.closing_sections(results)
 
 
 class _Drawer:
@@ -38,32 +34,21 @@ class _Drawer:
 
     def __init__(self, results: Results) -> None:
         self._results = results
-        self.start = next(iter(by_model(results, "start").values())) if results["task"] == "start" else {}
-        self._over = self.start.get("unit", "people")
-        self._measures = {"error": "Error (%)"}
-        if self.start:
-            self._measures = {
-                "timing_error": "Timing error (%)",
-                "steady_error": "Steady error (%)",
-                "transition_error": "Transition error (%)",
-                "direction_error": f"Direction error ({self.start['direction_unit']})",
-            }
-        self._main = {
-            key: label for key, label in self._measures.items() if not key.startswith(("steady", "transition"))
-        }
+        self.task = for_task("report.papers", results["task"])
+        self._over, self._measures = self.task.unit(results), self.task.measures(results)
+        self._main = for_task("report.sections", results["task"]).measures(results)
 
     def lead(self, analysis: Analysis) -> Section:
-        figure, variants = new_figure(3), analysis["variants"]
-        measures = [measure for measure in self._measures if measure != "direction_error"]
-        *curves, bars = figure.subplots(1, 1 + bool(self.start), squeeze=False)[0]
+        figure, variants, measures = new_figure(3), analysis["variants"], self.task.LEAD_MEASURES
+        *curves, bars = figure.subplots(1, 1 + bool(self.task.LEAD_CURVE), squeeze=False)[0]
         for axes in curves:
-            for lead_ms, own in variants.items():
-                draw_curve(axes, own["summary"]["timing_over_time"], f"{lead_ms} ms")
+            for lead_ms, variant in variants.items():
+                draw_curve(axes, variant["summary"][self.task.LEAD_CURVE], f"{lead_ms} ms")
             axes.set(xlabel="time from the onset (ms)", ylabel="wrong decisions (%)", xlim=(-600, 300), ylim=(0, None))
             axes.legend(title="lead")
         for index, measure in enumerate(measures):
             places = np.arange(len(variants)) + (index - (len(measures) - 1) / 2) * 0.27
-            samples = [own["errors"][measure] for own in variants.values()]
+            samples = [variant["errors"][measure] for variant in variants.values()]
             draw_bars(
                 bars,
                 places,
@@ -79,9 +64,11 @@ class _Drawer:
 
     def window(self, analysis: Analysis) -> Section:
         lines: dict[str, list[tuple[float, Any]]] = defaultdict(list)
-        for own in analysis["variants"]:
-            lines[f"every {own['step_ms']} ms"].append((own["window_ms"], own["errors"]))
-        variants = {f"{own['window_ms']} ms, every {own['step_ms']} ms": own for own in analysis["variants"]}
+        for variant in analysis["variants"]:
+            lines[f"every {variant['step_ms']} ms"].append((variant["window_ms"], variant["errors"]))
+        variants = {
+            f"{variant['window_ms']} ms, every {variant['step_ms']} ms": variant for variant in analysis["variants"]
+        }
         figure = self._lines({"": lines}, "window (ms)")
         caution = "Each is scored alike. The best of them is flattered by having been picked here."
         return Section(
@@ -95,14 +82,12 @@ class _Drawer:
             return Section(
                 "Sensor groups", [self._table("Sensors", variants), "The study has only one group of sensors."]
             )
-        shown = {"transition_error": "alone", "direction_error": "all"} if self.start else {"error": "all"}
-        for measure, which in shown.items():
+        for measure, which in self.task.GROUP_TESTS.items():
             test = analysis["tests"][measure][which]
             samples = {name: variants[name]["errors"][measure] for name in test["groups"]}
-            if measure == "direction_error" and self.start["pooled"]["impulse_error"] is not None:
-                samples[IMPULSE] = [own["impulse_error"] for own in self.start["people"].values()]
+            samples |= self.task.baselines(self._results, measure)
             axes = (figure := new_figure(2.8 + 0.9 * (len(samples) > 6))).subplots()
-            colours = ["#9aa5b1" if name == IMPULSE else COLOURS[name.count("+")] for name in samples]
+            colours = [COLOURS[name.count("+")] if name in variants else "#9aa5b1" for name in samples]
             draw_bars(axes, range(len(samples)), list(samples.values()), color=colours)
             axes.set_xticks(
                 range(len(samples)), [name.replace(" + ", "\n").replace(" ", "\n") for name in samples], fontsize=6.5
@@ -119,13 +104,13 @@ class _Drawer:
     def tuning(self, analysis: Analysis) -> Section:
         rows = [
             [
-                f"{own['learning_rate']:g}",
-                str(own["depth"]),
-                f"{own['minimum_gain']:g}",
-                number(own["inner_error"], 2),
-                str(own["chosen"]),
+                f"{point['learning_rate']:g}",
+                str(point["depth"]),
+                f"{point['minimum_gain']:g}",
+                number(point["inner_error"], 2),
+                str(point["chosen"]),
             ]
-            for own in analysis["grid"]
+            for point in analysis["grid"]
         ]
         header = ["Learning rate", "Depth", "Minimum gain", "Error in the inner folds", "Folds that chose it"]
         caption = f"Each training fold chooses by {INNER_FOLDS} inner folds of its own. Only the table above is a test."
@@ -145,29 +130,21 @@ class _Drawer:
 
     def noise(self, analysis: Analysis) -> Section:
         panels: dict[str, dict[str, list[tuple[float, Any]]]] = {"noise": {}, "bias": {}}
-        for own in analysis["variants"]:
-            line = panels[own["error"]].setdefault(own["sensors"], [(0, analysis["clean"])])
-            line.append((100 * own["share"], own["errors"]))
+        for variant in analysis["variants"]:
+            line = panels[variant["error"]].setdefault(variant["sensors"], [(0, analysis["clean"])])
+            line.append((100 * variant["share"], variant["errors"]))
         figure = self._lines(panels, "added, in % of each channel's standard deviation")
         how = "Fitted on clean recordings. Noise is white; a bias is constant through a recording, of either sign."
         return Section("Noise and bias", [self._picture(figure, analysis, "noise", how)])
-
-    def curves(self) -> dict[str, Any]:
-        analyses, variants = self._results["analyses"], {}
-        if "groups" in analyses:
-            known = analyses["groups"]["variants"]
-            variants = {name: own for name, own in known.items() if stands_alone(name)}
-        if "selection" in analyses:
-            variants["selected features"] = analyses["selection"]["variants"]["selected"]
-        curves = {name: own["summary"]["direction_over_time"] for name, own in variants.items()}
-        return curves and curves | {IMPULSE: self.start["impulse_over_time"]}
 
     def _picture(self, figure: Figure, analysis: Analysis, name: str, more: str = "") -> Picture:
         caption = f"{analysis['model']}; mean and standard error over {self._over}. {protocol(self._results)} {more}"
         return Picture(figure, caption, name)
 
     def _table(self, what: str, variants: dict[str, Any]) -> Table:
-        rows = [[name, *(_with_sem(own["errors"][key]) for key in self._measures)] for name, own in variants.items()]
+        rows = [
+            [name, *(_with_sem(variant["errors"][key]) for key in self._measures)] for name, variant in variants.items()
+        ]
         return Table(
             [what, *self._measures.values()],
             rows,
@@ -183,7 +160,8 @@ class _Drawer:
             "paired t-tests with Bonferroni's correction. results.json has them all."
         )
         rows = [
-            [own["first"], own["second"], number(own["difference"]), p_value(own["p"])] for own in found[:_MOST_LISTED]
+            [pair["first"], pair["second"], number(pair["difference"]), p_value(pair["p"])]
+            for pair in found[:_MOST_LISTED]
         ]
         return Table(["Sensors", "Against", "Difference", "p"], rows, said, 2) if rows else said
 
@@ -193,7 +171,7 @@ class _Drawer:
         for row, (title, lines) in zip(grid, panels.items(), strict=True):
             for axes, (measure, label) in zip(row, self._main.items(), strict=True):
                 for name, points in lines.items():
-                    means, errors = np.transpose([mean_and_sem(own[measure]) for _, own in points])
+                    means, errors = np.transpose([mean_and_sem(by_measure[measure]) for _, by_measure in points])
                     axes.errorbar(
                         [place for place, _ in points],
                         means,
@@ -208,18 +186,23 @@ class _Drawer:
 
 
 def _with_sem(values: list[float | None]) -> str:
-    mean, error = (None if np.isnan(own) else own for own in mean_and_sem(np.array(values, float)))
+    mean, error = (None if np.isnan(value) else value for value in mean_and_sem(np.array(values, float)))
     return number(mean) + ("" if error is None else f" ± {number(error)}")
 
 
 def _added(folds: list[dict[str, Any]]) -> Figure:
     curves, shares = (figure := new_figure(2.8)).subplots(1, 2, width_ratios=[2, 1])
-    longest = max(len(own["test_errors"]) for own in folds)
+    longest = max(len(fold["test_errors"]) for fold in folds)
     errors = np.array(
-        [np.pad(np.array(own["test_errors"], float), (0, longest - len(own["test_errors"])), "edge") for own in folds]
+        [
+            np.pad(np.array(fold["test_errors"], float), (0, longest - len(fold["test_errors"])), "edge")
+            for fold in folds
+        ]
     )
-    for own in folds:
-        curves.plot(range(1, len(own["test_errors"]) + 1), np.array(own["test_errors"], float), color="#cbd2d9", lw=0.8)
+    for fold in folds:
+        curves.plot(
+            range(1, len(fold["test_errors"]) + 1), np.array(fold["test_errors"], float), color="#cbd2d9", lw=0.8
+        )
     curves.plot(
         range(1, longest + 1),
         [mean_and_sem(column)[0] for column in errors.T],
@@ -228,12 +211,12 @@ def _added(folds: list[dict[str, Any]]) -> Figure:
         label="mean of the folds",
     )
     curves.axvline(
-        np.median([len(own["features"]) for own in folds]), color=INK, lw=0.8, ls="--", label="median number kept"
+        np.median([len(fold["features"]) for fold in folds]), color=INK, lw=0.8, ls="--", label="median number kept"
     )
     curves.set(xlabel="features", ylabel=f"error ({folds[0]['unit']})", ylim=(0, None))
     curves.locator_params("x", integer=True)
     curves.legend()
-    counts = Counter(group for own in folds for group in own["groups"])
+    counts = Counter(group for fold in folds for group in fold["groups"])
     present = [group for group in GROUPS if group in counts]
     shares.bar(present, [counts[group] / len(folds) for group in present], 0.6)
     shares.set(ylabel="features kept, a fold")
@@ -242,10 +225,10 @@ def _added(folds: list[dict[str, Any]]) -> Figure:
 
 def _kept(question: str, folds: list[dict[str, Any]]) -> Table:
     places = defaultdict(list)
-    for own in folds:
-        for place, feature in enumerate(zip(own["features"], own["groups"], strict=True), 1):
+    for fold in folds:
+        for place, feature in enumerate(zip(fold["features"], fold["groups"], strict=True), 1):
             places[feature].append(place)
     ranked = sorted(places.items(), key=lambda item: (-len(item[1]), np.mean(item[1])))[:_MOST_LISTED]
-    rows = [[*feature, f"{len(own)} of {len(folds)}", number(float(np.mean(own)))] for feature, own in ranked]
+    rows = [[*feature, f"{len(at)} of {len(folds)}", number(float(np.mean(at)))] for feature, at in ranked]
     caption = f"{question}: the {len(rows)} features kept most often, of {len(places)}. Windows are in samples."
     return Table(["Feature", "Group", "Folds that kept it", "Mean place"], rows, caption, 2)

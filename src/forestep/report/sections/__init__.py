@@ -16,7 +16,7 @@ def by_model(results: Results, view: str) -> dict[str, Any]:
 
 def all_sections(results: Results) -> list[Section]:
     views = next(iter(results["models"].values()))
-    placed = [item for name, own in modules(__name__).items() if name in views for item in own.sections(results)]
+    placed = [item for name, module in modules(__name__).items() if name in views for item in module.sections(results)]
     return [section for _, section in sorted(placed, key=lambda item: item[0])] + [method(results)]
 
 

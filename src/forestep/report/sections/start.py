@@ -26,8 +26,8 @@ _FIGURES = {
 
 def protocol(results: Results) -> str:
     """Every figure says which people it was scored on."""
-    own = "A model for each person, split by trial." if results["split"]["kind"] == "within" else "Split by trial."
-    return "Unseen people." if results["split"]["unseen_people"] else own
+    by_trial = "A model for each person, split by trial." if results["split"]["kind"] == "within" else "Split by trial."
+    return "Unseen people." if results["split"]["unseen_people"] else by_trial
 
 
 def sections(results: Results) -> Placed:
@@ -44,7 +44,7 @@ def sections(results: Results) -> Placed:
         f"Rest is all of a null trial, and the time up to {early_s:g} s before an onset. Each start called there is a "
         f"false one. A start is missed if none is in force between then and {SCORED_S:g} s after the onset."
     )
-    curves = {model: own["direction_over_time"] for model, own in models.items()} | {
+    curves = {model: model_summary["direction_over_time"] for model, model_summary in models.items()} | {
         IMPULSE: first["impulse_over_time"]
     }
     settling = [
@@ -81,7 +81,7 @@ def tiles(results: Results) -> Iterator[Tile]:
         ("false_start_percent", "%", "trials with a false start", 1),
         ("direction_error", unit, "direction error", 1),
     ):
-        values = {model: own["pooled"][figure] for model, own in models.items()}
+        values = {model: model_summary["pooled"][figure] for model, model_summary in models.items()}
         if figure == "direction_error" and first["pooled"]["impulse_error"] is not None:
             values[IMPULSE] = first["pooled"]["impulse_error"]
         texts = {model: number(value, digits) + suffix for model, value in values.items()}
@@ -95,15 +95,18 @@ def _labelled_figures(summary: Summary) -> dict[str, str]:
 def _table(models: dict[str, Summary], split: str) -> Table:
     first = next(iter(models.values()))
     figures = _labelled_figures(first)
-    rows = [[name, *(spread(own["over_people"][figure]) for figure in figures)] for name, own in models.items()]
+    rows = [
+        [name, *(spread(model_summary["over_people"][figure]) for figure in figures)]
+        for name, model_summary in models.items()
+    ]
     caption = f"Mean ± standard deviation over {first['unit']}; the tiles pool all trials. {split}"
     return Table(["Model", *figures.values()], rows, caption)
 
 
 def _false_starts(models: dict[str, Summary]) -> Table:
     rows = []
-    for name, own in models.items():
-        false, pooled = own["false_starts"], own["pooled"]
+    for name, model_summary in models.items():
+        false, pooled = model_summary["false_starts"], model_summary["pooled"]
         missed = f"{pooled['missed_starts']:.0f} of {pooled['trials']:.0f}"
         interval = " to ".join(number(edge, 2) for edge in false["interval"])
         rows.append(
@@ -115,16 +118,16 @@ def _false_starts(models: dict[str, Summary]) -> Table:
 def _people(name: str, summary: Summary) -> Table:
     figures = {"trials": "Trials", "missed_starts": "Missed"} | _labelled_figures(summary)
     rows = [
-        [person, *(number(own[figure], int(figure.endswith("error"))) for figure in figures)]
-        for person, own in summary["people"].items()
+        [person, *(number(scored[figure], int(figure.endswith("error"))) for figure in figures)]
+        for person, scored in summary["people"].items()
     ]
     return Table(["Person", *figures.values()], rows, f"{name}.")
 
 
 def _tests(name: str, summary: Summary, caption: str) -> Table:
     rows = []
-    for direction, own in summary["directions"].items():
-        test, means = own["test"], (number(mean_and_sem(own[side])[0]) for side in ("model", "impulse"))
+    for direction, errors in summary["directions"].items():
+        test, means = errors["test"], (number(mean_and_sem(errors[side])[0]) for side in ("model", "impulse"))
         interval = f"{number(test['low'])} to {number(test['high'])}"
         rows.append([direction, *means, number(test["difference"]), interval, p_value(test["p"])])
     return Table(["Direction", f"{name} (deg)", "Impulse (deg)", "Difference", "95% interval", "p"], rows, caption)
@@ -133,9 +136,9 @@ def _tests(name: str, summary: Summary, caption: str) -> Table:
 def _timing(models: dict[str, Summary]) -> Figure:
     figure, lead_ms = new_figure(3), next(iter(models.values()))["lead_ms"]
     errors, leads = figure.subplots(1, 2)
-    for name, own in models.items():
-        draw_curve(errors, own["timing_over_time"], name)
-        leads.hist(own["leads_ms"], np.arange(-310, max(lead_ms, 300) + 230, 20), histtype="step", lw=1.5)
+    for name, model_summary in models.items():
+        draw_curve(errors, model_summary["timing_over_time"], name)
+        leads.hist(model_summary["leads_ms"], np.arange(-310, max(lead_ms, 300) + 230, 20), histtype="step", lw=1.5)
     errors.axvline(-lead_ms, color=INK, lw=0.8, ls="--")
     leads.axvline(lead_ms, color=INK, lw=0.8, ls="--")
     errors.set(xlabel="time from the onset (ms)", ylabel="wrong decisions (%)", ylim=(0, None))
@@ -183,9 +186,11 @@ def _directions(name: str, summary: Summary) -> Figure:
     axes, found = (figure := new_figure(2.8)).subplots(), summary["directions"]
     places = np.arange(len(found)) + 0.6 * np.isin(list(found), ["cardinal", "diagonal"])
     paired = bool(summary["impulse_over_time"]["error"])
-    draw_bars(axes, places - 0.2 * paired, [own["model"] for own in found.values()], 0.4, label=name)
+    draw_bars(axes, places - 0.2 * paired, [errors["model"] for errors in found.values()], 0.4, label=name)
     if paired:
-        draw_bars(axes, places + 0.2, [own["impulse"] for own in found.values()], 0.4, label=IMPULSE, color="#9aa5b1")
+        draw_bars(
+            axes, places + 0.2, [errors["impulse"] for errors in found.values()], 0.4, label=IMPULSE, color="#9aa5b1"
+        )
     axes.set_xticks(places, list(found))
     axes.set(ylabel=f"direction error ({summary['direction_unit']})", ylim=(0, None))
     figure.legend(loc="outside upper right", ncols=2)

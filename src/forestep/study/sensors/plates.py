@@ -59,7 +59,7 @@ class Plates(Force):
         return block_diag(*[one_plate] * len(self.plates)), np.ravel(offsets).astype(float)
 
     def derivation(self, first: int) -> Chain:
-        sets = np.array([np.isin(self.plates, own) for own in self._sets().values()], dtype=float)
+        sets = np.array([np.isin(self.plates, members) for members in self._sets().values()], dtype=float)
         return (plates.Plates(first, sets, self.loaded_n),)
 
     def mirror_signs(self) -> dict[str, float] | None:

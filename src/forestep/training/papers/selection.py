@@ -14,16 +14,16 @@ from forestep.recording import Floats
 from forestep.signals.block import Indices
 from forestep.training.boosting import boost
 from forestep.training.executor import side_by_side
-from forestep.training.papers.paper_xgboost import Question, RecipeSettings
+from forestep.training.papers.questions import Question, RecipeSettings
 from forestep.training.splits import make_split
 
 GRID = {"learning_rate": (0.1, 0.3), "depth": (2, 4, 6), "minimum_gain": (0.0, 1.0)}
 INNER_FOLDS = 3
 SHORTLIST = 6
 
-_MOST_ROWS = 3000
+_MOST_ROWS = 3000  # so that selection takes minutes
 _PATIENCE = 5  # features added without a gain
-_NEAR_BEST = 1.02
+_NEAR_BEST = 1.02  # times the least loss
 _QUICK = RecipeSettings(rounds=15, depth=3, learning_rate=0.4)
 
 Inner = list[tuple[Question, Question]]  # rows to fit and rows to score
@@ -43,8 +43,8 @@ def inner_folds(training: Dataset, question: Question, seed: int) -> Inner:
         split = make_split(
             training, "kfold" if people > 1 else "trials", min(people, INNER_FOLDS) if people > 1 else INNER_FOLDS, seed
         )
-    tested = [np.isin(question.trials, fold.test) for fold in split.folds]
-    return [(question.among(~own), question.among(own)) for own in tested if 0 < own.sum() < len(own)]
+    masks = [np.isin(question.trials, fold.test) for fold in split.folds]
+    return [(question.among(~tested), question.among(tested)) for tested in masks if 0 < tested.sum() < len(tested)]
 
 
 def error_and_loss(inner: Inner, columns: Indices, settings: RecipeSettings, seed: int) -> tuple[float, float]:

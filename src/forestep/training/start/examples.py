@@ -85,8 +85,8 @@ class Examples:
     def _varied(self, example: Example, rng: np.random.Generator) -> Example:
         """Another effort, other electrodes, another mounting."""
         level, muscles = _resting_level(example.rows, example.times_s), self._kinds == "emg"
-        signals, own = np.unique(self._signals, return_inverse=True)
-        rises, gains = rng.normal(0, [[_EMG_RISE], [_EMG_GAIN]], (2, len(signals)))[:, own]
+        signals, signal_of_column = np.unique(self._signals, return_inverse=True)
+        rises, gains = rng.normal(0, [[_EMG_RISE], [_EMG_GAIN]], (2, len(signals)))[:, signal_of_column]
         scale = np.exp(np.where(muscles, rises, rng.normal(0, _GAIN)))
         rows = np.where(self._usable, level + (example.rows - level) * scale + muscles * gains, example.rows)
         heading_deg = self._turns_freely * rng.normal(0, _HEADING_DEG)

@@ -37,7 +37,7 @@ _DIRECTED = (1, 3, 7, 9)  # the changes whose unit vectors tell the direction
 _VALUES: list[Sum] = [{_LEVEL: 1}, {(0, 5): 1}]
 _SPREADS = [(0, 5), (0, 15), _LEVEL]
 _WITH_TRUE_ZERO = ("acc", "emg", "angle", "tilt", "hip")  # the value itself tells posture or effort
-_LOG_FLOOR, _UNIT_FLOOR = 0.003, 0.03  # of the signals' own spread
+_LOG_FLOOR, _UNIT_FLOOR = 0.003, 0.03  # of the signals' spread
 _EMG_UNIT_FLOOR = 0.3
 
 
@@ -76,12 +76,12 @@ class Reading:
 def read_rest(features: FeatureSet, columns: Indices, spread: Floats) -> tuple[Chain, Indices]:
     """The present posture, effort and stillness. They need no resting level, which is not known yet."""
     columns = np.array([column for column in columns if not _is_raw_force(features.features[column])])
-    own = [features.features[column] for column in columns]
+    read = [features.features[column] for column in columns]
     sums: list[Sum] = [{(0, 2): 1}, {(0, REST_TICKS): 1}]
     context = _context(columns, sums, [(0, REST_TICKS // 2), (0, REST_TICKS)])
-    places = np.arange(4 * len(own)).reshape(4, -1)
-    located = np.array([quantity(feature.signal) in ("cop", "centre") for feature in own])
-    pools = _Pools(own, spread[columns], places.size)
+    places = np.arange(4 * len(read)).reshape(4, -1)
+    located = np.array([quantity(feature.signal) in ("cop", "centre") for feature in read])
+    pools = _Pools(read, spread[columns], places.size)
     pooled = [column for row in places[:2] for column in pools.sizes(row, ~located)]
     pooled += [column for row in places[2:] for column in pools.sizes(row)]
     return (context, *pools.blocks()), np.array([*places[:2, ~located].ravel(), *places[2:].ravel(), *pooled])
@@ -90,18 +90,18 @@ def read_rest(features: FeatureSet, columns: Indices, spread: Floats) -> tuple[C
 def read_start(features: FeatureSet, columns: Indices, spread: Floats) -> Reading:
     """Reads rows of ticks with one more column, which says whether the wearer is at rest."""
     columns = np.array([column for column in columns if not features.features[column].signal.endswith(ZEROED)])
-    own = [features.features[column] for column in columns]
+    read = [features.features[column] for column in columns]
     context = _context(columns, _CHANGES + _VALUES, _SPREADS)
     context = replace(context, at_rest=len(features.features), kept_ticks=REST_TICKS // 2)
-    places = np.arange(context.width(len(features.features) + 1)).reshape(-1, len(own))
+    places = np.arange(context.width(len(features.features) + 1)).reshape(-1, len(read))
     changes, values, spreads = np.split(places, np.cumsum([len(_CHANGES), len(_VALUES)]))
-    not_shear = np.array([group_of(feature.signal) != "shear" for feature in own])
-    pools, timing = _Pools(own, spread[columns], places.size), []
+    not_shear = np.array([group_of(feature.signal) != "shear" for feature in read])
+    pools, timing = _Pools(read, spread[columns], places.size), []
     for terms, row in zip(_CHANGES + [{}] * len(spreads), [*changes, *spreads], strict=True):
         allowed = not_shear | (_IMPULSE not in terms)  # as in the paper, impulse is left out of the timing
         timing += [*row[allowed], *pools.sizes(row, allowed)]
     units = [column for row in changes[list(_DIRECTED)] for column in pools.units(row)]
-    absolute = values[:, [quantity(feature.signal) in _WITH_TRUE_ZERO for feature in own]]
+    absolute = values[:, [quantity(feature.signal) in _WITH_TRUE_ZERO for feature in read]]
     direction = np.unique([*timing, *changes.ravel(), *absolute.ravel(), *units])
     return Reading((context, *pools.blocks()), np.array(timing), direction)
 
@@ -145,18 +145,20 @@ class _Pools:
     def sizes(self, row: Indices, allowed: np.ndarray | None = None) -> list[int]:
         """How much moves, whichever way and on whichever side."""
         columns: list[int] = []
-        for own in map(list, self._sized):
-            if allowed is None or allowed[own].all():
-                columns += self._add(Pooling.LOG_SIZE, row[own], _LOG_FLOOR * self._spread[own].mean())
-        for own in self._muscles:
-            columns += [self._add(pooling, row[own])[0] for pooling in (Pooling.MEAN, Pooling.MAX, Pooling.STD)]
+        for members in map(list, self._sized):
+            if allowed is None or allowed[members].all():
+                columns += self._add(Pooling.LOG_SIZE, row[members], _LOG_FLOOR * self._spread[members].mean())
+        for members in self._muscles:
+            columns += [self._add(pooling, row[members])[0] for pooling in (Pooling.MEAN, Pooling.MAX, Pooling.STD)]
         return columns + [self._add(Pooling.MAX, row[pair])[0] for pair in self._pairs]
 
     def units(self, row: Indices) -> list[int]:
         """Which way it moves, however much."""
-        floors = [(own, _UNIT_FLOOR * self._spread[own].mean()) for own in self._vectors if len(own) > 1]
-        floors += [(own, _EMG_UNIT_FLOOR) for own in self._muscles]
-        return [column for own, floor in floors for column in self._add(Pooling.UNIT, row[own], floor)]
+        floors = [
+            (members, _UNIT_FLOOR * self._spread[members].mean()) for members in self._vectors if len(members) > 1
+        ]
+        floors += [(members, _EMG_UNIT_FLOOR) for members in self._muscles]
+        return [column for members, floor in floors for column in self._add(Pooling.UNIT, row[members], floor)]
 
     def blocks(self) -> Chain:
         return (Pool(np.array(self._pools), np.array(self._members), np.array(self._floors)),) if self._pools else ()

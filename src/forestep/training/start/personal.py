@@ -63,11 +63,11 @@ def adapted(model: Model, lessons: Dataset, seed: int = 0) -> tuple[Model, dict[
 
     def error(models: Sequence[Model]) -> float:
         pairs = zip(models, reversed(halves), strict=True)
-        return float(np.mean([_error(own, trial, lead_s) for own, aside in pairs for trial in aside]))
+        return float(np.mean([_error(half_model, trial, lead_s) for half_model, aside in pairs for trial in aside]))
 
     by_half, checks = [model, model], []
     for what, step in steps.items():
-        tried = [step(own, half) for own, half in zip(by_half, halves, strict=True)]
+        tried = [step(half_model, half) for half_model, half in zip(by_half, halves, strict=True)]
         before, after = error(by_half), error(tried)
         checks.append({"what": what, "unit": "% wrong", "general": before, "personal": after, "kept": after <= before})
         if after <= before:
@@ -113,19 +113,19 @@ def _levels(streams: dict[str, ModelStream], trials: Sequence[Trial]) -> Levels:
                 known = rows[np.isfinite(rows[:, column]), column]
                 if len(known) and (amplitude := known.std()) > 0:
                     found.setdefault(muscle, {}).setdefault(str(trial.labels.direction), []).append(np.log(amplitude))
-    return {muscle: {key: float(np.mean(own)) for key, own in levels.items()} for muscle, levels in found.items()}
+    return {muscle: {key: float(np.mean(logs)) for key, logs in levels.items()} for muscle, levels in found.items()}
 
 
 def _scaled(model: Model, trials: Sequence[Trial]) -> Model:
     """Each muscle is held against the same directions in training, so that the choice of trials does not matter."""
-    usual, own, streams = model.about["emg_levels"], _levels(model.streams, trials), {}
+    usual, wearers, streams = model.about["emg_levels"], _levels(model.streams, trials), {}
     for name, stream in model.streams.items():
         health, affine = cast(Health, stream.inputs[0]), cast(Affine, block_of(stream, Affine))
         gains = np.ones(len(affine.offset))
         for row, signal in enumerate(stream.signals):
-            if signal in own and signal in usual:
+            if signal in wearers and signal in usual:
                 anywhere = np.mean(list(usual[signal].values()))
-                short = np.mean([usual[signal].get(key, anywhere) - level for key, level in own[signal].items()])
+                short = np.mean([usual[signal].get(key, anywhere) - level for key, level in wearers[signal].items()])
                 gains[row] = np.clip(np.exp(short), 1 / _LARGEST_GAIN, _LARGEST_GAIN)
         by_column = gains[np.abs(affine.matrix).argmax(0)][: len(stream.channels)]
         health = replace(health, scale=health.scale * by_column, centre=health.centre * by_column)

@@ -157,8 +157,8 @@ def _temperatures(network: Recurrent, lessons: _Lessons, first: int, end: int, c
     for start, stop in lessons.runs[(lessons.runs[:, 0] >= first) & (lessons.runs[:, 0] < end)]:
         scores[start - first : stop - first] = run_chain((network,), lessons.rows[start:stop].astype(float))
 
-    def temperature(own: Floats, answers: Singles) -> float:
-        return fit_temperature(own, np.where(answers[first:end].any(1), answers[first:end].argmax(1), -1))
+    def temperature(logits: Floats, answers: Singles) -> float:
+        return fit_temperature(logits, np.where(answers[first:end].any(1), answers[first:end].argmax(1), -1))
 
     direction = 1.0 if circular else temperature(scores[:, 2:], lessons.direction)
     return temperature(scores[:, :2], lessons.timing), direction

@@ -35,9 +35,11 @@ def _labelled_trials(
     study: Study = replace(read_study(device_study(model)), task=task.model_copy(update={"trials": str(table)}))
     trials = []
     for path, raw in zip(paths, raws, strict=True):
-        streams = {name: as_stream(name, model.streams[name].channels, *own) for name, own in raw.items()}
+        streams = {name: as_stream(name, model.streams[name].channels, *samples) for name, samples in raw.items()}
         trials.append(Trial(path.name if path.is_dir() else path.stem, "wearer", Recording(path.name, streams), path))
-    sensors = {name: tuple(study.sensors[own] for own in stream.sensors) for name, stream in model.streams.items()}
+    sensors = {
+        name: tuple(study.sensors[sensor] for sensor in stream.sensors) for name, stream in model.streams.items()
+    }
     rates_hz = {name: stream.clock.rate_hz for name, stream in model.streams.items()}
     dataset = start.labelled(Dataset(study, table.parent, tuple(trials), sensors, rates_hz))
     if len(dataset.trials) < len(trials):

@@ -1,0 +1,50 @@
+"""What the analyses' figures need to know of the start task."""
+
+from typing import Any
+
+from forestep.papers.analyses import stands_alone
+from forestep.report.page import Picture, Section
+from forestep.report.sections import Results, by_model
+from forestep.report.sections.start import IMPULSE, over_time, protocol
+
+LEAD_MEASURES = ("timing_error", "steady_error", "transition_error")
+LEAD_CURVE = "timing_over_time"
+GROUP_TESTS = {"transition_error": "alone", "direction_error": "all"}  # by measure, the ANOVA that its figure shows
+
+
+def measures(results: Results) -> dict[str, str]:
+    timing = {key: f"{key.replace('_', ' ').capitalize()} (%)" for key in LEAD_MEASURES}
+    return timing | {"direction_error": f"Direction error ({_summary(results)['direction_unit']})"}
+
+
+def unit(results: Results) -> str:
+    """What the statistics are over."""
+    return _summary(results)["unit"]
+
+
+def baselines(results: Results, measure: str) -> dict[str, Any]:
+    """Errors to draw beside those of the sensor groups."""
+    summary = _summary(results)
+    if measure != "direction_error" or summary["pooled"]["impulse_error"] is None:
+        return {}
+    return {IMPULSE: [person["impulse_error"] for person in summary["people"].values()]}
+
+
+def closing_sections(results: Results) -> list[Section]:
+    analyses, summary = results["analyses"], _summary(results)
+    groups = analyses.get("groups", {}).get("variants", {})
+    variants = {name: variant for name, variant in groups.items() if stands_alone(name)}
+    if "selection" in analyses:
+        variants["selected features"] = analyses["selection"]["variants"]["selected"]
+    if not variants:
+        return []
+    curves = {name: variant["summary"]["direction_over_time"] for name, variant in variants.items()}
+    caption = f"Dotted lines are the settled errors; each dot is 95% of the way there. {protocol(results)}"
+    picture = Picture(
+        over_time(curves | {IMPULSE: summary["impulse_over_time"]}, summary), caption, "sensors-over-time"
+    )
+    return [Section("Direction over time, by sensors", [picture])]
+
+
+def _summary(results: Results) -> dict[str, Any]:
+    return next(iter(by_model(results, "start").values()))

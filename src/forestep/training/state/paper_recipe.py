@@ -1,0 +1,30 @@
+"""`paper-xgboost` for the state task: a classifier for each output."""
+
+import numpy as np
+
+from forestep.dataset.dataset import Dataset
+from forestep.runtime.model import Output
+from forestep.signals.block import Block, Indices
+from forestep.training.features import FeatureSet
+from forestep.training.papers.questions import Question, RecipeSettings
+from forestep.training.state.sampling import draw
+from forestep.training.state.targets import softmax, state_outputs
+
+_MOST_ROWS = 40_000  # so that a sweep of many fits takes minutes
+
+
+def questions(
+    dataset: Dataset, features: FeatureSet, columns: Indices, settings: RecipeSettings, seed: int
+) -> dict[str, Question]:
+    sample, asked = draw(dataset, features, _MOST_ROWS, seed), {}
+    trials = np.repeat([trial.name for trial in sample.trials], [len(times_s) for times_s in sample.times_s])
+    for output in state_outputs(dataset):
+        codes = sample.codes(output).astype(np.int64)
+        drawn = (codes >= 0) & (sample.focused if output.joint else sample.even)
+        asked[output.key] = Question(sample.rows, columns, codes, trials, len(output.classes)).among(drawn)
+    return asked
+
+
+def ending(dataset: Dataset, settings: RecipeSettings) -> tuple[Block, tuple[Output, ...]]:
+    outputs = state_outputs(dataset)
+    return softmax(outputs, [1.0] * len(outputs)), outputs
