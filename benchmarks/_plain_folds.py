@@ -26,7 +26,7 @@ def features(raw, ticks_s, sos):
     emg, imu = windows(times_s, filtered, ticks_s), windows(*raw["imu"], ticks_s)
     steps = np.diff(emg)
     of_emg = [np.abs(emg).mean(2), np.sqrt((emg**2).mean(2)), np.abs(steps).sum(2)]
-    of_emg += [(own[..., 1:] * own[..., :-1] < 0).sum(2) for own in (emg, steps)]
+    of_emg += [(series[..., 1:] * series[..., :-1] < 0).sum(2) for series in (emg, steps)]
     return np.hstack([*of_emg, imu[..., -1], imu.mean(2), imu.std(2), imu.min(2), imu.max(2)], dtype=np.float32)
 
 
@@ -35,7 +35,9 @@ def cross_validated(dataset, split, settings):
     sos, tables, since_s = signal.butter(2, [20, 400], "bandpass", fs=dataset.rates_hz["emg"], output="sos"), [], []
     for trial in dataset.trials:
         raw, onset_s = dataset.raw(trial), trial.labels.onset_s
-        ticks_s = np.arange(max(own[0][0] for own in raw.values()), min(own[0][-1] for own in raw.values()), STEP_S)
+        ticks_s = np.arange(
+            max(stream[0][0] for stream in raw.values()), min(stream[0][-1] for stream in raw.values()), STEP_S
+        )
         ticks_s = ticks_s[np.abs(ticks_s - onset_s) <= 1]
         tables.append(features(raw, ticks_s, sos))
         since_s.append(ticks_s - onset_s)
@@ -45,7 +47,7 @@ def cross_validated(dataset, split, settings):
 
     def error(codes, kept):
         tested = [np.isin(names[kept], fold.test) for fold in split.folds]
-        folds = [(np.flatnonzero(~own), np.flatnonzero(own)) for own in tested]
+        folds = [(np.flatnonzero(~rows), np.flatnonzero(rows)) for rows in tested]
         wrong = cross_val_predict(classifier(settings), rows[kept], codes[kept], cv=folds) != codes[kept]
         return 100 * wrong[since_s[kept] <= 0.5].mean()
 

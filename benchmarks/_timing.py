@@ -43,7 +43,9 @@ def show(what, seconds, count=1):
 
     ours = seconds["forestep"]
     others = [
-        f"{name} {readable(own / count)} ({own / ours:.1f}x)" for name, own in seconds.items() if name != "forestep"
+        f"{name} {readable(taken_s / count)} ({taken_s / ours:.1f}x)"
+        for name, taken_s in seconds.items()
+        if name != "forestep"
     ]
     print(f"{what:<52}{readable(ours / count):>9}   {', '.join(others)}", flush=True)
 
@@ -56,7 +58,7 @@ def process(*arguments):
     child = psutil.Popen([sys.executable, *map(str, arguments)], stdout=subprocess.DEVNULL)
     while child.poll() is None:
         try:
-            peak = max(peak, sum(own.memory_info().rss for own in (child, *child.children(recursive=True))))
+            peak = max(peak, sum(process.memory_info().rss for process in (child, *child.children(recursive=True))))
         except psutil.Error:
             continue
         time.sleep(0.05)

@@ -71,7 +71,7 @@ def forward_selection(dataset, settings, most, every):
     question, found = selection._sampled(paper_xgboost.questions(dataset, settings, 0)[1]["timing"], 0), {}
     question = replace(question, columns=question.columns[::every])
     tested = [np.isin(question.trials, fold.test) for fold in make_split(dataset, "kfold", selection.INNER_FOLDS).folds]
-    inner = [(np.flatnonzero(~own), np.flatnonzero(own)) for own in tested]
+    inner = [(np.flatnonzero(~rows), np.flatnonzero(rows)) for rows in tested]
     selector = SequentialFeatureSelector(
         classifier(selection._QUICK), n_features_to_select=most, scoring="neg_log_loss", cv=inner
     )

@@ -162,7 +162,7 @@ def window_features(folder):
     def numpy():
         windows = np.lib.stride_tricks.sliding_window_view(rows, 251, axis=0)[::25]
         steps = np.diff(windows)
-        changes = [(own[..., 1:] * own[..., :-1] < 0).sum(2) for own in (windows, steps)]
+        changes = [(series[..., 1:] * series[..., :-1] < 0).sum(2) for series in (windows, steps)]
         return np.hstack([np.abs(windows).mean(2), np.sqrt((windows**2).mean(2)), np.abs(steps).sum(2), *changes])
 
     np.testing.assert_allclose(ours(), expected := numpy())
@@ -213,7 +213,7 @@ def main():
     dataset = forestep.load_dataset(study, real_data() / "stairs")
     model, boosters = train_keeping_boosters(dataset, settings={"rounds": 3} if quick else None)
     frames = [pd.read_parquet(path) for path in sorted((real_data() / "stairs").glob("s18_*"))]
-    frame = max(frames, key=lambda own: (own["mode"] == "stairs_up").sum())
+    frame = max(frames, key=lambda table: (table["mode"] == "stairs_up").sum())
     rows = frame[forestep.load(model).channels].to_numpy(float).copy(order="C")
     with tempfile.TemporaryDirectory() as name:
         model.save(model_file := (folder := Path(name)) / "phase.forestep")

@@ -79,9 +79,9 @@ def on_loopback(arguments):
 
 @contextmanager
 def _listener():
-    with socket.socket(type=socket.SOCK_DGRAM) as own:
-        own.bind(("127.0.0.1", 0))
-        yield own.getsockname()[1]
+    with socket.socket(type=socket.SOCK_DGRAM) as link:
+        link.bind(("127.0.0.1", 0))
+        yield link.getsockname()[1]
 
 
 @contextmanager
@@ -90,11 +90,11 @@ def _sender():
         samples, done = pd.read_csv("today.csv").select_dtypes("number").to_dict("records"), threading.Event()
 
     def send():
-        with socket.socket(type=socket.SOCK_DGRAM) as own:
+        with socket.socket(type=socket.SOCK_DGRAM) as link:
             for sample in cycle(samples):
                 if done.wait(1 / ladder.RATE_HZ):
                     return
-                own.sendto(json.dumps(sample | {"time_s": time.monotonic()}).encode(), ("127.0.0.1", port))
+                link.sendto(json.dumps(sample | {"time_s": time.monotonic()}).encode(), ("127.0.0.1", port))
 
     (thread := threading.Thread(target=send)).start()
     try:

@@ -47,7 +47,9 @@ def test_a_cluster_that_loses_a_worker_gives_the_serial_results(study, serial):
             for _ in range(6000):
                 for worker in list(cluster.scheduler.workers.values()):
                     if any("alone" in str(task.key) for task in list(worker.processing)):
-                        killed.append(next(own.pid for own in cluster.workers.values() if own.name == worker.name))
+                        killed.append(
+                            next(nanny.pid for nanny in cluster.workers.values() if nanny.name == worker.name)
+                        )
                         return os.kill(killed[0], signal.SIGKILL)
                 time.sleep(0.01)
 

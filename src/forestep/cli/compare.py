@@ -39,8 +39,8 @@ def command(
     print_notes(results["notes"] + [SIMULATED] * results["simulated"])
     for label, decision in results["decisions"].items():
         print(f"Accuracy (%), {label}:")
-        for name, own in decision["models"].items():
-            print(f"  {name:<22}{spread(own['over_runs']['accuracy'], 2)}")
+        for name, scores in decision["models"].items():
+            print(f"  {name:<22}{spread(scores['over_runs']['accuracy'], 2)}")
     print(f"Wrote {out / 'report.html'}, with tables, figures and predictions beside it.")
 
 

@@ -29,13 +29,13 @@ def spreads(dataset: Dataset) -> dict[str, Floats]:
 def with_sensor_error(dataset: Dataset, trial: Trial, sizes: Mapping[str, Floats], bias: bool, seed: int) -> Trial:
     """White noise with these standard deviations, or a bias of these sizes and either sign. The labels stay."""
     rng, streams = np.random.default_rng([seed, zlib.crc32(trial.name.encode())]), dict(trial.recording.streams)
-    for name, own in sizes.items():
+    for name, size in sizes.items():
         sensor = dataset.study.sensors[name]
         stream = streams[find_stream(trial.recording, list(sensor.columns()), sensor.stream).name]
         columns = [readers.find_channel(stream.channels, column) for column in sensor.columns()]
         values = stream.values.astype(float)
-        values[:, np.array(columns)] += own * (
-            rng.choice([-1, 1], len(own)) if bias else rng.normal(size=(len(values), len(own)))
+        values[:, np.array(columns)] += size * (
+            rng.choice([-1, 1], len(size)) if bias else rng.normal(size=(len(values), len(size)))
         )
         streams[stream.name] = replace(stream, values=values)
     return replace(trial, recording=replace(trial.recording, streams=streams), cache={})

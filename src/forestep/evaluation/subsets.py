@@ -57,14 +57,14 @@ def named_subsets(dataset: Dataset, given: Sequence[str]) -> dict[str, Subset]:
 def ranked(plan: Plan, subsets: Mapping[str, Subset]) -> list[dict[str, Any]]:
     """Best first. `cost` is each person's error less their error with all the sensors."""
     found = compare_variants(plan, {name: Variant(plan.model, sensors=subset) for name, subset in subsets.items()})
-    errors = {name: own["errors"] for name, own in found.items()}
+    errors = {name: result["errors"] for name, result in found.items()}
     rows: list[dict[str, Any]] = [
         {
             "name": name,
             "sensors": subset,
             "channels": sum(len(stream.channels) for stream in with_subset(plan.dataset, subset).streams.values()),
             "errors": errors[name],
-            "cost": {measure: own - errors[ALL][measure] for measure, own in errors[name].items()},
+            "cost": {measure: error - errors[ALL][measure] for measure, error in errors[name].items()},
         }
         for name, subset in subsets.items()
     ]
@@ -72,7 +72,7 @@ def ranked(plan: Plan, subsets: Mapping[str, Subset]) -> list[dict[str, Any]]:
 
 
 def _sensors(dataset: Dataset) -> dict[str, Sensor]:
-    return {sensor.name: sensor for own in dataset.sensors.values() for sensor in own}
+    return {sensor.name: sensor for sensors in dataset.sensors.values() for sensor in sensors}
 
 
 def _has(sensor: Sensor, part: str) -> bool:

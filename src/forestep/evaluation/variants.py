@@ -50,7 +50,7 @@ def with_subset(dataset: Dataset, subset: Subset) -> Dataset:
         return sensor.model_copy(update={part: None for part in IMU_PARTS if f"{sensor.name}.{part}" not in subset})
 
     kept = dataset.with_sensors(name.partition(".")[0] for name in subset)
-    return replace(kept, sensors={stream: tuple(map(reduced, own)) for stream, own in kept.sensors.items()})
+    return replace(kept, sensors={stream: tuple(map(reduced, sensors)) for stream, sensors in kept.sensors.items()})
 
 
 def on_folds(
@@ -98,5 +98,7 @@ def task_scores(testing: Dataset, model: Model) -> Scores:
 def task_result(dataset: Dataset, folds: Sequence[Scores]) -> dict[str, Any]:
     """`errors` holds each measure for each person, in one order."""
     kind = dataset.study.task.kind
-    summary = views_for(dataset)[kind].summarise(dataset, {name: own for fold in folds for name, own in fold.items()})
+    summary = views_for(dataset)[kind].summarise(
+        dataset, {name: score for fold in folds for name, score in fold.items()}
+    )
     return {"errors": for_task("evaluation.tasks", kind).errors(summary), "summary": summary}

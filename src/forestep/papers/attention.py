@@ -27,7 +27,9 @@ def attention(testing: Dataset, model: Model) -> dict[str, Any] | None:
     if place is None or ATTENTION not in [port.name for port in model.head[place].session.get_outputs()]:  # type: ignore[attr-defined]
         return None
     output = model.outputs[0]
-    trial = max(testing.trials, key=lambda own: own.labels.in_focus(own.labels.tracks[output.target].times_s).sum())
+    trial = max(
+        testing.trials, key=lambda trial: trial.labels.in_focus(trial.labels.tracks[output.target].times_s).sum()
+    )
     times, windows = [], []
     for times_s, _, rows in Pipeline(model.streams, model.head[:place]).replay(bind(trial.recording, model.streams)):
         kept = trial.labels.in_focus(times_s) & np.isfinite(rows).all(1)

@@ -32,7 +32,7 @@ class Plan:
     def runs(self) -> list[Run]:
         """Each once, and every model's first before any second, so that the time left is soon known."""
         lists = [*zip(*self.repeated.values(), strict=True), *self.left_out.values()]
-        return list({(run.model, run.name): run for own in lists for run in own}.values())
+        return list({(run.model, run.name): run for runs in lists for run in runs}.values())
 
 
 def make_plan(
@@ -43,9 +43,10 @@ def make_plan(
     alone = rotating_folds(dataset, people, seed, tested=1)
     prefix = "run" if alone[0] == folds[0] else "left-out"
 
-    def of(model: str, own: list, prefix: str) -> list[Run]:
+    def of(model: str, splits: list, prefix: str) -> list[Run]:
         return [
-            Run(f"{prefix}-{n + 1:02}", fold, model, (seed + n) % 2**31, settings[model]) for n, fold in enumerate(own)
+            Run(f"{prefix}-{n + 1:02}", fold, model, (seed + n) % 2**31, settings[model])
+            for n, fold in enumerate(splits)
         ]
 
     return Plan(
@@ -60,7 +61,7 @@ def run_comparison(dataset: Dataset, plan: Plan, against: str, folder: Path, not
         zip(((run.model, run.name) for run in runs), Store(dataset, folder).complete(runs, notify), strict=True)
     )
     repeated, left_out = (
-        {model: [stored[model, run.name] for run in own] for model, own in side.items()}
+        {model: [stored[model, run.name] for run in model_runs] for model, model_runs in side.items()}
         for side in (plan.repeated, plan.left_out)
     )
     outputs, first = repeated[against][0]["outputs"], plan.repeated[against]
@@ -69,8 +70,8 @@ def run_comparison(dataset: Dataset, plan: Plan, against: str, folder: Path, not
     for label, keys in groups.items():
         classes = outputs[keys[0]]["classes"]
         models = {model: _summary(records, keys, classes) for model, records in repeated.items()}
-        for model, own in models.items():
-            own["test"] = None if model == against else _paired(own["people"], models[against]["people"])
+        for model, scores in models.items():
+            scores["test"] = None if model == against else _paired(scores["people"], models[against]["people"])
         alone = {model: _summary(records, keys, classes) for model, records in left_out.items()}
         decisions[label] = {"outputs": keys, "classes": classes, "models": models, "left_out": alone}
     description = (
@@ -95,11 +96,13 @@ def _groups(outputs: dict[str, Any]) -> dict[str, list[str]]:
 def _summary(records: Sequence[Record], keys: Sequence[str], classes: Sequence[str]) -> dict[str, Any]:
     by_person, by_run = defaultdict(list), {}
     for number, record in enumerate(records, 1):
-        counts = {person: np.sum([own[key] for key in keys], axis=0) for person, own in record["confusion"].items()}
+        counts = {
+            person: np.sum([by_key[key] for key in keys], axis=0) for person, by_key in record["confusion"].items()
+        }
         by_run[str(number)] = class_scores(np.sum(list(counts.values()), axis=0), classes)
-        for person, own in counts.items():
-            by_person[person].append(own)
-    people = {person: class_scores(np.sum(own, axis=0), classes) for person, own in sorted(by_person.items())}
+        for person, matrix in counts.items():
+            by_person[person].append(matrix)
+    people = {person: class_scores(np.sum(matrices, axis=0), classes) for person, matrices in sorted(by_person.items())}
     return {"over_runs": over_people(by_run), "runs": by_run, "people": people}
 
 
@@ -113,12 +116,12 @@ def _paired(people: dict[str, Any], others: dict[str, Any]) -> dict[str, Any]:
 
 def _about(run: Run, records: Sequence[Record]) -> dict[str, Any]:
     keys = records[0]["outputs"]
-    everyone = [own for record in records for own in record["confusion"].values()]
+    everyone = [by_key for record in records for by_key in record["confusion"].values()]
     return {
         "settings": run.settings,
         "cost": {name: np.median([record["cost"][name] for record in records]) for name in records[0]["cost"]},
         "training": [record["training"] for record in records],
-        "confusion": {key: np.sum([own[key] for own in everyone], axis=0) for key in keys},
+        "confusion": {key: np.sum([by_key[key] for by_key in everyone], axis=0) for key in keys},
         "reliability": {key: curve(np.sum([record["reliability"][key] for record in records], axis=0)) for key in keys},
         "attention": records[0]["attention"],
     }

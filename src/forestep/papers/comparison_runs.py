@@ -131,7 +131,7 @@ def time_left(runs: Sequence[Run], records: Sequence[Record | None], side_by_sid
         return ""
     if not seconds:
         return "The first will tell how long they take."
-    means = {model: float(np.mean(own)) for model, own in seconds.items()}
+    means = {model: float(np.mean(taken_s)) for model, taken_s in seconds.items()}
     total_s = sum(means.get(model, float(np.mean(list(means.values())))) for model in waiting) / side_by_side
     untimed = len(set(waiting) - set(means))
     return f"About {_duration(total_s)} left" + (f", with {untimed} of the models not timed yet." if untimed else ".")
@@ -155,9 +155,9 @@ def fit_and_score(dataset: Dataset, run: Run) -> tuple[Record, Decisions]:
         decisions = decide(model, bind(trial.recording, model.streams))
         frames[trial.name] = as_frame(model, decisions)
         tallies = state.score(testing, trial, model, decisions)
-        for key, own in reliability.score(testing, trial, model, decisions).items():
+        for key, tally in reliability.score(testing, trial, model, decisions).items():
             confusion[trial.subject][key] += tallies.get((key, "focus"), tallies[key, "all"]).counts
-            sums[key] += own
+            sums[key] += tally
     latencies_s = decision_latencies_s(model, bind(testing.trials[0].recording, model.streams))
     record = {
         "outputs": {output.key: asdict(output) for output in model.outputs},

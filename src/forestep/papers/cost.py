@@ -16,7 +16,7 @@ def decision_latencies_s(model: Model, raw: Raw, most_steps: int = 500) -> Float
     ticks_s = min((stream.times_s for stream in raw.values()), key=len)[:most_steps]
     ends = {name: np.append(0, np.searchsorted(stream.times_s, ticks_s, "right")) for name, stream in raw.items()}
     for tick in range(len(ticks_s)):
-        spans = {name: slice(own[tick], own[tick + 1]) for name, own in ends.items()}
+        spans = {name: slice(rows[tick], rows[tick + 1]) for name, rows in ends.items()}
         pushes = [(name, raw[name].rows[span], raw[name].times_s[span]) for name, span in spans.items()]
         began_s = perf_counter()
         for name, rows, times_s in pushes:

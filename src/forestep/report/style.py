@@ -60,5 +60,7 @@ def draw_classes(
     firsts = np.flatnonzero(np.diff(codes, prepend=-2))
     lengths_s = np.diff(times_s[firsts], append=times_s[-1])
     for code, colour in enumerate(class_colours(classes)):
-        own = codes[firsts] == code
-        axes.broken_barh(list(zip(times_s[firsts][own], lengths_s[own], strict=True)), band, color=colour, lw=0, **look)
+        spans = codes[firsts] == code
+        axes.broken_barh(
+            list(zip(times_s[firsts][spans], lengths_s[spans], strict=True)), band, color=colour, lw=0, **look
+        )

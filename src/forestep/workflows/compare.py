@@ -79,14 +79,14 @@ def settings_by_model(study: Study, models: Sequence[str], given: Mapping[str, A
         raise ForestepError("name at least one model to compare.")
     known = {name: learner("state", name).settings.model_fields for name in models}
     for key in given:
-        if not any(key in own for own in known.values()):
-            keys = [key for own in known.values() for key in own]
+        if not any(key in fields for fields in known.values()):
+            keys = [key for fields in known.values() for key in fields]
             raise ForestepError(f'none of the compared models has a setting "{key}". {did_you_mean(key, keys)}')
     return {
-        name: model_settings(study, name, {key: value for key, value in given.items() if key in own}).model_dump(
+        name: model_settings(study, name, {key: value for key, value in given.items() if key in fields}).model_dump(
             mode="json"
         )
-        for name, own in known.items()
+        for name, fields in known.items()
     }
 
 

@@ -19,8 +19,8 @@ def scores_figure(results: Results, names: Sequence[str]) -> Figure:
     for index, (label, decision) in enumerate(decisions.items()):
         axes = figure.add_subplot(down, across, index + 1)
         for shift, score in zip((-0.22, 0, 0.22), FIGURES, strict=True):
-            own = [decision["models"][name]["over_runs"][score] for name in names]
-            means, sds = (np.array([summary[part] for summary in own], dtype=float) for part in ("mean", "sd"))
+            summaries = [decision["models"][name]["over_runs"][score] for name in names]
+            means, sds = (np.array([summary[part] for summary in summaries], dtype=float) for part in ("mean", "sd"))
             name = score.replace("_", " ").replace("f1", "F1")
             axes.errorbar(
                 means, np.arange(len(names)) + shift, xerr=np.nan_to_num(sds), fmt="o", ms=4, lw=1, label=name

@@ -41,7 +41,7 @@ def comparison_sections(results: Results) -> tuple[list[Section], dict[str, Shee
     parts: list[Any] = [table("table3-models", _scores(results, compared))]
     parts.append(Picture(scores_figure(results, compared), bars, "figure4-models"))
     sections.append(Section("Models (Table 3)", parts))
-    if any(own["left_out"] for own in results["decisions"].values()):
+    if any(decision["left_out"] for decision in results["decisions"].values()):
         sections.append(Section("Each person left out (Table 4)", [table("table4-left-out", _left_out(results))]))
     if ablated:
         parts = ["; ".join(f"{name}: {_ABLATED[name]}" for name in ablated) + "."]
@@ -64,8 +64,8 @@ def people_table(results: Results) -> Numbers:
         {"decision": label, "protocol": protocol, "model": name, "person": person, **figures}
         for label, decision in results["decisions"].items()
         for side, protocol in (("models", "7:2:1"), ("left_out", "left out"))
-        for name, own in decision[side].items()
-        for person, figures in own["people"].items()
+        for name, scores in decision[side].items()
+        for person, figures in scores["people"].items()
     ]
 
 
@@ -106,10 +106,10 @@ def _test_cells(test: dict[str, Any] | None) -> list[str]:
 def _left_out(results: Results) -> Sheet:
     rows, numbers = [], []
     for label, decision in results["decisions"].items():
-        for name, own in decision["left_out"].items():
-            rows.append([label, name, *(spread(own["over_runs"][figure], 2) for figure in FIGURES)])
+        for name, scores in decision["left_out"].items():
+            rows.append([label, name, *(spread(scores["over_runs"][figure], 2) for figure in FIGURES)])
             numbers.append(
-                {"decision": label, "model": name, **_mean_and_sd(own["over_runs"], {f: f for f in FIGURES})}
+                {"decision": label, "model": name, **_mean_and_sd(scores["over_runs"], {f: f for f in FIGURES})}
             )
     caption = f"{rows_in_focus(results)}; mean ± standard deviation over {len(results['subjects'])} people."
     return Table(["Decision", "Model", *HEADINGS.values()], rows, caption, text_columns=2), numbers
@@ -120,10 +120,14 @@ def _classes(results: Results, names: Sequence[str]) -> Sheet:
     for label, decision in results["decisions"].items():
         for name in names:
             summary = decision["models"][name]["over_runs"]
-            for index, own in enumerate(decision["classes"]):
-                figures = {f"{figure}:{own}": figure for figure in ("precision", "recall")}
-                rows.append([*(["", ""] if index else [label, name]), own, *(spread(summary[f], 2) for f in figures)])
-                numbers.append({"decision": label, "model": name, "class": own, **_mean_and_sd(summary, figures)})
+            for index, class_name in enumerate(decision["classes"]):
+                figures = {f"{figure}:{class_name}": figure for figure in ("precision", "recall")}
+                rows.append(
+                    [*(["", ""] if index else [label, name]), class_name, *(spread(summary[f], 2) for f in figures)]
+                )
+                numbers.append(
+                    {"decision": label, "model": name, "class": class_name, **_mean_and_sd(summary, figures)}
+                )
     caption = f"{rows_in_focus(results)}; mean ± standard deviation over runs."
     return Table(["Decision", "Model", "Class", "Precision (%)", "Recall (%)"], rows, caption, text_columns=3), numbers
 
@@ -140,8 +144,8 @@ def _confusions(results: Results, names: Sequence[str]) -> Iterator[Picture]:
 
 
 def _attention(models: dict[str, Any]) -> Iterator[Picture]:
-    for name, own in reversed(models.items()):
-        if found := own["attention"]:
+    for name, scores in reversed(models.items()):
+        if found := scores["attention"]:
             caption = (
                 f"{name}, on the held-out recording {found['recording']}. Left: {found['target']} with its signal, and "
                 "the weight of each step of the window at each decision. Right: the mean weights for each true class."
@@ -157,13 +161,13 @@ def _cost(models: dict[str, Any]) -> Sheet:
         "fit_s": "Fit (s)",
     }
     rows = [
-        [name, *(f"{own['cost'][key]:,.0f}" if key in own["cost"] else number(None) for key in columns)]
-        for name, own in models.items()
+        [name, *(f"{scores['cost'][key]:,.0f}" if key in scores["cost"] else number(None) for key in columns)]
+        for name, scores in models.items()
     ]
     caption = (
         "Medians over runs. Operations are the multiplications and additions of the weighted layers. Step is a whole "
         "step from raw sample to decision, timed on one thread after each fit."
     )
     return Table(["Model", *columns.values()], rows, caption), [
-        {"model": n, **own["cost"]} for n, own in models.items()
+        {"model": n, **scores["cost"]} for n, scores in models.items()
     ]
