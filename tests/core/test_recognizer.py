@@ -92,7 +92,7 @@ def test_another_rate_is_resampled(ladder_model, frame):
     assert_same([recognizer.step(row) for row in faster[recognizer.channels].to_numpy()][-1], table.iloc[-1])
 
 
-@pytest.mark.parametrize("stamp", [1.0, 1.99, np.nan, np.inf, 1e300])
+@pytest.mark.parametrize("stamp", [1.0, 1.85, np.nan, np.inf, 1e300])
 def test_a_bad_stamp_is_a_fault(ladder_model, frame, stamp):
     recognizer = forestep.load(ladder_model)
     recognizer.push("table", frame[:200], frame.time_s[:200])

@@ -1,19 +1,21 @@
 """The one path from raw rows to the head's output. Training, `predict` and `step` all go through it."""
 
+import math
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from forestep.kernels import kernel
-from forestep.runtime.join import RESTART_S, Join, RunningStream
+from forestep.runtime.join import Lane, Ring, collect, deposit, shared_origin_s, silent_until_s
 from forestep.runtime.model import ModelStream
+from forestep.runtime.stamps import RESTART_S, Stamps, arrive
 from forestep.signals.block import Chain, Rows, Times, require
 from forestep.signals.chain import RunningChain
+from forestep.structs import Structs
 
 _REPLAY_ROWS = 2048
-_LARGEST_STAMP_S = 1e11  # beyond it a float cannot count ticks
+_FIRST_RING_ROWS = 32  # it grows when one stream is pushed far ahead of another
 
 
 class RawStream(NamedTuple):
@@ -25,6 +27,66 @@ class RawStream(NamedTuple):
 
 Raw = Mapping[str, RawStream]
 Decisions = tuple[Times, Rows, Rows]  # times, the joined features, the head's rows
+
+
+class _RunningStream:
+    def __init__(self, stream: ModelStream, lane: int) -> None:
+        self.lane, self.clock, self.period_s = lane, stream.clock, 1 / stream.clock.rate_hz
+        self.chain = RunningChain((*stream.inputs, *stream.features), len(stream.channels))
+        self.after_clock = len(stream.inputs)
+        self.clock_call = self.chain.states[self.after_clock - 1]
+
+
+class _Join:
+    """Keeps the memory that the kernels of `join` work on."""
+
+    def __init__(self, streams: list[_RunningStream], stamps: Structs[Stamps]) -> None:
+        ends = np.cumsum([0, *(stream.chain.width for stream in streams)])
+        self._streams, self._width = streams, int(ends[-1])
+        self._lanes, self._ring = Lane.many(len(streams), first_column=ends[:-1]), Ring.one()
+        self._stamps = stamps
+        self._times, self._rows = np.zeros(_FIRST_RING_ROWS), np.zeros((_FIRST_RING_ROWS, self._width))
+        self._ready = 0
+        self._before_origin: list[tuple[_RunningStream, Times, Rows]] | None = []
+
+    def push(self, stream: _RunningStream, times: Times, rows: Rows, first_s: float) -> tuple[Times, Rows]:
+        """Silence is judged at a push's first good stamp, so one long push makes no other stream silent."""
+        if self._before_origin is None:
+            self._queue(stream, times, rows)
+        elif not math.isnan(first_s):
+            self._hold(self._before_origin, stream, times, rows, first_s)
+        return self.catch_up(first_s)
+
+    def catch_up(self, now_s: float) -> tuple[Times, Rows]:
+        """Give up on the streams that are silent at `now_s`, and take the ticks that all streams have."""
+        for stream in self._streams if self._before_origin is None else ():
+            if math.isfinite(until_s := silent_until_s(now_s, stream.lane, self._stamps)):
+                self._queue(stream, *stream.clock.give_up_until(stream.clock_call, until_s), stream.after_clock)
+        times, rows = np.empty(self._ready), np.empty((self._ready, self._width))
+        if self._ready:
+            collect(times, rows, self._lanes, self._ring, self._times, self._rows)
+            self._ready = 0
+        return times, rows
+
+    def _hold(self, held: list, stream: _RunningStream, times: Times, rows: Rows, first_s: float) -> None:
+        held.append((stream, times, rows))
+        if np.isfinite(origin_s := shared_origin_s(first_s, self._stamps)):
+            self._before_origin = None
+            for other in self._streams:
+                other.clock.share_origin(other.clock_call, origin_s)
+            for push in held:
+                self._queue(*push)
+
+    def _queue(self, stream: _RunningStream, times: Times, rows: Rows, first_block: int = 0) -> None:
+        times, rows = stream.chain.run(times, rows, first_block)
+        if not len(times):
+            return
+        times, rows = np.ascontiguousarray(times), np.ascontiguousarray(rows, np.float64)
+        while (ready := deposit(times, rows, stream.lane, self._lanes, self._ring, self._times, self._rows)) < 0:
+            order = np.arange(self._ring.oldest_row, self._ring.oldest_row - 2 * ready)
+            self._times, self._rows = self._times.take(order, mode="wrap"), self._rows.take(order, 0, mode="wrap")
+            self._ring.oldest_row = 0
+        self._ready = ready
 
 
 class Pipeline:
@@ -44,35 +106,25 @@ class Pipeline:
             self.fault_columns |= dict(zip(stream.sensors, range(end - len(stream.sensors), end), strict=True))
 
     def reset(self) -> None:
-        self._streams = {name: RunningStream(stream) for name, stream in self._model_streams.items()}
-        self._join = Join(self._streams) if len(self._streams) > 1 else None
+        streams = enumerate(self._model_streams.items())
+        self._streams = {name: _RunningStream(stream, lane) for lane, (name, stream) in streams}
+        self._stamps = Stamps.many(len(self._streams))
+        self._join = _Join(list(self._streams.values()), self._stamps) if len(self._streams) > 1 else None
         self._head = RunningChain(self._head_chain, sum(stream.chain.width for stream in self._streams.values()))
 
-    def newest_s(self, name: str) -> float:
-        return self._streams[name].newest_s
-
-    def push(self, name: str, times: Times, rows: Rows) -> Decisions:
-        """At least one row, as contiguous float64. Absurd stamps are turned to NaN in place."""
-        first_s = last_s = times.item(0)
-        sound = len(times) == 1 and abs(first_s) < _LARGEST_STAMP_S
-        if not sound:
-            first_s, last_s, jumped, sound = _scan_stamps(times, RESTART_S)
-            if jumped:
-                finite = np.flatnonzero(np.isfinite(times))
-                jumps = finite[1:][np.abs(np.diff(times[finite])) > RESTART_S]
-                pieces = zip(np.split(times, jumps), np.split(rows, jumps), strict=True)
-                done_times, features, outputs = zip(*(self.push(name, *piece) for piece in pieces), strict=True)
-                return np.concatenate(done_times), np.concatenate(features), np.concatenate(outputs)
-        stream = self._streams[name]
-        if abs(first_s - stream.newest_s) > RESTART_S and self._starts_anew(stream, first_s):
-            self.reset()
-            stream = self._streams[name]
-        if stream.newest_s < last_s:
-            stream.newest_s = last_s
-        if self._join is not None:
-            return self._decide(*self._join.push(name, times if sound else np.nan_to_num(times, nan=-np.inf), rows))
-        times, rows = stream.chain.run(times, rows)
-        return self._decide(times, rows)
+    def push(self, name: str, given: Times, rows: Rows, times: Times | None = None) -> Decisions:
+        """At least one row, as contiguous float64. `times` is filled with the evened stamps, and NaN for bad ones."""
+        times = np.empty(len(given)) if times is None else times
+        done, decided = self._push_until_jump(name, given, rows, times)
+        if done == len(given):
+            return decided
+        pieces = [decided]
+        while done < len(given):
+            more, decided = self._push_until_jump(name, given[done:], rows[done:], times[done:])
+            pieces.append(decided)
+            done += more
+        decided_times, features, outputs = zip(*pieces, strict=True)
+        return np.concatenate(decided_times), np.concatenate(features), np.concatenate(outputs)
 
     def replay(self, raw: Raw) -> Iterator[Decisions]:
         """A whole recording from a fresh start, a piece at a time, so that memory stays flat."""
@@ -87,11 +139,21 @@ class Pipeline:
                 if piece.stop > piece.start:
                     yield self.push(name, np.array(times[piece], float), np.array(rows[piece], float, order="C"))
         if self._join is not None:
-            yield self._decide(*self._join.catch_up(max(stream.newest_s for stream in self._streams.values())))
+            yield self._decide(*self._join.catch_up(self._stamps["even_s"].max()))
 
-    def _starts_anew(self, stream: RunningStream, first_s: float) -> bool:
-        newest_s = max(other.newest_s for other in self._streams.values())
-        return bool(np.isfinite(first_s + newest_s)) and (first_s < stream.newest_s or first_s > newest_s + RESTART_S)
+    def _push_until_jump(self, name: str, given: Times, rows: Rows, times: Times) -> tuple[int, Decisions]:
+        stream, join = self._streams[name], self._join
+        if not (done := arrive(given, times, stream.lane, stream.period_s, self._stamps)):
+            self.reset()
+            return self._push_until_jump(name, given, rows, times)
+        if done < len(given):
+            times, rows = times[:done], rows[:done]
+        if join is None:
+            times, rows = stream.chain.run(times, rows)
+            return done, self._decide(times, rows)
+        if math.isnan(first_s := times.item(0)):
+            first_s = float(np.fmin.reduce(times))
+        return done, self._decide(*join.push(stream, times, rows, first_s))
 
     def _decide(self, times: Times, features: Rows) -> Decisions:
         if not len(times):
@@ -100,19 +162,3 @@ class Pipeline:
         if len(decided) < len(times):  # a head may decide on only some ticks
             features = features[np.searchsorted(times, decided, "right") - 1]
         return decided, features, outputs
-
-
-@kernel
-def _scan_stamps(times: Times, restart_s: float) -> tuple[float, float, bool, bool]:
-    """Turns absurd stamps to NaN. Gives the first and newest of the others, if they jump, and if all were sound."""
-    first_s = newest_s = before_s = np.nan
-    jumped, sound = False, True
-    for i in range(len(times)):
-        if not abs(times[i]) < _LARGEST_STAMP_S:
-            times[i], sound = np.nan, False
-            continue
-        if np.isnan(first_s):
-            first_s = newest_s = times[i]
-        jumped |= abs(times[i] - before_s) > restart_s
-        newest_s, before_s = max(newest_s, times[i]), times[i]
-    return first_s, newest_s, jumped, sound

@@ -1,5 +1,6 @@
 """A model inside the user's loop."""
 
+import math
 from typing import Any, Union
 
 import numpy as np
@@ -9,6 +10,7 @@ from forestep.errors import ForestepError, did_you_mean
 from forestep.files import PathLike
 from forestep.runtime.archive import read_model
 from forestep.runtime.intent import Intent, Legend
+from forestep.runtime.join import WAIT_S
 from forestep.runtime.model import Model
 from forestep.runtime.pipeline import Decisions, Pipeline
 from forestep.signals.block import Rows, Times
@@ -69,7 +71,8 @@ class Recognizer:
         """Forget the past, as for a new recording."""
         self._pipeline.reset()
         # All that the last call took in and decided, which the Controller and a record file go through.
-        self.received: tuple[Times, Rows] = np.empty(0), np.empty((0, 0))
+        self.given_s: Times = np.empty(0)  # the stamps as they came
+        self.received: tuple[Times, Rows] = np.empty(0), np.empty((0, 0))  # evened stamps, with NaN for a bad one
         self.decided: Decisions = np.empty(0), np.empty((0, 0)), np.empty((0, 0))
         self._intent = Intent(self.legend, *self.decided, _NO_FLAGS)
         # For unstamped rows: the last stamp given, and the rows since.
@@ -87,12 +90,12 @@ class Recognizer:
         times = np.empty(1)
         if time_s is None:
             since_s, count = self._counted[name]
-            times[0] = time_s = since_s + count / self._rates_hz[name]
+            times[0] = since_s + count / self._rates_hz[name]
             self._counted[name] = since_s, count + 1
         else:
             times[0] = time_s
             self._counted[name] = time_s, 1
-        return self._advance(name, times, rows, time_s)
+        return self._advance(name, times, rows)
 
     def push(self, stream: str, rows: ArrayLike, time_s: ArrayLike | None = None) -> Intent:
         """Any number of one stream's rows, with a stamp for each. All streams' stamps come from one clock."""
@@ -115,7 +118,7 @@ class Recognizer:
             if times.shape != (len(values),):
                 raise ForestepError(f"push needs a stamp for each row: {len(values)} rows came with {times.size}.")
             self._counted[stream] = times.item(-1), 1
-        return self._advance(stream, times, values, times.item(-1))
+        return self._advance(stream, times, values)
 
     def _rows(self, stream: str, rows: Any) -> Rows:
         try:
@@ -127,22 +130,26 @@ class Recognizer:
         except (TypeError, ValueError) as error:
             raise ForestepError(f"a sample must be numbers: {error}.") from None
 
-    def _advance(self, stream: str, times: Times, rows: Rows, last_s: float) -> Intent:
-        before_s = self._pipeline.newest_s(stream)
-        self.received = times, rows
-        self.decided = times, features, outputs = self._pipeline.push(stream, times, rows)
+    def _advance(self, stream: str, given: Times, rows: Rows) -> Intent:
+        self.given_s, self.received = given, (even := np.empty(len(given)), rows)
+        self.decided = times, features, outputs = self._pipeline.push(stream, given, rows, even)
         if len(times) == 1:
             self._intent = Intent(self.legend, times, features, outputs, _NO_FLAGS)
         elif len(times):
             self._intent = Intent(self.legend, times[-1:].copy(), features[-1:].copy(), outputs[-1:].copy(), _NO_FLAGS)
         # Dropped rows make no decision that could carry their fault.
-        if not before_s < last_s == self._pipeline.newest_s(stream):
+        if math.isnan(even.item(-1)):
             self._intent = self._intent.flagged(self.model.streams[stream].sensors, Fault.BAD_TIME)
         return self._intent
 
     def _warm_up(self) -> None:
         """Compile every kernel now, and not in the user's loop."""
         self.reset()
+        if self._only is None:  # one stream alone, so that the others fall silent
+            name, channels = next(iter(self.streams.items()))
+            for time_s in (0.0, 2 * WAIT_S, 4 * WAIT_S):
+                self.push(name, np.zeros((1, len(channels))), [time_s])
+            self.reset()
         for _ in range(_WARM_UP_STEPS):
             for name, channels in self.streams.items():
                 if self._only:

@@ -6,14 +6,33 @@ from typing import ClassVar
 import numpy as np
 
 from forestep.kernels import bare_kernel
-from forestep.signals.block import Call, Resampling, Rows, Times, require
+from forestep.signals.block import Call, Resampling, Rows, Times, Vector, require
 from forestep.signals.faults import Fault
+from forestep.structs import Struct, Time
 
 SLOWEST_INPUT = 0.25  # as a share of the model's rate; longer steps count as lost samples
 MAX_RATE_HZ = 100_000.0
 
 _BAD_TIME = int(Fault.BAD_TIME)
-_ORIGIN_S, _TICK, _LAST_S, _PERIOD_S, _STEPS, _LOST_BEFORE, _SHARED = range(7)
+_GAP_PERIODS = 1.5  # a longer step has lost a sample
+_SAME_RATE = 0.01  # as a share: a sender this near the model's rate is not resampled
+_PERIOD_STEPS = 50  # the sender's period is a mean over about this many steps
+_DRIFT_SHARE = 0.1  # of a sample's distance from its tick, by which the ticks follow the sender
+
+
+class ClockState(Struct):
+    origin_s: Time = np.nan
+    ticks: float  # from the origin to the next tick; whole seconds move to the origin, so that it stays small
+    last_s: Time = -np.inf
+    step_s: float  # up to the last sample
+    silent_until_s: Time = -np.inf
+    newest: int  # which of the two kept samples
+    period_s: float  # the sender's
+    steps: int
+    gap: bool  # before the last sample
+    same_rate: bool
+    reported: bool  # a tick has carried the fault bits since the last sample
+    shared: bool  # the origin is common to several streams, and may not drift
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,7 +42,7 @@ class Clock(Resampling):
     Input within 1% of that rate passes untouched, whatever its jitter. Other input is interpolated linearly, with
     no anti-alias filter, whose delay would cost more than the aliases do. A row is stamped with the newest raw
     sample that it used. A lost sample becomes NaN at its own tick's time, with the last fault bits. A row whose
-    stamp is not newer than the last is dropped and flagged.
+    stamp is NaN, or not newer than the last, is dropped and flagged.
     """
 
     kind: ClassVar[str] = "clock"
@@ -36,83 +55,124 @@ class Clock(Resampling):
         return columns_in
 
     def new_state(self, columns_in: int) -> Call:
-        clock = np.array([np.nan, 0, -np.inf, 1 / self.rate_hz, 0, 0, 0])
-        return Call(_resample, columns_in, (clock, np.zeros(columns_in), np.zeros(self.masks), self.rate_hz))
+        state = ClockState.one(period_s=1 / self.rate_hz), np.zeros((2, columns_in)), np.zeros(self.masks)
+        return Call(_resample, columns_in, constants=(float(self.rate_hz),), state=state)
 
-    def share_origin(self, state: Call, origin_s: float) -> None:
+    def share_origin(self, call: Call, origin_s: float) -> None:
         """Count ticks from a time common to several streams, and never drift from it."""
-        state.arguments[0][[_ORIGIN_S, _SHARED]] = origin_s, 1
+        share_origin(origin_s, *call.arguments)
 
-    def give_up_until(self, state: Call, time_s: float) -> tuple[Times, Rows]:
+    def give_up_until(self, call: Call, time_s: float) -> tuple[Times, Rows]:
         """The ticks before `time_s` of a stream that has fallen silent, as NaN."""
-        clock, last = state.arguments[:2]
-        ticks = np.arange(clock[_TICK], (time_s - clock[_ORIGIN_S]) * self.rate_hz - 1)
-        clock[_TICK] += len(ticks)
-        rows = np.tile(last, (len(ticks), 1))
-        rows[:, : len(last) - self.masks] = np.nan
-        return clock[_ORIGIN_S] + ticks / self.rate_hz, rows
+        give_up(time_s, *call.arguments)
+        return self.run(call, np.empty(0), np.empty((0, call.width)))
+
+
+# These four take the arguments of the block's `Call`. A microcontroller calls them in turn, a tick at a time.
+@bare_kernel
+def share_origin(origin_s: Time, rate_hz: float, clock: ClockState, samples: Rows, unreported: Vector) -> None:
+    clock.origin_s, clock.shared = origin_s, True
+
+
+@bare_kernel
+def give_up(until_s: Time, rate_hz: float, clock: ClockState, samples: Rows, unreported: Vector) -> None:
+    """Makes the ticks before `until_s` due, as lost."""
+    clock.silent_until_s = until_s - 1 / rate_hz
+
+
+@bare_kernel
+def take(time_s: Time, row: Vector, rate_hz: float, clock: ClockState, samples: Rows, unreported: Vector) -> None:
+    """One sample, after all ticks that were due have been emitted."""
+    fresh, signals = np.isfinite(time_s) and time_s > clock.last_s, len(row) - len(unreported)
+    for mask in range(len(unreported)):
+        earlier = 0 if clock.reported else int(unreported[mask])
+        unreported[mask] = earlier | int(row[signals + mask]) | (0 if fresh else _BAD_TIME)
+    clock.reported = False
+    if fresh:
+        _follow_sender(time_s, rate_hz, clock)
+        clock.newest = 1 - clock.newest
+        for column in range(len(row)):
+            samples[clock.newest, column] = row[column]
+
+
+@bare_kernel
+def emit(
+    out_times: Times, out: Rows, at: int, rate_hz: float, clock: ClockState, samples: Rows, unreported: Vector
+) -> bool:
+    """Writes the next tick at row `at`, if one is due."""
+    tick_s, signals = _next_tick_s(rate_hz, clock), samples.shape[1] - len(unreported)
+    newest, before = samples[clock.newest], samples[1 - clock.newest]
+    early_s, near_s = clock.last_s - tick_s, (0.5 if clock.same_rate else 1e-3) / rate_hz
+    silent = not early_s >= -near_s
+    if silent and not tick_s < clock.silent_until_s:
+        return False
+    if silent or (clock.gap and early_s > near_s):
+        out_times[at] = tick_s
+        for column in range(signals):
+            out[at, column] = np.nan
+        for column in range(signals, len(newest)):
+            out[at, column] = newest[column] if silent else before[column]
+    else:
+        out_times[at], clock.reported = clock.last_s, True
+        if early_s <= near_s:
+            for column in range(signals):
+                out[at, column] = newest[column]
+            if clock.same_rate and not clock.shared:
+                clock.origin_s += _DRIFT_SHARE * early_s
+        else:
+            share = min(early_s / clock.step_s, 1.0)
+            for column in range(signals):
+                out[at, column] = newest[column] + share * (before[column] - newest[column])
+        for mask in range(len(unreported)):
+            out[at, signals + mask] = unreported[mask]
+    clock.ticks += 1
+    if clock.ticks >= rate_hz:
+        clock.origin_s, clock.ticks = clock.origin_s + 1.0, clock.ticks - rate_hz
+    return True
+
+
+@bare_kernel
+def _next_tick_s(rate_hz: float, clock: ClockState) -> Time:
+    return clock.origin_s + clock.ticks / rate_hz
+
+
+@bare_kernel
+def _follow_sender(time_s: Time, rate_hz: float, clock: ClockState) -> None:
+    tick_s = 1 / rate_hz
+    if np.isfinite(clock.last_s):
+        gap_before, clock.step_s = clock.gap and clock.step_s > 0, time_s - clock.last_s
+        clock.gap = clock.step_s > _GAP_PERIODS * max(clock.period_s, tick_s)
+        # Two long steps running mean a slower sender; one alone is a lost sample, and says nothing of the rate.
+        if gap_before or not (clock.gap and _next_tick_s(rate_hz, clock) + tick_s / 2 < time_s):
+            clock.steps = min(clock.steps + 1, _PERIOD_STEPS)
+            clock.period_s += (min(clock.step_s, tick_s / SLOWEST_INPUT) - clock.period_s) / clock.steps
+    else:  # the first sample sits exactly on a tick
+        before = np.rint((time_s - _next_tick_s(rate_hz, clock)) * rate_hz) if clock.shared else 0.0
+        clock.origin_s, clock.gap = time_s - (before + clock.ticks) / rate_hz, True
+    # The first few steps tell the period only roughly.
+    clock.same_rate = abs(clock.period_s * rate_hz - 1) < max(_SAME_RATE, 0.25 / max(clock.steps, 1))
+    clock.last_s = time_s
 
 
 @bare_kernel
 def _resample(
-    times: Times, rows: Rows, out_times: Times, out: Rows, clock: Times, last: Times, unreported: Times, rate_hz: float
-) -> int:
-    signals = rows.shape[1] - len(unreported)
-    tick_s = 1 / rate_hz
-    from_s, newest_s = clock[_ORIGIN_S] + clock[_TICK] / rate_hz, -np.inf
-    for time_s in times:
-        if np.isfinite(time_s):
-            from_s, newest_s = time_s if np.isnan(from_s) else from_s, max(newest_s, time_s)
-    if newest_s > from_s:
-        # With a margin for following drift, and for the shift of a shared origin.
-        room = int((newest_s - from_s) * rate_hz + 1.5) + (len(times) + 6) // 8 + int(clock[_LAST_S] == -np.inf)
-        if room > len(out):
-            return -room
-    made = 0
+    times: Times, rows: Rows, out_times: Times, out: Rows, rate_hz: float, clock: ClockState, samples: Rows,
+    unreported: Vector,
+) -> int:  # fmt: skip
+    from_s = _next_tick_s(rate_hz, clock)
+    span_s = clock.silent_until_s - from_s if clock.silent_until_s > from_s else 0.0
     for i in range(len(times)):
-        time_s = times[i]
-        fresh = clock[_LAST_S] < time_s < np.inf
-        for mask in range(len(unreported)):
-            unreported[mask] = int(unreported[mask]) | int(rows[i, signals + mask]) | (0 if fresh else _BAD_TIME)
-        if not fresh:
-            continue
-        step_s = time_s - clock[_LAST_S]
-        if step_s == np.inf:  # the first sample sits exactly on a tick
-            before = np.rint((time_s - clock[_ORIGIN_S]) * rate_hz) if clock[_SHARED] else 0.0
-            clock[_ORIGIN_S] = time_s - before / rate_hz
-        gap = step_s > 1.5 * max(clock[_PERIOD_S], tick_s)
-        # Two long steps running mean a slower sender; one alone is a lost sample, and says nothing of the rate.
-        lost = gap and clock[_ORIGIN_S] + (clock[_TICK] + 0.5) / rate_hz < time_s
-        if step_s < np.inf and (clock[_LOST_BEFORE] or not lost):
-            clock[_STEPS] += 1
-            error_s = min(step_s, tick_s / SLOWEST_INPUT) - clock[_PERIOD_S]
-            clock[_PERIOD_S] += error_s * max(0.02, 1 / clock[_STEPS])
-        clock[_LOST_BEFORE] = gap and step_s < np.inf
-        same_rate = abs(clock[_PERIOD_S] * rate_hz - 1) < max(0.01, 0.25 / max(clock[_STEPS], 1))
-        near_s = tick_s * (0.5 if same_rate else 1e-3)
-        while made < len(out) and clock[_ORIGIN_S] + clock[_TICK] / rate_hz <= time_s + near_s:
-            early_s = time_s - (clock[_ORIGIN_S] + clock[_TICK] / rate_hz)
-            out_times[made] = time_s
-            if early_s <= near_s:
-                for column in range(signals):
-                    out[made, column] = rows[i, column]
-                if same_rate and not clock[_SHARED]:  # follow the sender's drift
-                    clock[_ORIGIN_S] += 0.1 * early_s
-            elif gap:
-                out_times[made] = clock[_ORIGIN_S] + clock[_TICK] / rate_hz
-                for column in range(signals):
-                    out[made, column] = np.nan
-            else:
-                share = min(early_s / step_s, 1.0)
-                for column in range(signals):
-                    out[made, column] = rows[i, column] + share * (last[column] - rows[i, column])
-            for column in range(signals, rows.shape[1]):
-                out[made, column] = last[column] if gap and early_s > near_s else unreported[column - signals]
+        if np.isfinite(times[i]):
+            from_s = times[i] if np.isnan(from_s) else from_s
+            span_s = max(span_s, times[i] - from_s)
+    # With a margin for following drift, and for the shift of a shared origin.
+    room = int(span_s * rate_hz + 1.5) + (len(times) + 6) // 8 + int(span_s > 0 and not np.isfinite(clock.last_s))
+    if room > len(out):
+        return -room
+    made = 0
+    for i in range(max(len(times), 1)):
+        if i < len(times):
+            take(times[i], rows[i], rate_hz, clock, samples, unreported)
+        while made < len(out) and emit(out_times, out, made, rate_hz, clock, samples, unreported):
             made += 1
-            clock[_TICK] += 1
-        if made > 0 and out_times[made - 1] == time_s:
-            unreported[:] = 0
-        for column in range(rows.shape[1]):
-            last[column] = rows[i, column]
-        clock[_LAST_S] = time_s
     return made
