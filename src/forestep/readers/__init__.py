@@ -19,9 +19,14 @@ __all__ = ["describe", "find_channel", "from_frame", "numbers", "read", "read_sh
 
 
 def read(path: PathLike, *, rate_hz: float | None = None) -> Recording:
-    """Read a file in any known format, or a folder of files on one clock.
+    """Read a recording.
 
-    `rate_hz` serves only the streams that have neither a clock nor a rate of their own.
+    Args:
+        path: A file in any format of docs/formats.md, or a folder of files on one clock.
+        rate_hz: Samples a second, used only for streams that have no clock and state no rate.
+
+    Returns:
+        The recording, whose streams keep the file's names and units.
     """
     from forestep.readers.formats import read_path
 

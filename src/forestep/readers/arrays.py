@@ -3,8 +3,6 @@
 import re
 import zipfile
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
-from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,9 +10,9 @@ import numpy as np
 
 from forestep.errors import ForestepError
 from forestep.readers import limits
-from forestep.readers.columns import first_column_name, is_time_name, may_place_rows, table_stream
-from forestep.readers.names import folded, numbered, split_unit, tidy
-from forestep.readers.streams import TABLE, FileRecording, FileStream, recording_of, side_by_side, stream_of
+from forestep.readers.columns import first_column_name, is_time_name, table_stream
+from forestep.readers.names import folded, numbered, tidy
+from forestep.readers.streams import TABLE, FileRecording, FileStream, recording_of, stream_of
 
 _FEWEST_SAMPLES = 10  # a shorter array is a setting or a calibration
 _FEWEST_NESTED_SAMPLES = 100
@@ -121,22 +119,14 @@ def _siblings(
     for length in lengths:
         group = {name: rows for name, rows in signals.items() if rows.shape[1] == length}
         clock = {name: group.pop(name)[0] for name in list(group) if len(group[name]) == 1 and is_time_name(name)}
-        timed: dict[float | None, FileStream] = {}  # by stated rate, so that a shared clock is worked out once
         for title, (name, labels, columns) in _tables(group, length, words, rates, path, len(lengths) > 1).items():
             stated_hz = _own_rate(rates, name) or (shared_hz if length in long else None)
-            if stated_hz in timed and not any(map(may_place_rows, labels)) and words.keys().isdisjoint(labels):
-                values, units = side_by_side(list(columns), length), tuple(split_unit(label)[1] for label in labels)
-                yield replace(timed[stated_hz], name=title, channels=tuple(labels), values=values, units=units)
-                continue
             try:
-                yield (stream := _stream(title, labels, columns, clock, rate_hz, stated_hz))
+                yield _stream(title, labels, columns, clock, rate_hz, stated_hz)
             except ForestepError as error:
                 if len(path) < 2:
                     raise ForestepError(f"{title}: {error}") from None
                 notes.append(f"{title} is left out: {error}")
-            else:
-                if clock and stream.channels == tuple(labels) and stream.samples == length:
-                    timed[stated_hz] = stream
 
 
 def _tables(
@@ -184,7 +174,6 @@ def _stream(
     return stream_of(title, labels, columns.T, rate_hz=stated_hz or rate_hz)
 
 
-@lru_cache(maxsize=4096)
 def _matches(pattern: str, name: str) -> bool:
     return re.fullmatch(pattern, folded(name)) is not None
 
@@ -198,8 +187,6 @@ def _scalar(node: Mapping[str, Any], pattern: str) -> float | None:
 
 def _own_rate(node: Mapping[str, Any], name: str) -> float | None:
     """From `Fs.Acc`, `fs_acc` or `accFs`."""
-    if not node:
-        return None
     key = re.escape(folded(name))
     for field, value in node.items():
         if isinstance(value, dict) and _matches(_RATE, field):

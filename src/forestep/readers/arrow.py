@@ -17,16 +17,12 @@ from forestep.readers.streams import FileRecording, recording_of
 if TYPE_CHECKING:
     import pandas as pd
 
-_SMALL_BYTES = 2**22  # such a file is quicker to fetch at once
-_MANY_ROWS = 2**19
+_MANY_ROWS = 2**19  # 4 MB a column
 
 
 def read(path: Path, rate_hz: float | None) -> FileRecording:
     with path.open("rb") as handle:
-        small = path.stat().st_size < _SMALL_BYTES
-        file = parquet.ParquetFile(
-            pa.BufferReader(handle.read()) if small else handle, buffer_size=0 if small else 2**20
-        )
+        file = parquet.ParquetFile(handle, buffer_size=2**20)
         limits.check_shape(rows := file.metadata.num_rows, file.metadata.num_columns)
         groups = map(file.metadata.row_group, range(file.num_row_groups))
         limits.within(sum(group.total_byte_size for group in groups), limits.MAX_FILE_BYTES, "bytes when unpacked")

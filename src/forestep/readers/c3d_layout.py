@@ -76,7 +76,7 @@ def _count(found: _Parameters, group: bytes, name: bytes) -> int:
 def _analog_values(found: _Parameters, name: bytes) -> int:
     """A list of more than 255 goes on in NAME2, NAME3 and so on."""
     return sum(
-        size for (group, own), (size, _) in found.items() if (group, own.rstrip(b"0123456789")) == (b"ANALOG", name)
+        size for (group, key), (size, _) in found.items() if (group, key.rstrip(b"0123456789")) == (b"ANALOG", name)
     )
 
 

@@ -12,11 +12,11 @@ from forestep.errors import ForestepError
 from forestep.readers.names import is_unit, tidy
 
 Column = NDArray  # floats with NaN for a blank, or words with None
-_MISSING = (
+MISSING = (
     "", "NA", "na", "N/A", "n/a", "#N/A", "null", "NULL", "None", "none", "-", "--", "#DIV/0!", "#VALUE!", "#NUM!",
     "#REF!", "-nan(ind)", "1.#QNAN", "-1.#IND", "1.#IND",
 )  # fmt: skip
-_WORDS = {**dict.fromkeys((sign.lower() for sign in _MISSING), math.nan), "true": 1.0, "false": 0.0}
+_WORDS = {**dict.fromkeys((sign.lower() for sign in MISSING), math.nan), "true": 1.0, "false": 0.0}
 _PLAIN = re.compile(r"[+-]?(?:(?:\d+(?:[.,]\d*)?|[.,]\d+)(?:e[+-]?\d+)?|nan|inf(?:inity)?)", re.IGNORECASE | re.ASCII)
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([., '\u2019])\d{3}(?:\1\d{3})*(?:(?!\1)[.,]\d+)?", re.ASCII)
 _DECORATED = re.compile(r"\(\d[\d.,]*\)|\d[\d.,]*-|[+-]?\d+[.,]\d+ ?(\D.{0,12})")
@@ -39,6 +39,11 @@ def number(cell: str, decimal: str | None = None) -> float | None:
             "separators and one kind of decimal mark."
         )
     return float(cell.replace(",", "."))
+
+
+def is_plain(cell: str, decimal: str) -> bool:
+    """Whether it is a number in ordinary digits, with no mark but this one."""
+    return _PLAIN.fullmatch(cell) is not None and ("." if decimal == "," else ",") not in cell
 
 
 def word(cell: str) -> str | None:

@@ -35,8 +35,7 @@ def _plain(value: Any) -> Any:
     if not isinstance(value, np.ndarray):
         if (names := getattr(value, "_fieldnames", None)) is None:
             return value
-        fields = vars(value)
-        return {name: _plain(own) if (own := fields[name]).dtype.hasobject or own.ndim > 2 else own for name in names}
+        return {name: _plain(getattr(value, name)) for name in names}
     if value.dtype.kind != "O":
         return value.item() if value.size == 1 else value.squeeze()
     return _plain(value.item()) if value.size == 1 else [_plain(item) for item in value.flat]
@@ -70,8 +69,8 @@ class _Hdf5:
         self.bytes += 4096 + getattr(item, "nbytes", 0)  # something for each item, as references can form a loop
         limits.within(self.bytes, limits.MAX_UNPACKED_BYTES, "bytes when unpacked")
         if isinstance(item, h5py.Group):
-            own = [name for name in item if name[0] != "#" and isinstance(item.get(name, getlink=True), h5py.HardLink)]
-            return {name: self.node(item[name], depth + 1) for name in own}
+            held = [name for name in item if name[0] != "#" and isinstance(item.get(name, getlink=True), h5py.HardLink)]
+            return {name: self.node(item[name], depth + 1) for name in held}
         if item.external or item.is_virtual or item.attrs.get("MATLAB_empty") or "MATLAB_object_decode" in item.attrs:
             return None
         array = np.squeeze(item[()].T)

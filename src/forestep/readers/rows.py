@@ -1,17 +1,35 @@
-"""The rows under a header as columns, with an error that names the line for whatever cannot be placed."""
+"""The rows under a header as columns, with an error that names the line for whatever cannot be placed.
 
-from collections.abc import Callable, Sequence
+PyArrow turns the bytes into numbers. It takes only rows of one width, so a block with comments or ragged rows is evened
+out first.
+"""
+
+import csv
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.csv
 from numpy.typing import NDArray
 
 from forestep.errors import ForestepError, about
 from forestep.readers import limits
-from forestep.readers.cells import Column, decimal_mark, is_decorated, may_hide_thousands, number, word
-from forestep.readers.text import NO_ROWS, Text, split
+from forestep.readers.cells import (
+    MISSING,
+    Column,
+    decimal_mark,
+    is_decorated,
+    is_plain,
+    may_hide_thousands,
+    number,
+    word,
+)
+from forestep.readers.names import padded
+from forestep.readers.text import NO_ROWS, Text, count_of, is_comment, split
 
 _SPARE_ROWS = 1.04  # times those expected
+_TEXT = pa.dictionary(pa.int32(), pa.string())
 
 
 @dataclass
@@ -28,15 +46,16 @@ class RowParser:
     first_empty_row: int | None = None  # of bare separators, with data above and below: how many rows precede it
 
     def parse(self, rewritten: Callable[[bytes], bytes] = lambda block: block) -> list[Column]:
-        # One array, which the stream can then use as it is.
-        self._numbers = np.empty((len(self.names), 0))
+        self._numbers = np.empty((len(self.names), 0))  # one array, which the stream can then use as it is
         self._words: dict[int, list[Column]] = {index: [] for index in self.word_columns}
+        self._as_text = set(self.word_columns)  # and the columns with numbers that PyArrow does not know, such as True
         self._rows = 0
-        self._line = self.lines_before + self.start + 1  # the number, from 1, of the next line to come
+        self._line = self.lines_before + self.start + 1  # the number, from 1, of the block's first line
         self._decimal: str | None = None
         for block in map(rewritten, self.text.blocks(self.start)):
             self._decimal = self._decimal or self._first_decimal(block)
-            self._add(block)
+            self._add(_single_spaced(block) if self.text.separator == " " else block)
+            self._line += count_of(b"\n", block)
         if not self._rows:
             raise ForestepError(NO_ROWS)
         if self.first_empty_row in (0, self._rows):
@@ -44,133 +63,172 @@ class RowParser:
         columns = list(self._numbers[:, : self._rows])
         return [np.concatenate(self._words[i]) if i in self._words else column for i, column in enumerate(columns)]
 
-    def _room_for(self, rows: int) -> NDArray:
-        width, room = self._numbers.shape
-        if (needed := self._rows + rows) > room:
-            if room:  # growing copies all, so it should happen once
-                expected = int(_SPARE_ROWS * self.text.expected_lines())
-                needed = max(needed, min(expected if expected > needed else 2 * needed, limits.MAX_CELLS // width))
-            larger = np.empty((width, needed | 1))  # the odd length keeps the columns from sharing cache lines
-            larger[:, : self._rows] = self._numbers[:, : self._rows]
-            self._numbers = larger
-        return self._numbers
-
     def _first_decimal(self, block: bytes) -> str | None:
         separator = self.text.separator
         if separator == "," and b'"' not in block:
             return "."
-        if b"." not in block and b"," not in block:
-            return None
         start = block[:20_000].decode(errors="ignore")
         lines = start.split("\n", 200)[:-1] or [start]
-        rows = (split(line.rstrip("\r"), separator) for line in lines if "." in line or "," in line)
+        rows = [split(line.rstrip("\r"), separator) for line in lines]
         cells = (cell for row in rows for index, cell in enumerate(row) if index not in self.word_columns)
-        if (mark := decimal_mark(cells)) or not any("." in line for line in lines):
-            return mark
         # Taking the comma as the mark makes each doubtful point an error.
-        return "," if may_hide_thousands([split(line.rstrip("\r"), separator) for line in lines]) else None
+        return decimal_mark(cells) or ("," if may_hide_thousands(rows) else None)
 
     def _add(self, block: bytes) -> None:
-        from forestep.readers.scan import MARGIN, scan, survey
-
-        ended, width = block.endswith(b"\n"), len(self.names)
-        padded = b"".join([bytes(MARGIN), block, b"\n" * (not ended), bytes(MARGIN)])
-        lines, is_ascii = survey(data := np.frombuffer(padded, np.uint8))
-        if not is_ascii:
-            block.decode()  # raises unless it is UTF-8
-        limits.within(lines * width, limits.MAX_BLOCK_CELLS, "mostly blank cells")
-        limits.check_shape(self._rows + lines, width)
-        marks = ord(self.text.separator), ord(self._decimal or ".")
-        holds_words = np.zeros(width, bool)
-        holds_words[list(self.word_columns)] = True
-        values, shapes = self._room_for(lines), np.empty((3, lines), np.int32)
-        odd, above = np.empty((min(len(data), width * lines), 4), np.int32), np.empty((width, 2), np.int64)
-        rows, odd_cells, unclosed = scan(data, *marks, holds_words, values, self._rows, shapes, odd, above)
-        if unclosed >= 0:
-            raise ForestepError(f"a quote opens in line {self._line + unclosed} and is never closed.")
-        shapes, odd = shapes[:, :rows], odd[:odd_cells]
-        self._check_widths(shapes, None if ended else lines - 1)
-        values = values[:, self._rows : self._rows + rows]
-        words = {}
-        for index in {*self.word_columns, *np.bincount(odd[:, 0]).nonzero()[0].tolist()}:
-            _, at_rows, starts, ends = odd[odd[:, 0] == index].T
-            cells = [padded[start:end] for start, end in zip(starts.tolist(), ends.tolist(), strict=True)]
-            if index in self.word_columns:
-                words[index] = _words(cells, at_rows, shapes[1] > index)
-            elif not self._fill_in(index, values[index], cells, at_rows, self._line + shapes[0, at_rows]):
+        if (table := self._table_as_it_is(block) or self._evened_table(block)) is None:
+            return
+        values = self._room_for(table.num_rows)
+        for index, column in enumerate(table.columns[: len(self.names)]):
+            if index not in self._as_text:
+                np.concatenate([chunk.to_numpy(zero_copy_only=False) for chunk in column.chunks], out=values[index])
+                continue
+            coded = column.combine_chunks()
+            cells, codes = coded.dictionary.to_pylist(), coded.indices.to_numpy()
+            if index not in self._words and not self._fill_in(index, values[index], cells, codes, block):
                 self.word_columns.add(index)  # a column of labels may open with blanks or codes
                 self._words[index] = [_as_words(self._numbers[index, : self._rows])]
-                return self._add(block)
-        if not shapes[2].all():
-            filled = shapes[2] > 0
-            if self.first_empty_row is None:
-                self.first_empty_row = self._rows + int(filled.argmin())
-            rows = int(filled.sum())
-            values[:, :rows] = values[:, filled]
-            words = {index: column[filled] for index, column in words.items()}
-        for index, column in words.items():
-            self._words[index].append(column)
-        self._rows += rows
-        self._line += lines
+            if index in self._words:
+                self._words[index].append(np.array([word(cell.replace("\r", "")) for cell in cells], object)[codes])
+        self._rows += table.num_rows
 
-    def _check_widths(self, shapes: NDArray[np.int32], unended_line: int | None) -> None:
-        lines, cells, filled = shapes
+    def _table(self, block: bytes, width: int, typed: bool = True) -> pa.Table:
+        """Cells past the header's must be blank. Without `typed`, PyArrow finds which columns are numbers."""
+        types = dict.fromkeys(self._as_text, _TEXT) | dict.fromkeys(range(len(self.names), width), pa.null())
+        types = dict.fromkeys(range(width) if typed else (), pa.float64()) | types
+        return pa.csv.read_csv(
+            pa.py_buffer(block),
+            pa.csv.ReadOptions(column_names=list(map(str, range(width))), block_size=limits.MAX_LINE_CHARACTERS),
+            pa.csv.ParseOptions(delimiter=self.text.separator, newlines_in_values=b'"' in block),
+            pa.csv.ConvertOptions(
+                column_types={str(index): kind for index, kind in types.items()},
+                null_values=[*MISSING, " ", "  "],
+                decimal_point=self._decimal or ".",
+            ),
+        )
+
+    def _table_as_it_is(self, block: bytes) -> pa.Table | None:
+        """None where the block must be evened out first."""
+        odd_quotes = b'"' in block and (count_of(b'"', block) % 2 or b' "' in block)
+        hides_comments = 0 in self._as_text and 0 not in self._words
+        if odd_quotes or hides_comments:
+            return None
         width = len(self.names)
-        if (long := filled > width).any():
-            row = long.argmax()
-            hint = " Are the commas also decimal marks?" * (self.text.separator == ",")
-            raise ForestepError(
-                f"line {self._line + lines[row]} has {filled[row]} cells, but the header has {width}.{hint}"
-            )
-        if len(lines) and lines[-1] == unended_line and filled[-1] and any(self.names[cells[-1] :]):
-            shorter_than_above = len(lines) > 1 and 2 < cells[-1] < cells[-2]
-            if shorter_than_above or not self.short_rows:
-                raise ForestepError(
-                    f"the file is cut off in line {self._line + lines[-1]}. Export it again, or delete that line."
-                )
-        if self.short_rows or cells.min(initial=width) >= width:
+        ends_in_separator = block[: block.find(b"\n")].count(self.text.separator.encode()) == width
+        try:
+            table = self._table(block, width + ends_in_separator)
+        except pa.ArrowInvalid:
+            return None
+        blanks = [table.column(index).null_count for index in range(width) if index not in self._as_text]
+        return None if all(blanks) else table  # it may hold a row of bare separators
+
+    def _evened_table(self, block: bytes) -> pa.Table | None:
+        even = "".join(row for _, row in self._even_rows(block)).encode()
+        if not even:
+            return None
+        try:
+            return self._table(even, len(self.names))
+        except pa.ArrowInvalid:
+            numeric = [pa.float64(), pa.null()] + [pa.int64()] * (b"0x" not in even.lower())
+            found = self._table(even, len(self.names), typed=False).schema.types
+            self._as_text |= {index for index, kind in enumerate(found) if kind not in numeric}
+            return self._table(even, len(self.names))
+
+    def _even_rows(self, block: bytes) -> Iterator[tuple[int, str]]:
+        """Each row that holds something, with exactly one cell for each name, and the number of its line."""
+        width, separator = len(self.names), self.text.separator
+        lines = block.decode().replace("\r\n", "\n").replace("\r", " ").split("\n")
+        limits.within(len(lines) * width, limits.MAX_BLOCK_CELLS, "mostly blank cells")
+        if 0 not in self._words:
+            lines = ["" if is_comment(line) else line for line in lines]
+        rows = above = 0
+        for index, cells in self._cells(lines, b'"' in block):
+            if not any(map(str.strip, cells)):
+                if self.first_empty_row is None and lines[index].strip(" " if separator == "\t" else " \t"):
+                    self.first_empty_row = self._rows + rows
+                continue
+            if (count := len(cells)) != width:
+                self._check_width(cells, self._line + index, above if index == len(lines) - 1 else None)
+                cells = padded(cells, width)
+            yield self._line + index, separator.join(cells) + "\n"
+            rows, above = rows + 1, count
+
+    def _cells(self, lines: list[str], quoted: bool) -> Iterator[tuple[int, list[str]]]:
+        """Each row's first line and its cells. A quoted cell may hold separators and line breaks."""
+        separator = self.text.separator
+        if not quoted:
+            yield from enumerate(line.split(separator) for line in lines)
             return
-        needed = max((i + 1 for i, name in enumerate(self.names) if name and i not in self.word_columns), default=0)
-        if (short := (cells < needed) & (filled > 0)).any():
-            row = short.argmax()
+        reader = csv.reader((f"{line}\n" for line in [*lines, ""]), delimiter=separator, skipinitialspace=True)
+        while (index := reader.line_num) < len(lines):
+            try:
+                cells = next(reader)
+            except csv.Error:  # the cell has grown past any real length
+                cells = None
+            if cells is None or reader.line_num > len(lines):
+                raise ForestepError(f"a quote opens in line {self._line + index} and is never closed.")
+            yield index, ['"{}"'.format(cell.replace('"', '""')) if cell.strip() else "" for cell in cells]
+
+    def _check_width(self, cells: list[str], line: int, width_above: int | None) -> None:
+        """`width_above` is given only for a last line that has no line end, as the file may be cut off there."""
+        width, count = len(self.names), len(cells)
+        if any(map(str.strip, cells[width:])):
+            filled = max(index for index, cell in enumerate(cells, 1) if cell.strip())
+            hint = " Are the commas also decimal marks?" * (self.text.separator == ",")
+            raise ForestepError(f"line {line} has {filled} cells, but the header has {width}.{hint}")
+        if width_above is not None and any(self.names[count:]) and (2 < count < width_above or not self.short_rows):
+            raise ForestepError(f"the file is cut off in line {line}. Export it again, or delete that line.")
+        if not self.short_rows and any(self.names[i] and i not in self._words for i in range(count, width)):
             raise ForestepError(
-                f"line {self._line + lines[row]} has {cells[row]} of the header's {width} cells, so its values cannot "
-                "be placed. If the file was cut or a note was typed there, delete the line."
+                f"line {line} has {count} of the header's {width} cells, so its values cannot be placed. If the file "
+                "was cut or a note was typed there, delete the line."
             )
 
-    def _fill_in(self, index: int, column: Column, cells: list[bytes], rows: NDArray, lines: NDArray) -> bool:
-        """Convert the cells that the scan could not. False if they show that the column holds words."""
-        texts = {cell: cell.decode().strip() for cell in cells}
-        decimal = decimal_mark(texts.values()) or self._decimal or ("," if self.text.separator == ";" else ".")
-        values: dict[bytes, float | None] = {}
-        name, cell = self.names[index] or index + 1, b""
+    def _room_for(self, rows: int) -> NDArray:
+        width, room = self._numbers.shape
+        limits.check_shape(needed := self._rows + rows, width)
+        if needed > room:
+            if room:  # growing copies all, so it should happen once
+                expected = int(_SPARE_ROWS * self.text.expected_lines())
+                needed = max(needed, min(expected if expected > needed else 2 * needed, limits.MAX_CELLS // width))
+            larger = np.empty((width, needed))
+            larger[:, : self._rows] = self._numbers[:, : self._rows]
+            self._numbers = larger
+        return self._numbers[:, self._rows : self._rows + rows]
+
+    def _fill_in(self, index: int, column: Column, cells: list[str], codes: NDArray, block: bytes) -> bool:
+        """Convert a column from its distinct cells, and each row's code. False if they show that it holds words."""
+
+        def place(code: int) -> str:
+            lines = [line for line, _ in self._even_rows(block)]
+            return f'line {lines[(codes == code).argmax()]}, column "{self.names[index] or index + 1}"'
+
+        cells = [cell.strip() for cell in cells]
+        unusual = dict.fromkeys(cell for cell in cells if not is_plain(cell, self._decimal or "."))
+        decimal = decimal_mark(unusual) or self._decimal or ("," if self.text.separator == ";" else ".")
+        values: list[float | None] = []
         try:
-            for cell, text in texts.items():
-                values[cell] = number(text, decimal)
+            for cell in cells:
+                values.append(number(cell, decimal if cell in unusual else None))
         except ForestepError:
-            with about(f'line {lines[cells.index(cell)]}, column "{name}"'):
+            with about(place(len(values))):
                 raise
-        column[rows] = np.array([values[cell] for cell in cells], float)
-        strays = [position for position, cell in enumerate(cells) if values[cell] is None]
-        if not strays:
+        column[:] = np.array(values, float)[codes]
+        if not (strays := [code for code, value in enumerate(values) if value is None]):
             return True
-        first = texts[cells[strays[0]]]
         numbers = np.concatenate([self._numbers[index, : self._rows][-1000:], column])
-        if self.numbers_only or is_decorated(first) or _is_signal(numbers, len(strays)):
+        if self.numbers_only or is_decorated(cells[strays[0]]) or _is_signal(numbers, np.isin(codes, strays).sum()):
             raise ForestepError(
-                f'line {lines[strays[0]]}, column "{name}": "{first[:40]}" is not a number. Correct it, or leave the '
-                "cell blank."
+                f'{place(strays[0])}: "{cells[strays[0]][:40]}" is not a number. Correct it, or leave the cell blank.'
             )
         return False
 
 
-def _words(cells: list[bytes], first_rows: NDArray, present: NDArray[np.bool_]) -> Column:
-    """From runs of equal cells. Equal words are one object, which keeps a long column small."""
-    known = {cell: word(cell.decode().replace('""', '"').replace("\r", "")) for cell in set(cells)}
-    runs = np.array([None, *(known[cell] for cell in cells)], object)
-    column = np.repeat(runs, np.diff(np.concatenate([[0], first_rows, [len(present)]])))
-    column[~present] = None
-    return column
+def _single_spaced(block: bytes) -> bytes:
+    """With one space between cells that were lined up with spaces or tabs, and none at either end of a line."""
+    data = np.frombuffer(block.replace(b"\t", b" "), np.uint8)
+    kept = data != ord(" ")
+    kept[1:] |= data[:-1] > ord(" ")
+    return data[kept].tobytes().replace(b"\r", b"").replace(b" \n", b"\n").rstrip(b" ")
 
 
 def _is_signal(numbers: Column, strays: int) -> bool:

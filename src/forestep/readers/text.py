@@ -24,7 +24,7 @@ _ENCODING_SAMPLE_BYTES = 2**16
 _HEAD_BYTES = 2**14
 _LONGEST_HEAD = 2**22
 _HEAD_LINES = 20
-_BLOCK_BYTES = 2**20
+_BLOCK_BYTES = 2**23
 _LINE_SAMPLES, _LINE_SAMPLE_BYTES = 32, 2**15
 _SEPARATORS = "\t;|, "  # the rarer inside a cell, the earlier
 _OPEN_CELL = re.compile(r'(?:^|[,;\t])"(?:[^"]|"")*$')
@@ -34,7 +34,7 @@ _STATED_SEPARATOR = re.compile(r'"?sep=(.)', re.IGNORECASE)
 def open_text(path: Path) -> IO[Any]:
     """Open UTF-8, UTF-16 or Windows-1252, which are what devices and spreadsheets write.
 
-    Most files are already as the scan takes them, and are opened as bytes: translating costs a third of the parsing.
+    UTF-8 is opened as bytes, which is how PyArrow takes it.
     """
     file = path.open("rb")
     sample = file.read(_ENCODING_SAMPLE_BYTES)
@@ -53,7 +53,7 @@ def open_text(path: Path) -> IO[Any]:
     return io.TextIOWrapper(file, encoding, newline=None if bare_returns else "\n")
 
 
-def _count_of(byte: bytes, block: bytes) -> int:
+def count_of(byte: bytes, block: bytes) -> int:
     """Several times quicker than `bytes.count`."""
     return int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord(byte)))
 
@@ -131,7 +131,7 @@ class Text:
             samples.append(file.read(_LINE_SAMPLE_BYTES))
         file.seek(position)
         sample = b"".join(samples)
-        return (_count_of(b"\n", sample) or _count_of(b"\r", sample)) * size // len(sample)
+        return (count_of(b"\n", sample) or count_of(b"\r", sample)) * size // len(sample)
 
     @cached_property
     def last_lines(self) -> list[int]:
@@ -193,7 +193,7 @@ class Text:
         """Whole rows from line `start` (0-based) to the end of the file. Whether they are UTF-8 is not yet known."""
         block = "\n".join(self.lines[start:]).encode() + self._read(_BLOCK_BYTES)
         while block:
-            if b'"' in block and _count_of(b'"', block) % 2:  # a quoted cell may hold a line break
+            if b'"' in block and count_of(b'"', block) % 2:  # a quoted cell may hold a line break
                 for _ in range(100):
                     block += (line := self._read(0))
                     if line.count(b'"') % 2:
