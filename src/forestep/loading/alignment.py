@@ -11,21 +11,21 @@ from forestep.recording import Floats
 
 Curve = tuple[Floats, Floats]  # times in seconds, and one value at each
 
-_GRID_HZ = 200.0
-_SMOOTHING_S = 0.025
-_LEAST_CORRELATION = 0.6
-_MOST_EDGES = 2000
-_LONGEST_S = 6 * 3600
+_GRID_HZ = 200.0  # both motions are resampled to this, which is far above a limb's own frequencies
+_SMOOTHING_S = 0.025  # takes out noise and the ringing of a heel strike, which two sensors do not share
+_LEAST_CORRELATION = 0.6  # unrelated motions stay below this
+_MOST_EDGES = 2000  # pairing the pulses takes time by the square of their number
+_LONGEST_S = 6 * 3600  # bounds the memory of the correlation
 
 
 @dataclass(frozen=True, eq=False)
 class Match:
-    """A time on the other clock is `scale * own + offset_s`."""
+    """A time on the moved clock is `scale * time + offset_s` on the reference clock."""
 
     offset_s: float
     evidence: str
-    own: Curve  # what was compared, each on its own clock
-    other: Curve
+    moved: Curve  # what was compared, each on its clock
+    reference: Curve
     scale: float = 1.0
 
 
@@ -44,30 +44,32 @@ def edges_s(trigger: Curve) -> Floats:
     return (times_s[clear[rises]] + times_s[clear[rises + 1]]) / 2
 
 
-def by_trigger(own: Curve, other: Curve) -> Match:
+def by_trigger(moved: Curve, reference: Curve) -> Match:
     """Either side may have missed pulses at its start or end. Several pulses also give the clocks' drift."""
-    own_s, other_s = edges_s(own), edges_s(other)
-    step_s = float(max(np.median(np.diff(own[0])), np.median(np.diff(other[0]))))
+    moved_s, reference_s = edges_s(moved), edges_s(reference)
+    step_s = float(max(np.median(np.diff(moved[0])), np.median(np.diff(reference[0]))))
     found = []
-    for offset_s in np.concatenate([other_s - own_s[0], other_s[0] - own_s[1:]]):
+    for offset_s in np.concatenate([reference_s - moved_s[0], reference_s[0] - moved_s[1:]]):
         # Every pulse inside the time that both recorded must have a partner.
-        mine = own_s[(own_s + offset_s > other[0][0]) & (own_s + offset_s < other[0][-1])]
-        theirs = other_s[(other_s - offset_s > own[0][0]) & (other_s - offset_s < own[0][-1])]
-        slack_s = 2 * step_s + 5e-4 * (mine - mine[:1])
-        if len(mine) == len(theirs) > 0 and (np.abs(mine + offset_s - theirs) <= slack_s).all():
-            found.append((mine, theirs))
-    most = max((len(mine) for mine, _ in found), default=0)
+        pulses_s = moved_s[(moved_s + offset_s > reference[0][0]) & (moved_s + offset_s < reference[0][-1])]
+        partners_s = reference_s[(reference_s - offset_s > moved[0][0]) & (reference_s - offset_s < moved[0][-1])]
+        slack_s = 2 * step_s + 5e-4 * (pulses_s - pulses_s[:1])
+        if len(pulses_s) == len(partners_s) > 0 and (np.abs(pulses_s + offset_s - partners_s) <= slack_s).all():
+            found.append((pulses_s, partners_s))
+    most = max((len(pulses_s) for pulses_s, _ in found), default=0)
     best = [pair for pair in found if len(pair[0]) == most]
-    if not best or (most == 1 and min(len(own_s), len(other_s)) > 1):
-        raise ForestepError(f"the {len(own_s)} pulses of one trigger do not fit the {len(other_s)} of the other.")
+    if not best or (most == 1 and min(len(moved_s), len(reference_s)) > 1):
+        raise ForestepError(f"one trigger's {len(moved_s)} pulses do not fit the {len(reference_s)} of the other.")
     if len(best) > 1:
         raise ForestepError("the triggers' pulses can be paired in more than one way. State offset_s instead.")
-    mine, theirs = best[0]
+    pulses_s, partners_s = best[0]
     scale, offset_s = (
-        np.polyfit(mine, theirs, 1) if np.ptp(theirs - mine) > 1.5 * step_s else (1, (theirs - mine).mean())
+        np.polyfit(pulses_s, partners_s, 1)
+        if np.ptp(partners_s - pulses_s) > 1.5 * step_s
+        else (1, (partners_s - pulses_s).mean())
     )
     drift = f", drift {1e6 * (scale - 1):.0f} ppm" * bool(scale != 1)
-    return Match(float(offset_s), f"{most} pulse{'s' * (most > 1)}{drift}", own, other, float(scale))
+    return Match(float(offset_s), f"{most} pulse{'s' * (most > 1)}{drift}", moved, reference, float(scale))
 
 
 def activity(times_s: Floats, values: Floats) -> Iterator[Curve]:
@@ -89,9 +91,9 @@ def activity(times_s: Floats, values: Floats) -> Iterator[Curve]:
     yield grid_s, np.interp(grid_s, times_s, gaussian_filter1d(change, width))
 
 
-def by_motion(own: tuple[Floats, Floats], other: tuple[Floats, Floats], within_s: tuple[float, float]) -> Match:
+def by_motion(moved: tuple[Floats, Floats], reference: tuple[Floats, Floats], within_s: tuple[float, float]) -> Match:
     """Each side is its times and its columns. The offset is looked for in the range `within_s`."""
-    tried = [(_correlations(a, b, within_s), a, b) for a, b in product(activity(*own), activity(*other))]
+    tried = [(_correlations(a, b, within_s), a, b) for a, b in product(activity(*moved), activity(*reference))]
     (offsets_s, scores), a, b = max(tried, key=lambda entry: entry[0][1].max())
     peak = int(scores.argmax())
     if (best := float(scores[peak])) < _LEAST_CORRELATION:
@@ -113,11 +115,11 @@ def by_motion(own: tuple[Floats, Floats], other: tuple[Floats, Floats], within_s
     return Match(float(offsets_s[peak] + between / _GRID_HZ), f"correlation {best:.2f}", a, b)
 
 
-def _correlations(own: Curve, other: Curve, within_s: tuple[float, float]) -> Curve:
+def _correlations(moved: Curve, reference: Curve, within_s: tuple[float, float]) -> Curve:
     """Pearson's r at each offset that overlaps half of the shorter curve, and -1 at the others."""
     from scipy.fft import next_fast_len
 
-    a, b = own[1][::-1] - own[1].mean(), other[1] - other[1].mean()
+    a, b = moved[1][::-1] - moved[1].mean(), reference[1] - reference[1].mean()
     lags = len(a) + len(b) - 1
     length = next_fast_len(lags, real=True)
     spectra_a, spectra_b = ([np.fft.rfft(x**power, length) for power in range(3)] for x in (a, b))
@@ -127,7 +129,7 @@ def _correlations(own: Curve, other: Curve, within_s: tuple[float, float]) -> Cu
 
     count, sum_a, sum_b = np.round(summed(0, 0)), summed(1, 0), summed(0, 1)
     spread_a, spread_b = summed(2, 0) - sum_a**2 / count, summed(0, 2) - sum_b**2 / count
-    offsets_s = other[0][0] - own[0][0] + (np.arange(lags) - len(a) + 1) / _GRID_HZ
+    offsets_s = reference[0][0] - moved[0][0] + (np.arange(lags) - len(a) + 1) / _GRID_HZ
     usable = (count >= min(len(a), len(b)) / 2) & (offsets_s >= within_s[0]) & (offsets_s <= within_s[1])
     # Two still stretches can correlate well and mean nothing.
     usable &= (spread_a > 0.1 * count * a.var()) & (spread_b > 0.1 * count * b.var()) & (spread_a * spread_b > 0)

@@ -1,22 +1,20 @@
 """One recording from several files, on one clock. Only times move: no sample is changed or closed up."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from forestep import readers
 from forestep.errors import ForestepError, about, did_you_mean
 from forestep.loading import alignment
-from forestep.readers.folder import combined
-from forestep.readers.formats import read_path
+from forestep.loading.locating import input_files  # noqa: F401  (moved)
 from forestep.readers.streams import FileRecording
 from forestep.recording import Floats, Recording, Stream
-from forestep.study.parts import Part, alignment_order, locate
-from forestep.study.study import Study, read_study
+from forestep.study.parts import Part, alignment_order
+from forestep.study.study import Study
 
 START = "start"
 
@@ -44,17 +42,11 @@ def streams_of(recording: Recording, part: str) -> list[Stream]:
     return [stream for name, stream in recording.streams.items() if name == part or name.startswith(f"{part}/")]
 
 
-def from_files(study: Study, source: Path, rate_hz: float | None) -> Assembled:
-    name, files = locate(study.streams, source)
-    parts = {part: read_path(path, study.streams[part].rate_hz or rate_hz) for part, path in files.items()}
-    return replace(on_one_clock(study, replace(combined(parts), name=name)), files=tuple(files.values()))
-
-
-def on_one_clock(study: Study, recording: Recording) -> Assembled:
+def on_one_clock(study: Study, recording: Recording, files: tuple[Path, ...] = ()) -> Assembled:
     """Streams that the recording lacks are passed over: one that serves only the labels is not there in use."""
     known = recording if isinstance(recording, FileRecording) else FileRecording("", {})
     result = Assembled(
-        recording.name, dict(recording.streams), recording.events, known.format, known.notes, known.doubts
+        recording.name, dict(recording.streams), recording.events, known.format, known.notes, known.doubts, files
     )
     present = [name for name in alignment_order(study.streams) if streams_of(result, name)]
     done = []
@@ -70,25 +62,25 @@ def on_one_clock(study: Study, recording: Recording) -> Assembled:
 
 def _alignment(study: Study, recording: Recording, name: str) -> tuple[Alignment, float]:
     part: Part = study.streams[name]
-    own, stated_s = streams_of(recording, name), part.offset_of(recording.name)
+    moved, stated_s = streams_of(recording, name), part.offset_of(recording.name)
     if part.align_to is None:
         return Alignment(name, None, "stated offset" if stated_s else "its clock", stated_s), 1.0
     if not (other := streams_of(recording, part.align_to)):
         raise ForestepError(f"it is aligned to {part.align_to}, whose file is missing.")
     if part.motion:
-        mine, theirs = _columns(own, part.motion[0]), _columns(other, part.motion[1])
+        mine, theirs = _columns(moved, part.motion[0]), _columns(other, part.motion[1])
         reach_s = part.search_s or np.inf
         match = alignment.by_motion(mine[:2], theirs[:2], (stated_s - reach_s, stated_s + reach_s))
         # The match has cancelled any delay between the two sensors, which they will still have in use.
         method, offset_s = "shared motion", match.offset_s + _delay_s(study, *mine[2:]) - _delay_s(study, *theirs[2:])
     elif part.trigger and START not in part.trigger:
-        match = alignment.by_trigger(_trigger(own, part.trigger[0]), _trigger(other, part.trigger[1]))
+        match = alignment.by_trigger(_trigger(moved, part.trigger[0]), _trigger(other, part.trigger[1]))
         method, offset_s = "shared trigger", match.offset_s + stated_s
     else:
-        own_s, other_s = map(_instant_s, (own, other), part.trigger or (START, START))
+        moved_s, other_s = map(_instant_s, (moved, other), part.trigger or (START, START))
         method = "start on a trigger" if part.trigger else "started together"
-        return Alignment(name, part.align_to, method, other_s - own_s + stated_s), 1.0
-    curves = (match.scale * match.own[0] + offset_s, match.own[1]), match.other
+        return Alignment(name, part.align_to, method, other_s - moved_s + stated_s), 1.0
+    curves = (match.scale * match.moved[0] + offset_s, match.moved[1]), match.reference
     return Alignment(name, part.align_to, method, offset_s, match.evidence, curves), match.scale
 
 
@@ -117,7 +109,7 @@ def _columns(streams: list[Stream], patterns: Iterable[str]) -> tuple[Floats, Fl
     for stream in streams:
         found = [matching_columns(stream.channels, pattern) for pattern in patterns]
         if found and all(found):
-            indices = sorted({index for own in found for index in own})
+            indices = sorted(set().union(*found))
             values = stream.values[:, indices].astype(float)
             return _times_s(stream), values, stream.name, [stream.channels[index] for index in indices]
     known = [channel for stream in streams for channel in stream.channels]
@@ -139,10 +131,3 @@ def _delay_s(study: Study, stream: str, columns: list[str]) -> float:
         if reads and sensor.stream in (None, stream, stream.partition("/")[0]):
             return sensor.delay_ms / 1000
     return 0.0
-
-
-def input_files(source: Path, written: Mapping[str, Any] | None) -> list[Path]:
-    """Every file that is read for this recording, so that no output replaces one."""
-    if not written or not written.get("streams"):
-        return [source]
-    return [source, *locate(read_study(written).streams, source)[1].values()]

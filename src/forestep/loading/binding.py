@@ -1,80 +1,26 @@
 """Finds a model's columns in a recording, and refuses a recording that contradicts what was stated of it."""
 
-import os
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
-from pathlib import Path
-from typing import Any, cast
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import cast
 
 import numpy as np
 
 from forestep import readers
 from forestep.errors import ForestepError, did_you_mean
 from forestep.loading import assembly
+from forestep.loading.opening import RecordingLike, as_recording  # noqa: F401  (moved)
 from forestep.recording import Recording, Stream
 from forestep.runtime.model import ModelStream
 from forestep.runtime.pipeline import Raw, RawStream
 from forestep.signals.chain import RunningChain
 from forestep.signals.inputs.affine import Affine
 from forestep.signals.inputs.clock import SLOWEST_INPUT
-from forestep.study.study import Study, read_study
 from forestep.units import contradicts
 
-RecordingLike = Any  # a path, Recording, DataFrame or 2-D array, or a mapping of stream name to DataFrame
-
-_RATE_TOLERANCE = 0.05
+_RATE_TOLERANCE = 0.05  # a device's clock is never this far from its setting
 _GRAVITY_RANGE_G = (0.25, 4.0)  # wide enough for a runner's foot; m/s^2 and g differ by 9.8
 _MAX_RATE_DEG_S = 4100.0  # the widest range that gyros are made with
-
-
-def as_recording(
-    source: RecordingLike,
-    name: str,
-    channels: Sequence[str],
-    rate_hz: float | None,
-    study: Study | Mapping[str, Any] | None = None,
-) -> Recording:
-    """`channels` names an array's columns, and `rate_hz` times whatever has no clock.
-
-    A `study`, which may be the one that a model records, joins and aligns the files that its [streams] name.
-    """
-    if rate_hz is not None and not 0 < rate_hz < np.inf:
-        raise ForestepError(f"a rate must be above zero, not {rate_hz}.")
-    streams = study.streams if isinstance(study, Study) else (study or {}).get("streams")
-    if study and streams and not isinstance(source, assembly.Assembled):
-        study = read_study(study)
-        if isinstance(source, str | os.PathLike):
-            return assembly.from_files(study, Path(source), rate_hz)
-        recording = as_recording(source, name, channels, None)
-        for key, part in study.streams.items():
-            recording = _timed(recording, assembly.streams_of(recording, key), part.rate_hz)
-        return assembly.on_one_clock(study, _timed(recording, recording.streams.values(), rate_hz))
-    if isinstance(source, Recording):
-        recording = source
-    elif isinstance(source, str | os.PathLike):
-        recording = readers.read(source, rate_hz=rate_hz)
-    elif isinstance(source, Mapping):
-        parts = {key: as_recording(part, name, channels, rate_hz).streams.values() for key, part in source.items()}
-        recording = Recording(name, {key: replace(next(iter(part)), name=key) for key, part in parts.items()})
-    elif hasattr(source, "columns"):
-        recording = readers.from_frame(source, name, rate_hz=rate_hz)
-    else:
-        values = np.asarray(source)
-        if values.dtype.kind not in "fiu" or values.shape[1:] != (len(channels),) or not len(values):
-            raise ForestepError(f"{name}: an array needs rows of {len(channels)} numbers, not shape {values.shape}.")
-        floats = values if values.dtype in (np.float32, np.float64) else values.astype(float)
-        stream = Stream("table", tuple(channels), floats, (None,) * len(channels), None, None)
-        recording = Recording(name, {"table": stream})
-    return _timed(recording, recording.streams.values(), rate_hz)
-
-
-def _timed(recording: Recording, streams: Iterable[Stream], rate_hz: float | None) -> Recording:
-    timed = {
-        stream.name: replace(stream, times_s=np.arange(stream.samples) / rate_hz, rate_hz=rate_hz)
-        for stream in streams
-        if stream.times_s is None and rate_hz
-    }
-    return replace(recording, streams=recording.streams | timed) if timed else recording
 
 
 def find_stream(recording: Recording, columns: Sequence[str], preferred: str | None = None) -> Stream:
@@ -191,16 +137,16 @@ def unit_contradictions(raw: Raw, streams: Mapping[str, ModelStream]) -> dict[st
         padded = np.pad(rows, ((0, 0), (0, len(stream.sensors))))
         signals = RunningChain((affine,), padded.shape[1]).run(np.zeros(len(rows)), padded)[1]
         for column, signal in enumerate(stream.signals):
-            sensor, _, own = signal.partition(".")
-            if own not in ("acc_x", "gyro_x"):
+            sensor, _, part = signal.partition(".")
+            if part not in ("acc_x", "gyro_x"):
                 continue
             sizes = np.linalg.norm(signals[:, column : column + 3], axis=1)
             if not len(sizes := sizes[sizes > 0]):
                 continue  # a dead sensor is a matter of health
             low, middle, high = np.quantile(sizes, [0.1, 0.5, 0.9])
             found[signal] = None
-            if own == "acc_x" and (high < _GRAVITY_RANGE_G[0] or low > _GRAVITY_RANGE_G[1]):
+            if part == "acc_x" and (high < _GRAVITY_RANGE_G[0] or low > _GRAVITY_RANGE_G[1]):
                 found[signal] = f"sensor {sensor}: in the stated unit, gravity reads {middle:.3g} g. Check acc_unit."
-            elif own == "gyro_x" and high > _MAX_RATE_DEG_S:
+            elif part == "gyro_x" and high > _MAX_RATE_DEG_S:
                 found[signal] = f"sensor {sensor}: in the stated unit, it turns at {high:.0f} deg/s. Check gyro_unit."
     return found

@@ -1,6 +1,5 @@
 """A study's [streams]: the files that make up one recording, and how their clocks relate."""
 
-import re
 from collections.abc import Mapping
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -55,37 +54,6 @@ class Part(Table):
                 return offset_s
         raise ForestepError(f'offset_s has no entry for "{recording}". Add one, or "*" = 0.')
 
-    def recording_of(self, path: Path) -> tuple[str, Path] | None:
-        """The recording that a file belongs to, and the folder that the pattern starts from."""
-        patterns = self.file if isinstance(self.file, dict) else {"": self.file}
-        for name, pattern in patterns.items():
-            depth = len(Path(pattern).parts)
-            match = _expression(pattern).fullmatch("/".join(path.parts[-depth:]))
-            if match and depth <= len(path.parents):
-                return name or match.groupdict().get("recording") or path.parent.name, path.parents[depth - 1]
-        return None
-
-    def files_in(self, folder: Path, recording: str | None) -> list[Path]:
-        """Those of one recording, or with None of all."""
-        if isinstance(self.file, dict):
-            patterns = [pattern for name, pattern in self.file.items() if recording in (name, None)]
-        else:
-            patterns = [self.file]
-        found = []
-        for pattern in patterns:
-            expression = _expression(pattern if recording is None else pattern.replace(RECORDING, recording))
-            for path in folder.glob("/".join("*" * len(Path(pattern).parts))):
-                if expression.fullmatch(path.relative_to(folder).as_posix()) and not path.name.startswith((".", "~$")):
-                    found.append(path)
-        return sorted(found)
-
-
-def _expression(pattern: str) -> re.Pattern[str]:
-    expression = re.escape(Path(re.sub(r"\*+", "*", pattern)).as_posix()).replace(r"\*", "[^/]*").replace(r"\?", "[^/]")
-    placeholder = re.escape(RECORDING)
-    expression = expression.replace(placeholder, "(?P<recording>[^/]+)", 1).replace(placeholder, "(?P=recording)")
-    return re.compile(expression, re.IGNORECASE)
-
 
 def alignment_order(parts: Mapping[str, Part]) -> list[str]:
     """Each stream after the one that it is aligned to."""
@@ -101,37 +69,7 @@ def alignment_order(parts: Mapping[str, Part]) -> list[str]:
     return order
 
 
-def grouped_recordings(parts: Mapping[str, Part], folder: Path) -> dict[str, Path]:
-    """One file of each recording that the patterns name; the others are found from it."""
-    found: dict[str, Path] = {}
-    for part in parts.values():
-        for path in part.files_in(folder, None) if part.names_recordings else ():
-            if belonging := part.recording_of(path):
-                found.setdefault(belonging[0], path)
-        for name in part.file if isinstance(part.file, dict) else ():
-            if not part.files_in(folder, name):
-                raise ForestepError(f'{folder} has no file "{part.file[name]}".')  # type: ignore[index]
-    return dict(sorted(found.items()))
+def grouped_recordings(parts: Mapping[str, Part], folder: Path) -> dict[str, Path]:  # moved
+    from forestep.loading import locating
 
-
-def locate(parts: Mapping[str, Part], source: Path) -> tuple[str, dict[str, Path]]:
-    """The name and files of the recording given by its folder, or by any one of its files."""
-    source = source.absolute()
-    if not source.exists():
-        raise ForestepError(f"{source}: there is no such file or folder.")
-    belonging = next(filter(None, (part.recording_of(source) for part in parts.values())), None)
-    if belonging is None and not source.is_dir():
-        raise ForestepError(f"{source.name} fits the `file` of no stream: {', '.join(parts)}.")
-    name, folder = belonging or (source.resolve().name, source)
-    files: dict[str, Path] = {}
-    for stream, part in parts.items():
-        found = part.files_in(folder, name if belonging else None)
-        if len(found) > 1:
-            raise ForestepError(f"{name}: both {found[0].name} and {found[1].name} fit streams.{stream}.file.")
-        if found and (taken := next((other for other in files if files[other] == found[0]), None)):
-            raise ForestepError(f"{name}: {found[0].name} fits both streams.{taken} and streams.{stream}.")
-        if found:
-            files[stream] = found[0]
-    if not files:
-        raise ForestepError(f"nothing in {source} fits the `file` of a stream: {', '.join(parts)}.")
-    return name, files
+    return locating.grouped_recordings(parts, folder)

@@ -165,17 +165,17 @@ def _sensors(schema: type[Sensor], table: Any) -> list[Sensor]:
     """A kind's plain keys are shared. Its sensors are listed in `sensors`, or have a table of their own."""
     if not isinstance(table, dict):
         raise ForestepError(f"{schema.kind} must be a table, written [{schema.kind}].")
-    own = {key: value for key, value in table.items() if isinstance(value, dict) and key not in schema.model_fields}
-    shared = {key: value for key, value in table.items() if key not in own}
+    tables = {key: value for key, value in table.items() if isinstance(value, dict) and key not in schema.model_fields}
+    shared = {key: value for key, value in table.items() if key not in tables}
     listed = shared.pop("sensors", [])
     if unknown := [key for key in shared if key not in schema.model_fields]:
         known = [*schema.model_fields, "sensors"]
         raise ForestepError(f"unknown key {schema.kind}.{unknown[0]}. {did_you_mean(unknown[0], known)}")
-    if not isinstance(listed, list) or not (listed or own):
+    if not isinstance(listed, list) or not (listed or tables):
         raise ForestepError(f'[{schema.kind}] needs a list of names, such as sensors = ["left_thigh"].')
     return [
-        validated(schema, {**shared, **own.get(name, {}), "name": name}, f"{schema.kind}.{name}")
-        for name in dict.fromkeys([*map(str, listed), *own])
+        validated(schema, {**shared, **tables.get(name, {}), "name": name}, f"{schema.kind}.{name}")
+        for name in dict.fromkeys([*map(str, listed), *tables])
     ]
 
 

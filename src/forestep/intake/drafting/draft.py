@@ -77,8 +77,8 @@ def _needed_streams(
     """Those that hold a sensor in use or a label."""
     places = (sensor.found_in(recording, next(iter(sensor.columns))) for sensor in used)
     holders = {place[0].name for place in places if place}
-    holders |= {own.name for own in recording.streams.values() if labels.keys() & {*own.channels, *own.text}}
-    return [stream for stream in layout.streams if any(own.name in holders for own in streams_of(recording, stream))]
+    holders |= {held.name for held in recording.streams.values() if labels.keys() & {*held.channels, *held.text}}
+    return [stream for stream in layout.streams if any(held.name in holders for held in streams_of(recording, stream))]
 
 
 def _relative(folder: Path, home: Path) -> str:
@@ -94,7 +94,7 @@ def _line(key: str, value: Any, comment: str = "") -> str:
 
 def _recordings(layout: FolderLayout, folder: str, rate_hz: float | None) -> Iterator[str]:
     names = list(layout.recordings)
-    files = [file for own in layout.recordings.values() for file in own.values()]
+    files = [file for parts in layout.recordings.values() for file in parts.values()]
     formats = ", ".join(dict.fromkeys(file.format for file in files))
     yield from ("", f"[recordings]  # {len(names)} found ({formats}): {listed(names, 2)}", _line("folder", folder))
     if not layout.streams:
@@ -130,7 +130,7 @@ def _stream(layout: FolderLayout, stream: str, reference: str, rate_hz: float | 
     if isinstance(pattern := layout.file_of(stream), str):
         yield _line("file", pattern)
     for name, path in pattern.items() if isinstance(pattern, dict) else ():
-        choices = " or ".join(own.path for own in layout.recordings[name].values() if own.sensor)
+        choices = " or ".join(part.path for part in layout.recordings[name].values() if part.sensor)
         comment = f"which sat where {file.sensor} did: {choices}" * (path == UNANSWERED)
         yield _line(f"file.{toml_value(name)}", path, comment)
     if not file.timed and any(other.timed for other in first.values()):
@@ -150,18 +150,18 @@ def _chosen(sensors: Sequence[Spotted], for_starts: bool) -> list[Spotted]:
 
 def _sensors(sensors: Sequence[Spotted], used: Sequence[Spotted], recording: Recording) -> Iterator[str]:
     for kind in dict.fromkeys(sensor.kind for sensor in used):
-        own = [sensor for sensor in used if sensor.kind == kind]
+        alike = [sensor for sensor in used if sensor.kind == kind]
         # What all of a kind share is said, and asked, once.
         shared = {
             key: entry
-            for key, entry in own[0].keys.items()
-            if all(sensor.keys.get(key, (None,))[0] == entry[0] for sensor in own)
-            and (entry[0] != UNANSWERED or all(sensor.keys[key] == entry for sensor in own) or "counts" in key)
-            and len(own) > 1
+            for key, entry in alike[0].keys.items()
+            if all(sensor.keys.get(key, (None,))[0] == entry[0] for sensor in alike)
+            and (entry[0] != UNANSWERED or all(sensor.keys[key] == entry for sensor in alike) or "counts" in key)
+            and len(alike) > 1
         }
         if shared:
             yield from ("", f"[{kind}]", *(_line(key, *entry) for key, entry in shared.items()))
-        for sensor in own:
+        for sensor in alike:
             yield from ("", *_table(sensor, shared))
     if spare := [sensor for sensor in sensors if sensor not in used]:
         yield from ("", "# Also in the files. Remove the # to use one; labels_only = true keeps it out of the model.")

@@ -17,7 +17,7 @@ from forestep.units import GRAVITY_M_S2
 _ASSUMED_HZ = 75.0  # only to see the shape of a movement where the rate is unknown; never written down
 _ACC_UNITS = {"g": 1.0, "m/s^2": GRAVITY_M_S2, "mg": 1000.0}
 _ACC_COUNTS = (256, 512, 2048, 4096, 8192, 16384)
-_NEAR_AN_AXIS = np.cos(np.radians(35))
+_NEAR_AN_AXIS = np.cos(np.radians(35))  # a strap leaves a sensor up to this far from square
 _ALIGN: dict[str, tuple[object, str]] = {
     "align": ("person", "the mounting differs, so it is found from each person's standing and strides")
 }
@@ -33,11 +33,13 @@ def describe_imus(sensors: Sequence[Spotted], recordings: Sequence[Recording], r
         shank = name.removesuffix("thigh") + "shank"
         if name.endswith(("thigh", "shank")) and name not in frames:
             leg = [name, shank] if shank in signals else [name]
-            frames |= _frames(signals, {own: own for own in leg})
+            frames |= _frames(signals, {limb: limb for limb in leg})
     for sensor in unnamed:
         # Its limb is not known, and the wrong one may reverse forward. A leg swings forward faster than back.
         as_each = (_frames(signals, {limb: sensor.name})[sensor.name] for limb in ("thigh", "shank"))
-        forward = [own for own in as_each if own and _skewness(signals[sensor.name], np.median(own, axis=0)[2]) > 0.1]
+        forward = [
+            turns for turns in as_each if turns and _skewness(signals[sensor.name], np.median(turns, axis=0)[2]) > 0.1
+        ]
         frames[sensor.name] = max(forward, key=len, default=[])
     for sensor in sensors:
         sensor.keys |= _axes(sensor, frames.get(sensor.name, []), signals[sensor.name], remounted)
@@ -53,7 +55,7 @@ def describe_imus(sensors: Sequence[Spotted], recordings: Sequence[Recording], r
 
 def _skewness(signals: list[Signals], axis: Floats) -> float:
     """Of the rate about `axis`: the median over the recordings with brisk movement."""
-    rates = [np.nan_to_num(own["gyro"][1]) @ axis for own in signals if "gyro" in own]
+    rates = [np.nan_to_num(parts["gyro"][1]) @ axis for parts in signals if "gyro" in parts]
     skews = [np.mean((rate - rate.mean()) ** 3) / rate.std() ** 3 for rate in rates if rate.std() > 30]
     return float(np.median(skews)) if skews else 0.0
 
@@ -63,7 +65,9 @@ def _frames(signals: dict[str, list[Signals]], limbs: dict[str, str]) -> dict[st
     frames: dict[str, list[Floats]] = {name: [] for name in limbs.values()}
     for recording in zip(*(signals[name] for name in limbs.values()), strict=True):
         parts = {
-            f"{limb}.{part}": rows for limb, own in zip(limbs, recording, strict=True) for part, rows in own.items()
+            f"{limb}.{part}": rows
+            for limb, signal in zip(limbs, recording, strict=True)
+            for part, rows in signal.items()
         }
         with suppress(ValueError):  # this recording cannot tell, and another may
             for placement in place(Motion.of(parts)).values():
@@ -86,28 +90,28 @@ def _with_units(sensor: Spotted, recordings: Sequence[Recording]) -> list[Signal
                 raw[-1][part] = times_s, stream.values[:, indices].astype(float)
                 span_s = (times_s[0], min(times_s[-1], times_s[0] + 3600))
                 slow[-1][part] = slow_means(times_s, raw[-1][part][1].T, stream.rate_hz or _ASSUMED_HZ, span_s)
-    whole = all((np.nan_to_num(rows) % 1 == 0).all() for own in raw for _, rows in own.values())
+    whole = all((np.nan_to_num(rows) % 1 == 0).all() for parts in raw for _, rows in parts.values())
     sizes = [
-        gravity_g(own["acc"]) or np.nanmedian(np.linalg.norm(own["acc"], axis=0))
-        for own in slow
-        if "acc" in own and np.isfinite(own["acc"]).any()
+        gravity_g(parts["acc"]) or np.nanmedian(np.linalg.norm(parts["acc"], axis=0))
+        for parts in slow
+        if "acc" in parts and np.isfinite(parts["acc"]).any()
     ]
     per_g = float(np.median(sizes)) if sizes else 0.0
     turnings = [
-        turning(own["acc"], own["gyro"]) if len(own) == 2 and own["acc"].shape == own["gyro"].shape else None
-        for own in slow
+        turning(parts["acc"], parts["gyro"]) if len(parts) == 2 and parts["acc"].shape == parts["gyro"].shape else None
+        for parts in slow
     ]
-    gains = [own.gain for own in turnings if own]
+    gains = [turn.gain for turn in turnings if turn]
     per_deg_s = float(np.quantile(gains, 0.5, method="lower")) if gains else None
     if "acc" in sensor.columns:
         sensor.keys |= _acc_unit(sensor.stated_unit(recordings[0], "acc", "acceleration"), per_g, whole)
     if "gyro" in sensor.columns:
         sensor.keys |= _gyro_unit(sensor.stated_unit(recordings[0], "gyro", "angular rate"), per_deg_s, whole, timed)
     # Each recording by its own gain, so that one with a wrong range still shows its axes.
-    scales = [{"acc": per_g or 1, "gyro": own.gain if own else per_deg_s or 1} for own in turnings]
+    scales = [{"acc": per_g or 1, "gyro": turn.gain if turn else per_deg_s or 1} for turn in turnings]
     return [
-        {part: (times_s, rows / scale[part]) for part, (times_s, rows) in own.items()}
-        for own, scale in zip(raw, scales, strict=True)
+        {part: (times_s, rows / scale[part]) for part, (times_s, rows) in parts.items()}
+        for parts, scale in zip(raw, scales, strict=True)
     ]
 
 
@@ -164,12 +168,12 @@ def _axes(
             return _ALIGN
     if not sensor.name.endswith(("thigh", "shank")) and limb_is_known(sensor.name):
         return {}  # no rule needs its axes, and the model can take them as they are
-    moving = [own for own in signals if len(own) == 2 and own["acc"][1].shape == own["gyro"][1].shape]
+    moving = [parts for parts in signals if len(parts) == 2 and parts["acc"][1].shape == parts["gyro"][1].shape]
     if not moving:
         return {"sagittal": (UNANSWERED, f'{sagittal}, such as "-y"'), "up": (UNANSWERED, f'{up}, such as "+x"')}
     # With no strides to go by: the pose that recordings start in, and the level axis that turns most.
-    rest = np.median([np.nan_to_num(own["acc"][1][:10]).mean(axis=0) for own in moving], axis=0)
-    power = np.sum([np.nansum(own["gyro"][1] ** 2, axis=0) for own in moving], axis=0)
+    rest = np.median([np.nan_to_num(parts["acc"][1][:10]).mean(axis=0) for parts in moving], axis=0)
+    power = np.sum([np.nansum(parts["gyro"][1] ** 2, axis=0) for parts in moving], axis=0)
     power[np.abs(rest).argmax()] = 0
     axis = "xyz"[int(power.argmax())]
     return {

@@ -53,7 +53,7 @@ class FolderLayout:
         """The recordings made with other devices than the first, where nothing says which sat where."""
         sensors = {name: files[stream].sensor for name, files in self.recordings.items()}
         first = next(iter(sensors.values()))
-        return [name for name, own in sensors.items() if own.lower() != first.lower() and not limb_of(own)]
+        return [name for name, sensor in sensors.items() if sensor.lower() != first.lower() and not limb_of(sensor)]
 
     def file_of(self, stream: str) -> str | dict[str, str]:
         """One pattern if there is one, so that the study also fits people who are added later."""
@@ -107,7 +107,7 @@ def folder_layout(folder: Path) -> FolderLayout:
         raise ForestepError(f"{folder} holds no recording that forestep can read.{reason}")
     kinds = _kinds(files)
     recordings = _grouped(kinds) or {file.stem: {"": file} for file in kinds[0]}
-    used = {file for own in recordings.values() for file in own.values()}
+    used = {file for parts in recordings.values() for file in parts.values()}
     unused |= {file.path: "it does not fit in with the others." for file in files if file not in used}
     return FolderLayout(dict(sorted(recordings.items())), unused)
 
@@ -136,7 +136,7 @@ def _grouped(kinds: list[list[File]]) -> dict[str, dict[str, File]] | None:
     """Recordings of several files: those of one folder, or those whose names differ only in the sensor or kind."""
     kind_of = {file: index for index, kind in enumerate(kinds) for file in kind}
     everywhere = [set.intersection(*(set(_tokens(file.stem)) for file in kind)) for kind in kinds]
-    marks = [own - set.intersection(*everywhere) for own in everywhere]  # such as imu and emg
+    marks = [tokens - set.intersection(*everywhere) for tokens in everywhere]  # such as imu and emg
     by_folder, by_name = defaultdict(list), defaultdict(list)
     for file, kind in kind_of.items():
         by_folder[Path(file.path).parent.as_posix()].append(file)
@@ -146,25 +146,29 @@ def _grouped(kinds: list[list[File]]) -> dict[str, dict[str, File]] | None:
     def roles(files: Sequence[File]) -> list[tuple[int, str]]:
         return [(kind_of[file], file.sensor.lower()) for file in files]
 
-    in_folders = len(by_folder) > 1 and all(len(set(roles(own))) == len(own) for own in by_folder.values())
-    groups = [own for own in (by_folder if in_folders else by_name).values() if any(not kind_of[file] for file in own)]
+    in_folders = len(by_folder) > 1 and all(len(set(roles(group))) == len(group) for group in by_folder.values())
+    groups = [
+        group for group in (by_folder if in_folders else by_name).values() if any(not kind_of[file] for file in group)
+    ]
     # A file with no clock and an unrelated name can still be paired by its number of rows.
-    for file in [file for file in kind_of if not file.timed and not any(file in own for own in groups)]:
+    for file in [file for file in kind_of if not file.timed and not any(file in group for group in groups)]:
         fitting = [
-            own for own in groups if any(abs(other.rows - file.rows) <= 2 and not kind_of[other] for other in own)
+            group for group in groups if any(abs(other.rows - file.rows) <= 2 and not kind_of[other] for other in group)
         ]
         if len(fitting) == 1 and kind_of[file] not in [kind_of[other] for other in fitting[0]]:
             fitting[0].append(file)
-    groups = sorted((sorted(own, key=lambda file: roles([file])) for own in groups), key=lambda own: own[0].path)
-    usual = Counter(tuple(kind_of[file] for file in own) for own in groups).most_common(1)[0][0]
-    groups = [own for own in groups if tuple(kind_of[file] for file in own) == usual]
+    groups = sorted(
+        (sorted(group, key=lambda file: roles([file])) for group in groups), key=lambda group: group[0].path
+    )
+    usual = Counter(tuple(kind_of[file] for file in group) for group in groups).most_common(1)[0][0]
+    groups = [group for group in groups if tuple(kind_of[file] for file in group) == usual]
     if len(usual) < 2:
         return None
     streams = _stream_names(groups, [sorted(marks[kind]) for kind in usual])
-    names = [Path(own[0].path).parent.as_posix() if in_folders else _shared_name(own) for own in groups]
+    names = [Path(group[0].path).parent.as_posix() if in_folders else _shared_name(group) for group in groups]
     if not all(names) or len(set(names)) < len(names):
-        names = [own[0].stem for own in groups]
-    return {name: dict(zip(streams, own, strict=True)) for name, own in zip(names, groups, strict=True)}
+        names = [group[0].stem for group in groups]
+    return {name: dict(zip(streams, group, strict=True)) for name, group in zip(names, groups, strict=True)}
 
 
 def _shared_name(files: Sequence[File]) -> str:
@@ -183,7 +187,7 @@ def _shared_name(files: Sequence[File]) -> str:
 def _stream_names(groups: list[list[File]], marks: list[list[str]]) -> list[str]:
     names: list[str] = []
     for place, file in enumerate(groups[0]):
-        sensors = {own[place].sensor.lower() for own in groups}
+        sensors = {group[place].sensor.lower() for group in groups}
         if file.sensor and len(sensors) == 1:
             name = limb_of(file.sensor) or f"imu_{identifier(file.sensor).removeprefix('imu').strip('_')}"
         elif file.sensor:

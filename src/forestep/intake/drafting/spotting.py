@@ -37,7 +37,7 @@ _NOT_FLEXION = {
     "beta",
     "acc",
 }
-_LEAST_EMG_HZ = 400
+_LEAST_EMG_HZ = 400  # slower than this it is an envelope, as raw EMG reaches 200 Hz and more
 _MOST_CLASSES = 30
 
 
@@ -68,8 +68,8 @@ def spotted(recordings: Sequence[Recording], parts: Sequence[str]) -> list[Spott
     """The sensors that every one of these recordings has. `parts` are the study's [streams]."""
     first, found = recordings[0], []
     for stream in first.streams.values():
-        own = [*_imus(stream), *_angles(stream, recordings), *_muscles(stream), *_forces(stream)]
-        for sensor in own:
+        sensors = [*_imus(stream), *_angles(stream, recordings), *_muscles(stream), *_forces(stream)]
+        for sensor in sensors:
             column = next(iter(sensor.columns.values()))[0]
             holders = [
                 other for other in first.streams.values() if readers.find_channel(other.channels, column) is not None
@@ -79,7 +79,7 @@ def spotted(recordings: Sequence[Recording], parts: Sequence[str]) -> list[Spott
                 (part if part and len(streams_of(first, part)) == 1 else stream.name) if len(holders) > 1 else None
             )
             if not sensor.name:
-                alone = sum(other.kind == sensor.kind for other in own) == 1
+                alone = sum(other.kind == sensor.kind for other in sensors) == 1
                 sensor.name = (limb_of(stream.name) or part or identifier(stream.name)) if alone else ""
                 sensor.name = sensor.kind if sensor.name in ("", "table") else sensor.name
             if all(sensor.found_in(recording, part) for recording in recordings for part in sensor.columns):
@@ -123,7 +123,7 @@ def _angles(stream: Stream, recordings: Sequence[Recording]) -> Iterator[Spotted
         side = side_of(channel, joint)
         sensor = Spotted("angle", f"{side}_{joint}" if side else joint, None, {"angle": [channel]})
         found = filter(None, (sensor.found_in(recording, "angle") for recording in recordings))
-        values = np.concatenate([own_stream.values[:, index] for own_stream, (index,) in found])
+        values = np.concatenate([holder.values[:, index] for holder, (index,) in found])
         if not len(values := values[np.isfinite(values)]) or not np.ptp(values):
             continue
         low, high = np.quantile(values, [0.02, 0.98])
@@ -139,11 +139,11 @@ def _angles(stream: Stream, recordings: Sequence[Recording]) -> Iterator[Spotted
 
 def _flexing_joint(channel: str, unit: str | None) -> str | None:
     """The joint, where a column is a hip's or a knee's angle of flexion."""
-    own = words(split_unit(channel)[0])
-    named = _ANGLE_WORDS.intersection(own) or (len(own) <= 3 and channel.endswith("/X"))
-    if _NOT_FLEXION.intersection(own) or not (known_factor(unit, "angle") if unit else named):
+    parts = words(split_unit(channel)[0])
+    named = _ANGLE_WORDS.intersection(parts) or (len(parts) <= 3 and channel.endswith("/X"))
+    if _NOT_FLEXION.intersection(parts) or not (known_factor(unit, "angle") if unit else named):
         return None
-    return next((joint for joint in ("hip", "knee") if any(word.endswith(joint) for word in own)), None)
+    return next((joint for joint in ("hip", "knee") if any(word.endswith(joint) for word in parts)), None)
 
 
 def _flexion_sign(channel: str, joint: str, low: float, high: float) -> str:
@@ -161,11 +161,15 @@ def _muscles(stream: Stream) -> Iterator[Spotted]:
         return
     for channel, unit, values in zip(stream.channels, stream.units, stream.values.T, strict=True):
         # Delsys users name a sensor "EMG 01", which then stands before its other channels too.
-        own = channel.rpartition("/")[2]
-        named = _MUSCLE.search(own) or "emg" in stream.name.lower() or (own.isdigit() and _MUSCLE.search(channel))
+        last_part = channel.rpartition("/")[2]
+        named = (
+            _MUSCLE.search(last_part)
+            or "emg" in stream.name.lower()
+            or (last_part.isdigit() and _MUSCLE.search(channel))
+        )
         if (
             (named or unit in ("mV", "uV"))
-            and not any(part.search(own) for part in _PARTS.values())
+            and not any(part.search(last_part) for part in _PARTS.values())
             and np.nan_to_num(values).any()
         ):
             keys = {"column": (channel, "")} | ({"unit": (unit, "")} if unit and known_factor(unit, "voltage") else {})
@@ -208,7 +212,9 @@ def label_columns(recordings: Sequence[Recording]) -> dict[str, list[str]]:
                     found.setdefault(name, []).append(
                         {f"{value:g}" for value in np.unique(values[np.isfinite(values)])[:99]}
                     )
-    classes = {name: sorted(set.union(*own)) for name, own in found.items() if len(own) == len(recordings)}
+    classes = {name: sorted(set.union(*held)) for name, held in found.items() if len(held) == len(recordings)}
     # A column of who was recorded is no label, and its values stay out of the study.
     personal = re.compile(r"subject|name|person|participant|patient|operator", re.IGNORECASE)
-    return {name: own for name, own in classes.items() if 2 <= len(own) <= _MOST_CLASSES and not personal.search(name)}
+    return {
+        name: held for name, held in classes.items() if 2 <= len(held) <= _MOST_CLASSES and not personal.search(name)
+    }

@@ -38,10 +38,10 @@ def side_of(name: str, *stems: str) -> str | None:
 
 def limb_of(name: str) -> str | None:
     """A sensor's name here, such as left_thigh, from `LThigh`, `femur_l` or `lt`."""
-    own = words(name)
-    limb = next((_LIMBS[spelling] for spelling in _LIMBS if spelling in "".join(own)), None)
+    parts = words(name)
+    limb = next((_LIMBS[spelling] for spelling in _LIMBS if spelling in "".join(parts)), None)
     if limb is None:
-        short = next((word for word in own if len(word) == 2 and word[0] in "lr" and word[1] in _INITIALS), None)
+        short = next((word for word in parts if len(word) == 2 and word[0] in "lr" and word[1] in _INITIALS), None)
         return short and f"{_SIDES[short[0]]}_{_INITIALS[short[1]]}"
     side = side_of(name, *_LIMBS) if limb in _INITIALS.values() else None
     return f"{side}_{limb}" if side else limb
