@@ -24,7 +24,11 @@ _NO_FLAGS: dict[str, int] = {}
 
 
 def load(model: PathLike | Model, *, rate_hz: float | None = None) -> "Recognizer":
-    """Open a model file, compiled and ready. Give `rate_hz` if unstamped samples come at another rate than its own."""
+    """Open a model as a `Recognizer`. All is compiled here, so that nothing compiles in the control loop.
+
+    `model`: the path of a model file, or a `Model`.
+    `rate_hz`: the rate of samples that come without stamps, if it is not the rate that the model was trained at.
+    """
     return Recognizer(as_model(model), rate_hz=rate_hz)
 
 
@@ -79,7 +83,11 @@ class Recognizer:
         self._counted = dict.fromkeys(self.model.streams, (0.0, 0))
 
     def step(self, sample: ArrayLike, time_s: float | None = None) -> Intent:
-        """One row in the order of `channels`, or a mapping by name. Without a stamp it follows the last on time."""
+        """Take one sample, and give the newest decision.
+
+        `sample`: one row in the order and units of `channels`, or a mapping from channel names to values.
+        `time_s`: its stamp, in seconds. Without one, the sample counts as one period after the last.
+        """
         if (name := self._only) is None:
             raise ForestepError(f"this model has several streams ({', '.join(self.model.streams)}). Use push.")
         rows = (
@@ -98,7 +106,12 @@ class Recognizer:
         return self._advance(name, times, rows)
 
     def push(self, stream: str, rows: ArrayLike, time_s: ArrayLike | None = None) -> Intent:
-        """Any number of one stream's rows, with a stamp for each. All streams' stamps come from one clock."""
+        """Take any number of one stream's samples, and give the newest decision.
+
+        `stream`: a key of `streams`.
+        `rows`: a row for each sample, in the order and units of that stream's channels, or columns by name.
+        `time_s`: a stamp for each row, in seconds. The stamps of all streams come from one clock.
+        """
         if stream not in self._counted:
             raise ForestepError(f'this model has no stream "{stream}". {did_you_mean(str(stream), self._counted)}')
         values = self._rows(stream, rows)

@@ -18,6 +18,7 @@ LONGEST_STALL_S = 0.2  # a longer gap is a fault at once, whether or not the sam
 _LARGEST_STAMP_S = 1e11  # beyond it a float cannot count ticks
 _SHORT_STEP = 0.6  # of a period; the clock block rounds away anything milder
 _NEAR_PERIOD = 0.03  # as a share: a mean step this near the model's period is that period
+_CATCH_UP_S = 0.04  # a loop that has stalled can stay busy for this long before it gains
 _PULL_S = 0.5  # how long the count takes to follow the stamps: slow beside jitter, and quick beside drift
 _MEMORY_S = 10.0  # of the sender's period and raggedness
 
@@ -91,7 +92,7 @@ def _evened(time_s: Time, usual_period_s: float, stamps: Stamps) -> Time:
         stamps.overdue_s, stamps.stalled_s = late_s, 0.0
     else:
         stamps.stalled_s += period_s
-    if late_s < LONGEST_STALL_S and stamps.stalled_s < stamps.ragged_s + 2 * period_s:
+    if late_s < LONGEST_STALL_S and stamps.stalled_s < max(stamps.ragged_s + 2 * period_s, _CATCH_UP_S):
         return stamps.even_s + period_s
     if stamps.gap_s > 2 * stamps.ragged_s:  # samples were lost, which says nothing of the period
         stamps.span_s -= stamps.gap_s

@@ -36,10 +36,10 @@ _one_fit = threading.Lock()  # PyTorch's seed belongs to the process
 
 @contextmanager
 def parallel(workers: int | None = None, cluster: Any = None) -> Iterator[None]:
-    """Where the folds, repeats and sweeps inside this block run.
+    """A context that says where the folds, repeats and sweeps inside it run.
 
-    `workers` is a number of local processes; by default they are used if the work is long enough to pay for them.
-    `cluster` is a Dask scheduler's address, or a Client.
+    `workers`: a number of local processes. By default they are used if the work is long enough to pay for them.
+    `cluster`: a Dask scheduler's address, or a Dask `Client`.
     """
     if workers is not None and (workers < 1 or cluster is not None):
         raise ForestepError("give either a cluster, or at least 1 worker.")

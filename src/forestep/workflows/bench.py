@@ -31,9 +31,11 @@ class Timing:
 
 
 def bench(model: PathLike | Model, *, period_ms: float | None = None, updates: int = 20_000) -> Timing:
-    """Time updates back to back, on simulated input. An update is all the samples that lead to one decision.
+    """Time a model's updates back to back, on simulated input. Gives the latencies and the memory used.
 
-    `period_ms` is that of the user's loop; by default, the time between the model's decisions.
+    `model`: the path of a model file, or a `Model`.
+    `period_ms`: the period of your control loop; by default the time between the model's decisions.
+    `updates`: how many to time. An update is all the samples that lead to one decision.
     """
     if not 1 <= updates <= MAX_UPDATES or not (period_ms is None or period_ms > 0):
         raise ForestepError(f"updates must be from 1 to {MAX_UPDATES}, and the period above zero.")

@@ -40,11 +40,16 @@ def compare(
     seed: int | None = None,
     notify: Notify = lambda line: None,
 ) -> Results:
-    """Fit each model `runs` times, and test each against one of them, paired by person.
+    """Run the first paper's comparison, with tests paired by person. Gives what results.json holds.
 
-    Every fit is kept in `out` as it ends, and the same call resumes from there. `loso` names the models to score with
-    each person left out; by default the paper's network. `settings` go to each model that has a setting of that name.
-    `notify` gets a line after each fit, with the time left.
+    `study`, `data` and `seed` are as for `train`.
+    `out`: the folder for the report. Each fit is kept there as it ends, and the same call resumes from there.
+    `models`: the names of the models to compare.
+    `against`: the model that the others are tested against; by default `cnn-lstm`, or else the first.
+    `runs`: how many times each model is fitted, each time on another split.
+    `loso`: the models to score with each person left out; by default the paper's network.
+    `settings`: values that go to each model that has a setting of that name.
+    `notify`: is called with a line of text after each fit, which tells the time left.
     """
     read = study.study if isinstance(study, Dataset) else read_study(study)
     state_task(read)

@@ -28,11 +28,12 @@ from forestep.study.study import StudyLike, read_study
 def predict(
     model: ModelLike, recording: RecordingLike, *, study: StudyLike | None = None, rate_hz: float | None = None
 ) -> pd.DataFrame:
-    """A row for each decision.
+    """Run a model over a whole recording. Gives a row for each decision, with the keys of an `Intent` as columns.
 
-    `recording` is a path, Recording or DataFrame, DataFrames by stream, or an array in the order of the model's
-    channels. `study` describes the device that made it, where that is not the model's own. `rate_hz` times a recording
-    that has no clock; a bare array is otherwise at the model's rate, as in `step`.
+    `model`: a model file's path, a `Model` or a `Recognizer`.
+    `recording`: a path, a `Recording`, a DataFrame, DataFrames by stream, or an array in the order of the channels.
+    `study`: describes the device that made the recording, if it is not the device that the model was trained on.
+    `rate_hz`: the rate of a recording that has no clock. An array is otherwise taken to be at the model's rate.
     """
     return as_frame(model := as_model(model), joined(list(_predicted_pieces(model, recording, study, rate_hz))))
 
@@ -59,7 +60,12 @@ def predict_files(
     study: StudyLike | None = None,
     rate_hz: float | None = None,
 ) -> list[Path]:
-    """Write `out/<stem>.csv` for every recording, or nothing if any of them fails."""
+    """Write `out/<stem>.csv` for every recording, or nothing if any of them fails. Gives the paths written.
+
+    `recordings`: the paths of files or folders.
+    `out`: the folder to write to. Only unedited predictions in it are replaced.
+    `model`, `study` and `rate_hz` are as for `predict`.
+    """
     sources: dict[str, Path] = {}
     for path in map(Path, recordings):
         name = f"{path.resolve().name if path.is_dir() else path.stem}.csv"

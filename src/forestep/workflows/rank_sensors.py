@@ -31,7 +31,11 @@ def rank_sensors(
     seed: int | None = None,
     out: PathLike | None = None,
 ) -> Results:
-    """The usual subsets, or those given as in "*_thigh.gyro,left_shank". With `out`, write the report there."""
+    """Score a model on smaller sets of sensors, and rank them. Gives what results.json holds.
+
+    `subsets`: the sets to try, each written like "*_thigh.gyro,left_shank"; by default the usual ones.
+    `study`, `data`, `model` and `seed` are as for `train`. `split`, `folds` and `out` are as for `evaluate`.
+    """
     dataset = load_dataset(study, data)
     model_settings(dataset.study, model)
     seed = chosen_seed(dataset.study, seed)
