@@ -47,8 +47,8 @@ class Dataset:
     @property
     def paths(self) -> list[Path]:
         """The inputs, which no output may replace."""
-        own = (path for trial in self.trials for path in (trial.path, *getattr(trial.recording, "files", ())))
-        return [path for path in (self.study.path, *own) if path]
+        recorded = (path for trial in self.trials for path in (trial.path, *getattr(trial.recording, "files", ())))
+        return [path for path in (self.study.path, *recorded) if path]
 
     def raw(self, trial: Trial) -> Raw:
         return bind(trial.recording, self.streams)
@@ -59,5 +59,5 @@ class Dataset:
     def with_sensors(self, names: Iterable[str]) -> Self:
         """The same labels, for a model that has only these sensors."""
         kept = set(names)
-        sensors = {stream: tuple(s for s in own if s.name in kept) for stream, own in self.sensors.items()}
-        return replace(self, sensors={stream: own for stream, own in sensors.items() if own})
+        sensors = {stream: tuple(s for s in group if s.name in kept) for stream, group in self.sensors.items()}
+        return replace(self, sensors={stream: group for stream, group in sensors.items() if group})

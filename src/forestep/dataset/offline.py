@@ -34,11 +34,13 @@ def zero_phase(times_s: Floats, values: Floats, rate_hz: float, cutoff_hz: float
     sos = _low_pass(rate_hz, cutoff_hz)
     smooth = np.full(len(values), np.nan)
     for rows in _stretches(times_s, values, rate_hz):
-        own_s = times_s[rows]
-        grid_s, step_s = np.linspace(own_s[0], own_s[-1], round((own_s[-1] - own_s[0]) * rate_hz) + 1, retstep=True)
+        stretch_s = times_s[rows]
+        grid_s, step_s = np.linspace(
+            stretch_s[0], stretch_s[-1], round((stretch_s[-1] - stretch_s[0]) * rate_hz) + 1, retstep=True
+        )
         if len(grid_s) > 9:  # SciPy's padding
-            filtered = sosfiltfilt(sos, np.interp(grid_s, own_s, values[rows]))
-            smooth[rows] = np.interp(own_s, grid_s, np.gradient(filtered, step_s) if derivative else filtered)
+            filtered = sosfiltfilt(sos, np.interp(grid_s, stretch_s, values[rows]))
+            smooth[rows] = np.interp(stretch_s, grid_s, np.gradient(filtered, step_s) if derivative else filtered)
     return smooth
 
 

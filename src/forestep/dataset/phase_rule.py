@@ -53,13 +53,13 @@ def phase_track(recording: Recording, target: Target, sensors: Mapping[str, Sens
     return Track(times_s, rate_hz, PHASES, np.select(cases, [1, 2, 0], UNLABELLED).astype(np.int16), motion_deg_s)
 
 
-def shown_signal(dataset: Dataset, trial: Trial, target: Target, times_s: Floats) -> tuple[str, Floats]:
+def shsensor_signal(dataset: Dataset, trial: Trial, target: Target, times_s: Floats) -> tuple[str, Floats]:
     """A name and values to draw labels over: the joint's rate if it has sensors, else a signal of the model's."""
     try:
         track = phase_track(trial.recording, target, dataset.study.sensors)
         return f"{str(target.joint).replace('_', ' ')} flexion (deg/s)", track.motion_at(times_s)
     except ForestepError:
         sensor = next(iter(dataset.sensors.values()))[0]
-        own_s, _, signals = sensor_signals(trial.recording, sensor)
+        sensor_s, _, signals = sensor_signals(trial.recording, sensor)
         name = "gyro_z" if "gyro_z" in signals else next(iter(signals))
-        return f"{sensor.name}.{name}", np.interp(times_s, own_s, signals[name])
+        return f"{sensor.name}.{name}", np.interp(times_s, sensor_s, signals[name])

@@ -58,15 +58,17 @@ def labelled(dataset: Dataset) -> Dataset:
     tracks = {}
     for name, target in task.targets.items():
         with about(f"target {name}"):
-            tracks[name] = _with_common_classes([own[name] for own in found], PHASES if target.joint else None)
+            tracks[name] = _with_common_classes(
+                [by_target[name] for by_target in found], PHASES if target.joint else None
+            )
         if bare := [t.name for t, track in zip(trials, tracks[name], strict=True) if track.codes.max() == UNLABELLED]:
             notes.append(f"{len(bare)} recordings have no label for {name}: {', '.join(bare)}.")
     activities, focus_codes = _activities(dataset, tracks, notes)
     labels = [
-        StateLabels({name: own[i] for name, own in tracks.items()}, activities[i], focus_codes)
+        StateLabels({name: by_trial[i] for name, by_trial in tracks.items()}, activities[i], focus_codes)
         for i in range(len(trials))
     ]
-    trials = tuple(replace(trial, labels=own) for trial, own in zip(trials, labels, strict=True))
+    trials = tuple(replace(trial, labels=made) for trial, made in zip(trials, labels, strict=True))
     return replace(dataset, trials=trials, notes=tuple(notes))
 
 
@@ -89,10 +91,10 @@ class _Source:
             if "target" not in intervals:
                 raise ForestepError('no column "target".')
             known = {name.casefold(): name for name in tracks}
-            for typed, own in intervals.groupby(intervals.target.str.casefold()):
+            for typed, rows in intervals.groupby(intervals.target.str.casefold()):
                 if (name := known.get(str(typed), "")) not in tracks:
                     raise ForestepError(f'the study has no target "{typed}". {did_you_mean(str(typed), tracks)}')
-                track = interval_track(own, tracks[name].times_s, tracks[name].rate_hz)
+                track = interval_track(rows, tracks[name].times_s, tracks[name].rate_hz)
                 tracks[name] = replace(track, motion_deg_s=tracks[name].motion_deg_s)
         return tracks
 
@@ -157,11 +159,11 @@ def _activities(
     if (focus := state_task(dataset.study).focus) is None:
         return nothing
     if focus.column:
-        own = []
+        columns = []
         for trial in dataset.trials:
             with about(f"focus: {trial.name}"):
-                own.append(column_track(trial.recording, focus.column))
-        activities = _with_common_classes(own, None)
+                columns.append(column_track(trial.recording, focus.column))
+        activities = _with_common_classes(columns, None)
     else:
         activities = tracks[cast(str, focus.target)]
     classes = [name.casefold() for name in activities[0].classes]

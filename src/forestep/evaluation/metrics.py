@@ -86,7 +86,7 @@ def over_people(by_person: dict[str, dict[str, float | None]]) -> dict[str, dict
     """Each figure's mean and standard deviation, over the people who have it."""
     summary = {}
     for figure in next(iter(by_person.values()), {}):
-        values = [value for own in by_person.values() if (value := own[figure]) is not None]
+        values = [value for figures in by_person.values() if (value := figures[figure]) is not None]
         summary[figure] = {
             "mean": float(np.mean(values)) if values else None,
             "sd": float(np.std(values, ddof=1)) if len(values) > 1 else None,

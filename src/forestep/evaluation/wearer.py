@@ -37,32 +37,41 @@ def score_wearers(testing: Dataset, model: Model, seed: int) -> dict[str, Any]:
     """By person."""
     sizes, found = spreads(testing), {}
     for person in testing.subjects:
-        own = testing.with_trials(trial for trial in testing.trials if trial.subject == person)
+        wearer = testing.with_trials(trial for trial in testing.trials if trial.subject == person)
         rng = np.random.default_rng([seed, zlib.crc32(person.encode())])
-        found[person] = {"cases": dict(robustness(own, model, sizes, rng)), "personal": personal_gains(own, model)}
+        found[person] = {
+            "cases": dict(robustness(wearer, model, sizes, rng)),
+            "personal": personal_gains(wearer, model),
+        }
     return found
 
 
 def summarise_wearers(dataset: Dataset, folds: Sequence[dict[str, Any]]) -> dict[str, Any]:
     """A person who is tested in several folds, as in a split by trial, counts once for each."""
     people = {
-        f"{person}/{number}" if sum(person in other for other in folds) > 1 else person: own
+        f"{person}/{number}" if sum(person in other for other in folds) > 1 else person: scored
         for number, fold in enumerate(folds, 1)
-        for person, own in fold.items()
+        for person, scored in fold.items()
     }
-    cases = dict.fromkeys(case for own in people.values() for case in own["cases"])
-    amounts = sorted({amount for own in people.values() for amount in own["personal"]})
+    cases = dict.fromkeys(case for scored in people.values() for case in scored["cases"])
+    amounts = sorted({amount for scored in people.values() for amount in scored["personal"]})
     return {
         "robustness": [
             {"fault": case[0], "size": case[1]}
-            | {"errors": {person: own["cases"][case] for person, own in people.items() if case in own["cases"]}}
+            | {
+                "errors": {
+                    person: scored["cases"][case] for person, scored in people.items() if case in scored["cases"]
+                }
+            }
             for case in cases
         ],
         "personal": [
             {"amount": amount, "unit": for_task("evaluation.tasks", dataset.study.task.kind).LESSON_UNIT}
             | {
                 "people": {
-                    person: own["personal"][amount] for person, own in people.items() if amount in own["personal"]
+                    person: scored["personal"][amount]
+                    for person, scored in people.items()
+                    if amount in scored["personal"]
                 }
             }
             for amount in amounts
@@ -71,40 +80,43 @@ def summarise_wearers(dataset: Dataset, folds: Sequence[dict[str, Any]]) -> dict
 
 
 def robustness(
-    own: Dataset, model: Model, sizes: dict[str, Floats], rng: np.random.Generator
+    wearer: Dataset, model: Model, sizes: dict[str, Floats], rng: np.random.Generator
 ) -> Iterator[tuple[Case, Errors]]:
     """Of one person's recordings. The labels stay those of the recordings as they were."""
-    yield CLEAN, errors(own, model)
-    if imus := [sensor for sensors in own.sensors.values() for sensor in sensors if isinstance(sensor, Imu)]:
+    yield CLEAN, errors(wearer, model)
+    if imus := [sensor for sensors in wearer.sensors.values() for sensor in sensors if isinstance(sensor, Imu)]:
         for turn_deg in TURNS_DEG:
-            yield ("Every IMU turned", f"{turn_deg} deg"), errors(turned(own, random_turns(imus, rng, turn_deg)), model)
-        anyhow = turned(own, random_turns(imus, rng))
+            yield (
+                ("Every IMU turned", f"{turn_deg} deg"),
+                errors(turned(wearer, random_turns(imus, rng, turn_deg)), model),
+            )
+        anyhow = turned(wearer, random_turns(imus, rng))
         yield ("Every IMU turned", "any way"), errors(anyhow, model)
         if (remounted := calibrated_on_first(anyhow, model)) is not None:
             yield ("Every IMU turned", "any way, then calibrated"), errors(anyhow, remounted)
     for fault in ("Noise", "Bias"):
         for share in ERROR_SHARES:
             added, seed = {name: share * size for name, size in sizes.items()}, int(rng.integers(2**31))
-            trials = (with_sensor_error(own, trial, added, fault == "Bias", seed) for trial in own.trials)
-            yield (fault, f"{share:.0%} of each channel's spread"), errors(own.with_trials(trials), model)
+            trials = (with_sensor_error(wearer, trial, added, fault == "Bias", seed) for trial in wearer.trials)
+            yield (fault, f"{share:.0%} of each channel's spread"), errors(wearer.with_trials(trials), model)
     for share, for_s in LOSSES:
         size = f"{share:.0%}, in runs of {1000 * for_s:.0f} ms" if for_s else f"{share:.0%}, one by one"
-        yield ("Lost packets", size), errors(_changed(own, _losing(share, for_s, rng)), model)
+        yield ("Lost packets", size), errors(_changed(wearer, _losing(share, for_s, rng)), model)
 
 
-def personal_gains(own: Dataset, model: Model, amounts: Sequence[int] = ()) -> dict[int, dict[str, Any]]:
+def personal_gains(wearer: Dataset, model: Model, amounts: Sequence[int] = ()) -> dict[int, dict[str, Any]]:
     """By amount of one person's data: the errors without and with it, on their recordings that gave none of it."""
     gains = {}
-    for amount, adapt, others in for_task("evaluation.tasks", model.task).lessons(own, model, amounts):
+    for amount, adapt, others in for_task("evaluation.tasks", model.task).lessons(wearer, model, amounts):
         with suppress(ForestepError):  # too little movement, or a model that has nothing to adapt
             personal, found = adapt()
             gains[amount] = {"general": errors(others, model), "personal": errors(others, personal), "found": found}
     return gains
 
 
-def errors(own: Dataset, model: Model) -> Errors:
-    scores: Scores = task_scores(own, model)
-    measures = task_result(own, [scores])["errors"].items()
+def errors(wearer: Dataset, model: Model) -> Errors:
+    scores: Scores = task_scores(wearer, model)
+    measures = task_result(wearer, [scores])["errors"].items()
     return {
         name: float(np.ma.masked_invalid(values).mean(keepdims=True).filled(np.nan)[0]) for name, values in measures
     }
@@ -126,11 +138,11 @@ def turned(dataset: Dataset, turns: dict[str, Floats]) -> Dataset:
     return _changed(dataset, turn)
 
 
-def calibrated_on_first(own: Dataset, model: Model) -> Model | None:
+def calibrated_on_first(wearer: Dataset, model: Model) -> Model | None:
     """On the first recording that calibration accepts."""
-    for trial in own.trials:
+    for trial in wearer.trials:
         with suppress(ForestepError):
-            return calibrated(model, own.raw(trial)).model
+            return calibrated(model, wearer.raw(trial)).model
     return None
 
 

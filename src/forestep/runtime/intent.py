@@ -47,7 +47,7 @@ class Legend:
 
 
 def _faults(sensors: tuple[str, ...], bits: tuple[int, ...]) -> tuple[str, ...]:
-    return tuple(f"{name}: {reason}" for name, own in zip(sensors, bits, strict=True) for reason in _reasons(own))
+    return tuple(f"{name}: {reason}" for name, mask in zip(sensors, bits, strict=True) for reason in _reasons(mask))
 
 
 @cache
@@ -87,7 +87,7 @@ class Intent(Mapping[str, Any]):
         else:
             bits = [Fault.SETTLING.value] * len(legend.sensors)
         if self._flagged:
-            bits = [own | self._flagged.get(name, 0) for name, own in zip(legend.sensors, bits, strict=True)]
+            bits = [mask | self._flagged.get(name, 0) for name, mask in zip(legend.sensors, bits, strict=True)]
         return tuple(bits)
 
     @property

@@ -60,7 +60,7 @@ class StreamPlan:
         self._kept: list[str] = []
         self._windows: list[tuple[int, ...]] = []
         for sensor in sensors:
-            self.mirror_signs |= {f"{sensor.name}.{own}": sign for own, sign in (sensor.mirror_signs() or {}).items()}
+            self.mirror_signs |= {f"{sensor.name}.{part}": sign for part, sign in (sensor.mirror_signs() or {}).items()}
         for edges_hz in dict.fromkeys((sensor.highpass_hz, sensor.lowpass_hz) for sensor in sensors):
             alike = [sensor for sensor in sensors if (sensor.highpass_hz, sensor.lowpass_hz) == edges_hz]
             if any(edges_hz):
@@ -100,7 +100,7 @@ class StreamPlan:
         """`<sensor>.tilt` for each oriented IMU that has no angle column of its own."""
         imus = [s.name for s in self.sensors if isinstance(s, Imu) and s.oriented and s.acc and s.gyro and not s.angle]
         if imus:
-            columns = [self.columns(f"{name}.{own}" for own in ("acc_x", "acc_y", "gyro_z")) for name in imus]
+            columns = [self.columns(f"{name}.{part}" for part in ("acc_x", "acc_y", "gyro_z")) for name in imus]
             self.add(Tilt(np.array(columns), self.rate_hz), [f"{name}.tilt" for name in imus])
 
     def read(

@@ -37,8 +37,8 @@ def label(
     dataset = load_dataset(study, data)
     state_task(dataset.study)
     task = for_task("workflows.tasks", dataset.study.task.kind)
-    own_folder = labels_folder(dataset.study)
-    if (folder := own_folder if out is None else Path(out)) is None:
+    study_folder = labels_folder(dataset.study)
+    if (folder := study_folder if out is None else Path(out)) is None:
         raise ForestepError("say where the labels go, with out.")
     names = [trial.name for trial in dataset.trials]
     refuse_overwrite([folder / f"{name}.csv" for name in names], dataset.paths)
@@ -50,12 +50,12 @@ def label(
         # Looked for last, as someone may have saved a file while the plots were drawn. Corrections kept elsewhere
         # are copied with no fingerprint, and so stay a person's work.
         kept = corrected_files(folder, names)
-        elsewhere = corrected_files(own_folder, names) if own_folder else {}
+        elsewhere = corrected_files(study_folder, names) if study_folder else {}
         for trial in dataset.trials:
             if trial.name not in kept:
                 (path := scratch / f"{trial.name}.csv").parent.mkdir(parents=True, exist_ok=True)
                 path.write_bytes(content := task.label_file(dataset, trial))
                 fingerprints[trial.name] = "" if trial.name in elsewhere else fingerprint(content)
         (scratch / WRITTEN).write_text(json.dumps(fingerprints, indent=1), encoding="utf-8")
-    feeds = own_folder is not None and own_folder.resolve() == folder.resolve()
+    feeds = study_folder is not None and study_folder.resolve() == folder.resolve()
     return Labelled(folder, [name for name in names if name not in kept], list(kept), feeds)

@@ -12,6 +12,7 @@ from forestep.loading.binding import RecordingLike
 from forestep.plugins import for_task
 from forestep.runtime.model import Model
 from forestep.runtime.recognizer import ModelLike
+from forestep.runtime.saving import refuse_replacing_all_but_models
 from forestep.study.study import StudyLike
 
 
@@ -34,9 +35,9 @@ class Personalisation:
         found = self.found
         amount = f"{found['seconds']:.0f} s" if "seconds" in found else f"{found['trials']} trials"
         lines = [f"From {amount}, each part scored with the rest to learn from:"] + [
-            f"{own['what']}: {own['general']:.1f}{own['unit']} before, {own['personal']:.1f}{own['unit']} after: "
-            + ("kept" if own["kept"] else "not kept")
-            for own in found["checks"]
+            "{what}: {general:.1f}{unit} before, {personal:.1f}{unit} after: ".format(**check)
+            + ("kept" if check["kept"] else "not kept")
+            for check in found["checks"]
         ]
         return "\n".join(lines + ["The general model did as well, and is unchanged."] * (not self.kept))
 
@@ -60,6 +61,7 @@ def personalise(
         raise ForestepError("give at least one recording of the wearer.")
     if out is not None:
         refuse_overwrite([Path(out)], input_paths(model, sources, study) + ([Path(trials)] if trials else []))
+        refuse_replacing_all_but_models(out)
     models, raws = zip(*(prepared(model, source, study, rate_hz) for source in sources), strict=True)
     require_calibration(general := models[0])
     if "personalisation" in general.about:

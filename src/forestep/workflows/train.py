@@ -8,6 +8,7 @@ from forestep.dataset.dataset import Dataset
 from forestep.files import PathLike, refuse_overwrite
 from forestep.intake.load import DataLike, load_dataset
 from forestep.runtime.model import Model
+from forestep.runtime.saving import refuse_replacing_all_but_models
 from forestep.study.study import StudyLike, read_study
 from forestep.training.fitting import fit, model_settings
 
@@ -21,13 +22,23 @@ def train(
     settings: Mapping[str, Any] | None = None,
     out: PathLike | None = None,
 ) -> Model:
-    """Fit on all of a study's recordings, and save to `out` if given. The other options override the study's."""
+    """Fit a model on all of a study's recordings, and return it.
+
+    Args:
+        study: A study file, its tables as a dictionary, or a loaded dataset.
+        data: A folder, or recordings by name, in place of the study's folder.
+        model: The name of a model, in place of the study's.
+        seed: In place of the study's seed.
+        settings: Keys of the model's table, which override the study's.
+        out: Where to save the model. Only another model is replaced.
+    """
     if not isinstance(study, Dataset):
         study = read_study(study)
         model_settings(study, model, settings)  # a wrong name should not wait for the files to be read
     dataset = load_dataset(study, data)
     if out is not None:
         refuse_overwrite([Path(out)], dataset.paths)
+        refuse_replacing_all_but_models(out)
     fitted = fit(dataset, model, seed, settings)
     if out is not None:
         fitted.save(out)

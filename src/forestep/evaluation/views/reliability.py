@@ -25,8 +25,8 @@ def score(dataset: Dataset, trial: Trial, model: Model, decisions: DecisionTable
 
 
 def summarise(dataset: Dataset, scores: dict[str, dict[str, Floats]]) -> dict[str, Any]:
-    keys = dict.fromkeys(key for own in scores.values() for key in own)
-    return {key: curve(np.sum([own[key] for own in scores.values() if key in own], axis=0)) for key in keys}
+    keys = dict.fromkeys(key for tallies in scores.values() for key in tallies)
+    return {key: curve(np.sum([tallies[key] for tallies in scores.values() if key in tallies], axis=0)) for key in keys}
 
 
 def tally(probabilities: Floats, came_true: np.ndarray) -> Floats:

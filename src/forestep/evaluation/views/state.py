@@ -66,9 +66,9 @@ def summarise(dataset: Dataset, scores: dict[str, dict[tuple[str, str], Tally]])
             grouped[place][trial.subject].append(tally)
     summary: dict[str, Any] = {}
     for (key, scope), by_person in grouped.items():
-        everyone = [tally for own in by_person.values() for tally in own]
+        everyone = [tally for tallies in by_person.values() for tally in tallies]
         output = everyone[0].output
-        people = {person: _figures(own) for person, own in sorted(by_person.items())}
+        people = {person: _figures(tallies) for person, tallies in sorted(by_person.items())}
         described = {"target": output.target, "horizon_ms": output.horizon_ms, "joint": output.joint}
         summary.setdefault(key, described | {"classes": output.classes, "scopes": {}})["scopes"][scope] = {
             "over_people": over_people(people),

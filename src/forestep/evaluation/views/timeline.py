@@ -48,4 +48,4 @@ def score(dataset: Dataset, trial: Trial, model: Model, decisions: DecisionTable
 
 def summarise(dataset: Dataset, scores: dict[str, dict[str, Any]]) -> dict[str, Any]:
     keys = next(iter(scores.values()))
-    return {key: max((own[key] for own in scores.values()), key=lambda found: found[0])[1] for key in keys}
+    return {key: max((stretches[key] for stretches in scores.values()), key=lambda found: found[0])[1] for key in keys}

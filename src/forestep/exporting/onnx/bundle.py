@@ -79,7 +79,7 @@ def export(model: ModelLike, out: PathLike, *, recording: RecordingLike | None =
         raise ForestepError("the recording is too short to give a decision.")
     largest_first = sorted(graphs, key=lambda graph: -len(graph.content))
     names = {graph: f"model-{rank}" if rank > 1 else "model" for rank, graph in enumerate(largest_first, 1)}
-    with staged(out) as folder:
+    with staged(out, "export", whole=True) as folder:
         (vectors := folder / "test-vectors").mkdir()
         for graph, name in names.items():
             (folder / f"{name}.onnx").write_bytes(graph.content)
@@ -99,11 +99,11 @@ def _with_graphs(chain: Chain, columns: int, graphs: list[_Exported]) -> Chain:
     """Each longest stretch of blocks that ONNX can hold becomes one graph, which is added to `graphs`."""
     blocks: list[Block] = []
     for fits, stretch in groupby(chain, translatable):
-        own = tuple(stretch)
-        if fits and not all(isinstance(block, Affine) for block in own):
-            graphs.append(_Exported(own, graph := StepGraph(own, columns), graph.serialised()))
-            own = (graphs[-1],)
-        for block in own:
+        run = tuple(stretch)
+        if fits and not all(isinstance(block, Affine) for block in run):
+            graphs.append(_Exported(run, graph := StepGraph(run, columns), graph.serialised()))
+            run = (graphs[-1],)
+        for block in run:
             if isinstance(block, Branches):
                 block = Branches(tuple(_with_graphs(inner, columns, graphs) for inner in block.chains))
             blocks.append(block)
@@ -124,12 +124,14 @@ def _description(model: Model, head: Chain, names: dict[_Exported, str]) -> dict
             return {"block": "onnx", "file": f"{name}.onnx", "type": "float32", **ports, "state": value.graph.states}
         if not hasattr(value, "kind"):
             return value
-        settings = {own.name: described(getattr(value, own.name)) for own in fields(value)}
+        settings = {item.name: described(getattr(value, item.name)) for item in fields(value)}
         return {"block": value.kind, "does": " ".join((inspect.getdoc(value) or "").split()), **settings}
 
     streams = {
         name: {
-            "channels": [{"name": own, "unit": unit} for own, unit in zip(stream.channels, stream.units, strict=True)],
+            "channels": [
+                {"name": channel, "unit": unit} for channel, unit in zip(stream.channels, stream.units, strict=True)
+            ],
             "rate_hz": stream.clock.rate_hz,
             "sensors": stream.sensors,
             "signals": stream.signals,

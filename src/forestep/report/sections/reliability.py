@@ -21,7 +21,8 @@ def sections(results: Results) -> Placed:
 def reliability_section(models: Curves) -> Section:
     keys = list(dict.fromkeys(key for curves in models.values() for key in curves))
     rows = [
-        [name, *(number(own.get(key, {}).get("calibration_error")) for key in keys)] for name, own in models.items()
+        [name, *(number(curves.get(key, {}).get("calibration_error")) for key in keys)]
+        for name, curves in models.items()
     ]
     caption = (
         "Held-out decisions, grouped by the probability that the model gave. On the diagonal, 90% means right nine "
@@ -41,9 +42,9 @@ def _figure(models: Curves, keys: list[str]) -> Figure:
         axes = figure.add_subplot(down, across, index + 1)
         axes.plot([0, 100], [0, 100], color="#9aa5b1", lw=0.8, ls="--")
         for name, curves in models.items():
-            own = curves.get(key, {"decisions": [], "said": [], "came_true": []})
-            drawn = np.array(own["decisions"]) >= FEWEST_DECISIONS
-            axes.plot(*(np.array(own[side], float)[drawn] for side in ("said", "came_true")), "o-", ms=3, label=name)
+            curve = curves.get(key, {"decisions": [], "said": [], "came_true": []})
+            drawn = np.array(curve["decisions"]) >= FEWEST_DECISIONS
+            axes.plot(*(np.array(curve[side], float)[drawn] for side in ("said", "came_true")), "o-", ms=3, label=name)
         axes.set(title=key, xlabel="probability given (%)", ylabel="" if index % across else "came true (%)")
         axes.set(xlim=(0, 102), ylim=(0, 102), aspect="equal")
     figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside upper center", ncols=6)

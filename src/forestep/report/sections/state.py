@@ -76,9 +76,9 @@ def tiles(results: Results) -> Iterator[Tile]:
 
     for (what, horizon_ms), keys in groups.items():
         when = f"{horizon_ms} ms ahead" if horizon_ms else "now"
-        yield tile(keys, "accuracy", f"{what} right, {when}")
+        yield tile(keys, "accuracy", f"of {what} decisions are correct, {when}")
         if horizon_ms and models[name][keys[0]]["joint"]:
-            yield tile(keys, "opposed", f"opposite to the motion, {when}")
+            yield tile(keys, "opposed", f"of them oppose the motion, {when}")
 
 
 def _table(models: Models, figures: dict[str, str], caption: str, scope: str = "focus") -> Table:
@@ -104,7 +104,7 @@ def _class_table(name: str, outputs: dict[str, Any], over: str) -> Table:
 def _people_table(name: str, outputs: dict[str, Any]) -> Table:
     people = [leading(output)["people"] for output in outputs.values()]
     rows = [
-        [person, number(figures["minutes"]), *(number(own[person]["accuracy"]) for own in people)]
+        [person, number(figures["minutes"]), *(number(by_person[person]["accuracy"]) for by_person in people)]
         for person, figures in people[0].items()
     ]
     return Table(["Person", "Minutes", *outputs], rows, f"Accuracy of {name}, in percent.")
@@ -146,8 +146,8 @@ def _people(models: Models) -> Figure:
     for index, key in enumerate(keys):
         axes = figure.add_subplot(down, across, index + 1)
         people = list(leading(outputs[key])["people"])
-        for name, own in models.items():
-            accuracies = [leading(own[key])["people"][person]["accuracy"] for person in people]
+        for name, scored in models.items():
+            accuracies = [leading(scored[key])["people"][person]["accuracy"] for person in people]
             axes.plot(np.array(accuracies, dtype=float), "o", label=name)
         axes.set_xticks(range(len(people)), people, rotation=90 if len(people) > 10 else 0)
         axes.set(title=key, ylabel="accuracy (%)", ylim=(None, 100))

@@ -18,14 +18,16 @@ def sections(results: Results) -> Placed:
         caption = (
             f"{key} in {stretch['recording']}, a test recording, chosen for its activity and not its score.{ahead}"
         )
-        pictures.append(Picture(timeline({name: own[key] for name, own in models.items()}, key), caption, "timeline"))
+        pictures.append(
+            Picture(timeline({name: stretches[key] for name, stretches in models.items()}, key), caption, "timeline")
+        )
     return [(20, Section("Timeline", pictures))]
 
 
 def timeline(stretches: dict[str, Any], title: str) -> Figure:
     first = next(iter(stretches.values()))
     bands = [("truth", first["times_s"], first["truth"])]
-    bands += [(name, own["times_s"], own["decided"]) for name, own in stretches.items()]
+    bands += [(name, stretch["times_s"], stretch["decided"]) for name, stretch in stretches.items()]
     figure = new_figure(2.1 + 0.25 * len(bands))
     above, below = figure.subplots(2, sharex=True, height_ratios=[1.5, 0.25 * len(bands)])
     above.plot(first["times_s"], np.array(first["signal"], dtype=float), color=INK, lw=1)

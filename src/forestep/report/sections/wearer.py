@@ -38,7 +38,7 @@ def _robustness(results: Results, model: str, cases: list[dict[str, Any]]) -> Se
     for case in cases:
         cells = [case["fault"], case["size"], str(len(case["errors"]))]
         for name in names:
-            pairs = [(own[name], clean[person][name]) for person, own in case["errors"].items()]
+            pairs = [(errors[name], clean[person][name]) for person, errors in case["errors"].items()]
             changes = [now - before for now, before in pairs if None not in (now, before)]
             cells += [over_people(now for now, _ in pairs), over_people(changes, True) if case is not cases[0] else ""]
         rows.append(cells)

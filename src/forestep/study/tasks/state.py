@@ -73,5 +73,5 @@ class StateTask(Task):
         return self
 
     def horizons_of(self, target: str) -> list[int]:
-        own = self.targets[target].horizons_ms
-        return sorted({0, *(self.horizons_ms if own is None else own)})
+        chosen = self.targets[target].horizons_ms
+        return sorted({0, *(self.horizons_ms if chosen is None else chosen)})

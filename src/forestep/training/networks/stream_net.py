@@ -48,7 +48,7 @@ class StreamNet(nn.Module):
         def matrix(bias: Tensor, *weights: Tensor) -> Singles:
             return torch.cat([*weights, bias[:, None]], 1).T.detach().cpu().contiguous().numpy()
 
-        lstms = [matrix(b_in + b_own, w_in, w_own) for w_in, w_own, b_in, b_own in self.lstm.all_weights]
+        lstms = [matrix(b_in + b_back, w_in, w_back) for w_in, w_back, b_in, b_back in self.lstm.all_weights]
         first, hidden = (matrix(layer.bias, layer.weight) for layer in (self.first, self.hidden))
         last = matrix(self.last.bias[:scores], self.last.weight[:scores])
         return Recurrent(self.change_gain.cpu().numpy(), first, np.stack(lstms), hidden, last, views)
@@ -62,9 +62,9 @@ class Trainer:
 
     def __init__(self, net: StreamNet, spans: Sequence[slice], steps: int) -> None:
         self.net, self._spans, self._steps, self._done = net, spans, steps, 0
-        self._matrices = [own for own in net.parameters() if own.ndim == 2 and own is not net.last.weight]
+        self._matrices = [part for part in net.parameters() if part.ndim == 2 and part is not net.last.weight]
         self._momenta = [torch.zeros_like(matrix) for matrix in self._matrices]
-        others = [own for own in net.parameters() if own.ndim == 1 or own is net.last.weight]
+        others = [part for part in net.parameters() if part.ndim == 1 or part is net.last.weight]
         self._adam = torch.optim.Adam(others, _OTHER_RATE, betas=(0.9, 0.99), fused=True)
         self._device = net.change_gain.device
         # On a CPU each half of the lanes has a thread of its own.
@@ -84,32 +84,32 @@ class Trainer:
                 self._update(parts, min(warming, cooling, 1))
                 if step >= end - 1 - _AVERAGED_SHARE * self._steps * (end < self._steps):
                     count += 1
-                    for mean, own in zip(averaged.parameters(), self.net.parameters(), strict=True):
-                        mean.data.lerp_(own.data, 1 / count)
+                    for mean, weights in zip(averaged.parameters(), self.net.parameters(), strict=True):
+                        mean.data.lerp_(weights.data, 1 / count)
         self._done = end
-        if not all(own.isfinite().all() for own in averaged.parameters()):
+        if not all(weights.isfinite().all() for weights in averaged.parameters()):
             raise ForestepError("training diverged. Check the recordings' units and range.")
         return averaged
 
     def _gradients(self, batch: Batch, part: int) -> tuple[Tensor, ...]:
         inputs, shares, values, value_weights, kept = (
-            torch.from_numpy(own[self._parts[part]]).to(self._device).transpose(0, 1)
-            for own in (batch.inputs, batch.shares, batch.values, batch.value_weights, ~batch.clean[:, None, None])
+            torch.from_numpy(array[self._parts[part]]).to(self._device).transpose(0, 1)
+            for array in (batch.inputs, batch.shares, batch.values, batch.value_weights, ~batch.clean[:, None, None])
         )
         if (memory := self._memories[part]) is not None:
             memory = memory[0].detach() * kept, memory[1].detach() * kept
         scores, self._memories[part] = self.net(inputs, memory)
         *classes, forecasts = scores.split([span.stop - span.start for span in self._spans] + [values.shape[2]], 2)
         # Classes come first here, since a softmax over a short last axis is slow.
-        surprise = -torch.cat([own.permute(2, 0, 1).contiguous().log_softmax(0) for own in classes]).permute(1, 2, 0)
+        surprise = -torch.cat([one.permute(2, 0, 1).contiguous().log_softmax(0) for one in classes]).permute(1, 2, 0)
         errors = smooth_l1_loss(forecasts, values, reduction="none", beta=0.1)
         loss = ((surprise * shares).sum() + (errors * value_weights).sum()) / (LANES * len(scores))
         return torch.autograd.grad(loss, list(self.net.parameters()))
 
     @torch.no_grad()
     def _update(self, parts: list[tuple[Tensor, ...]], rate_share: float) -> None:
-        for own, *gradients in zip(self.net.parameters(), *parts, strict=True):
-            own.grad = sum(gradients[1:], gradients[0]).contiguous()
+        for weights, *gradients in zip(self.net.parameters(), *parts, strict=True):
+            weights.grad = sum(gradients[1:], gradients[0]).contiguous()
         nn.utils.clip_grad_norm_(self.net.parameters(), 1.0)
         self._adam.param_groups[0]["lr"] = _OTHER_RATE * rate_share
         self._adam.step()

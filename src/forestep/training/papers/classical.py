@@ -47,10 +47,10 @@ def fit_svm(dataset: Dataset, settings: SvmSettings, seed: int) -> Model:
     weights, bias = np.zeros(members.shape), np.full(members.shape[1], _ABSENT)
     for output in tracked(task.outputs, "SVM"):
         known = np.flatnonzero(members[:, output.span].any(1))
-        own = similarity[np.ix_(known, known)]
+        among_known = similarity[np.ix_(known, known)]
         for score in range(output.span.start, output.span.stop):
             if len(np.unique(members[known, score])) == 2:
-                machine = SVC(C=settings.c, kernel="precomputed").fit(own, members[known, score])
+                machine = SVC(C=settings.c, kernel="precomputed").fit(among_known, members[known, score])
                 weights[known[machine.support_], score], bias[score] = machine.dual_coef_[0], machine.intercept_[0]
             elif members[known, score].any():
                 bias[score] = -_ABSENT

@@ -92,8 +92,10 @@ def _class_weights(windows: Windows, outputs: Sequence[Output]) -> Tensor:
 def _weighted_cross_entropy(scores: Tensor, codes: Tensor, weights: Tensor, outputs: Sequence[Output]) -> Tensor:
     """Summed over windows, and averaged over outputs."""
     losses = [
-        nn.functional.cross_entropy(scores[:, output.span], own, weights[output.span], ignore_index=-1, reduction="sum")
-        for output, own in zip(outputs, codes.T, strict=True)
+        nn.functional.cross_entropy(
+            scores[:, output.span], true, weights[output.span], ignore_index=-1, reduction="sum"
+        )
+        for output, true in zip(outputs, codes.T, strict=True)
     ]
     return torch.stack(losses).mean()
 

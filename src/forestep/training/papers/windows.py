@@ -101,8 +101,8 @@ class WindowTask:
             scores = run_chain((network,), rows)
             codes = self.aside.table.codes[ends].T
             temperatures = [
-                fit_temperature(scores[:, output.span], own, widest=10)
-                for output, own in zip(self.outputs, codes, strict=True)
+                fit_temperature(scores[:, output.span], true, widest=10)
+                for output, true in zip(self.outputs, codes, strict=True)
             ]
         lags = np.array([[Statistic.MEAN, age, 1, 0, channels] for age in reversed(range(samples))], dtype=np.int64)
         windows: Chain = (History(np.arange(channels), lags), *([Newest()] if self._upsampled else []))
@@ -116,7 +116,9 @@ def _features(dataset: Dataset, settings: WindowSettings) -> FeatureSet:
             f"recordings at {min(dataset.rates_hz.values()):g} Hz are too slow to bring to {settings.rate_hz:g} Hz. "
             "Lower rate_hz and lowpass_hz in this model's settings."
         )
-    rates_hz = {name: own if own >= _FAST_HZ else settings.rate_hz for name, own in dataset.rates_hz.items()}
+    rates_hz = {
+        name: rate_hz if rate_hz >= _FAST_HZ else settings.rate_hz for name, rate_hz in dataset.rates_hz.items()
+    }
     plans = stream_plans(replace(dataset, rates_hz=rates_hz))
     for plan in plans.values():
         signals = network_signals(plan)

@@ -52,8 +52,8 @@ class StateBatches:
         present = {output.target: index for index, output in enumerate(outputs) if not output.horizon_ms}
         # Another pace changes what lies a horizon ahead, so every output reads its target's present labels.
         self._sources = [
-            (present[own.target], present[partner.target] if partner else None)
-            for own, partner in zip(outputs, partners, strict=True)
+            (present[output.target], present[partner.target] if partner else None)
+            for output, partner in zip(outputs, partners, strict=True)
         ]
         self._horizons = [round(output.horizon_ms / 1000 * rate_hz) for output in outputs]
         self._leads = sorted({max(round(lead_s * rate_hz), 1) for lead_s in _FORECAST_S})
@@ -100,9 +100,9 @@ class StateBatches:
             value_weights=weight(self._leads[-1]) * np.float32(_FORECAST_WEIGHT / self.values),
         )
 
-    def _shares(self, places: Floats, output: Output, own: int, partner: int | None) -> Singles:
+    def _shares(self, places: Floats, output: Output, source: int, partner: int | None) -> Singles:
         """Between two samples the truth is a blend. A mirrored lane teaches nothing of a target with no partner."""
-        column = np.where(self._mirrored, own if partner is None else partner, own)[:, None]
+        column = np.where(self._mirrored, source if partner is None else partner, source)[:, None]
         before, after = np.floor(places).astype(int), np.ceil(places).astype(int)
         share, classes = (places - before).astype(np.float32)[..., None], len(output.classes)
         one_hot = np.eye(classes + 1, classes, dtype=np.float32)  # the last row, of zeros, is for no label

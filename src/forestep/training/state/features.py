@@ -11,10 +11,10 @@ from forestep.study.sensors.angle import Angle
 from forestep.study.sensors.imu import Imu
 from forestep.training.features import Feature, StreamPlan
 
-_STEP_S = 1 / 56  # lags are multiples of about this; limbs have little to say above half its rate
-_OWN_STRIDES_S = (0.53, 4.1)
-_OTHER_LEG_S = (0.21, 2.1)
-_MATCH_S = 0.25
+_STEP_S = 0.018  # lags are multiples of this, as a limb's motion holds little above 25 Hz
+_STRIDES_S = (0.53, 4.1)  # from a run to a slow climb
+_STEPS_S = (0.21, 2.1)  # from one leg to the other
+_MATCH_S = 0.25  # how much of the past an echo must match: about a quarter of a stride
 _SIDEWAYS = ("acc_z", "gyro_x", "gyro_y")
 
 
@@ -88,9 +88,9 @@ def _add_echo(plan: StreamPlan, rates: list[str], horizons_s: Sequence[float]) -
     step_s = stride / plan.rate_hz
     offsets_s = [-0.05, 0.0, *(ahead_s + near_s for ahead_s in horizons_s if ahead_s for near_s in (-0.035, 0, 0.07))]
     offsets = sorted({round(offset_s / step_s) for offset_s in offsets_s})
-    searches = {"echo": (_OWN_STRIDES_S, rates)}
+    searches = {"echo": (_STRIDES_S, rates)}
     if (partners := [other_side(name) for name in rates]) != rates and set(partners) == set(rates):
-        searches["other_echo"] = (_OTHER_LEG_S, partners)
+        searches["other_echo"] = (_STEPS_S, partners)
     rows, names = [], []
     for kind, ((shortest_s, longest_s), matched) in searches.items():
         shortest = max(round(shortest_s / step_s), offsets[-1])

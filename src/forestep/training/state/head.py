@@ -33,10 +33,10 @@ from forestep.training.perceptron import fit_perceptron
 from forestep.training.state.sampling import Mask, Sample
 
 _SQUASH_DEG_S = 50.0  # the rate matters near the thresholds, and little far beyond them
-_TURNING_DEG_S = 70.0
+_TURNING_DEG_S = 70.0  # below this a joint is within about a horizon of turning
 _STILL_WEIGHT = 1.6  # outside the assisted activity, a false movement costs more than a missed one
 _PIECE_ROWS = 4096
-_RIDGE = 2e-4
+_RIDGE = 2e-4  # of each feature's variance
 _PERCEPTRON_WEIGHT = 2.0  # against the trees
 _PERCEPTRON_STEPS = 500  # for each round of the trees
 
@@ -112,10 +112,10 @@ class HeadFitter:
                 views[index][side] = _with_column(views[index][side], column)
             rows = run_in_pieces((blocks[-1],), rows)
         by_output: dict[Output, Boosted] = {}
-        for own, parts in zip(
-            views, side_by_side(lambda own: self._boost(own, rows, allowed, False), views), strict=True
+        for group, parts in zip(
+            views, side_by_side(lambda group: self._boost(group, rows, allowed, False), views), strict=True
         ):
-            for view, part in zip(own, parts, strict=True):
+            for view, part in zip(group, parts, strict=True):
                 by_output.setdefault(view.output, part)
         required = [
             i
@@ -123,11 +123,11 @@ class HeadFitter:
             if i in self.motion and feature.samples == 1 and not feature.age
         ]
         forest = to_forest([by_output[output] for output in self.outputs], required)
-        if not (activities := [own for own in views if own[0].output.joint is None]):
+        if not (activities := [group for group in views if group[0].output.joint is None]):
             return (*blocks, forest)
-        perceptrons = side_by_side(lambda own: (self._perceptron(own, rows, allowed),), activities)
+        perceptrons = side_by_side(lambda group: (self._perceptron(group, rows, allowed),), activities)
         scores = np.eye(len(forest.base))
-        blend = np.hstack([scores, *(_PERCEPTRON_WEIGHT * scores[:, own[0].output.span] for own in activities)])
+        blend = np.hstack([scores, *(_PERCEPTRON_WEIGHT * scores[:, group[0].output.span] for group in activities)])
         blend /= blend.sum(1, keepdims=True)
         return (*blocks, Branches(((forest,), *perceptrons)), Affine(blend, np.zeros(len(blend))))
 

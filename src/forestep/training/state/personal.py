@@ -90,10 +90,10 @@ def adapted(model: Model, lessons: Sequence[Lesson], seed: int = 0) -> tuple[Mod
     errors = dict(zip(outputs, side_by_side(check, outputs), strict=True))
     checks, kept = [], []
     for horizon_ms in sorted({output.horizon_ms for output in outputs}):
-        own = [output for output in outputs if output.horizon_ms == horizon_ms]
-        before, after = 100 * np.mean([errors[output] for output in own], axis=0) / len(taught.inputs)
+        alike = [output for output in outputs if output.horizon_ms == horizon_ms]
+        before, after = 100 * np.mean([errors[output] for output in alike], axis=0) / len(taught.inputs)
         better = bool(after < (1 - LEAST_GAIN) * before)
-        kept += own if better else []
+        kept += alike if better else []
         what = f"phase {horizon_ms} ms ahead" if horizon_ms else "phase now"
         checks.append({"what": what, "unit": "% wrong", "general": before, "personal": after, "kept": better})
     found = {"seconds": sum(_duration_s(raw) for raw, _ in lessons), "checks": checks}
@@ -110,7 +110,7 @@ def _duration_s(raw: Raw) -> float:
 def _reading(model: Model, raw: Raw) -> tuple[Chain, Indices]:
     """A head that gives the model's features and then its log probabilities, and which of those columns to use."""
     pipeline, headless = Pipeline(model.streams, model.head), Pipeline(model.streams)
-    ticks, decisions = (sum(len(times) for times, _, _ in own.replay(raw)) for own in (headless, pipeline))
+    ticks, decisions = (sum(len(times) for times, _, _ in run.replay(raw)) for run in (headless, pipeline))
     features = headless.width
     scores = np.arange(pipeline.width)
     general = (*model.head, Affine(np.eye(len(scores)), np.full(len(scores), _FLOOR)), Logarithm(scores))
@@ -131,12 +131,12 @@ def _rows(model: Model, reading: Chain, usable: Indices, outputs: list[Output], 
     inputs, codes, moving_s = [], [], 0.0
     for raw, tracks in lessons:
         for times_s, features, rows in pipeline.replay(raw):
-            own = np.column_stack([tracks[o.target].at(times_s + horizon_s(o.horizon_ms, rate_hz)) for o in outputs])
+            true = np.column_stack([tracks[o.target].at(times_s + horizon_s(o.horizon_ms, rate_hz)) for o in outputs])
             faults = features[:, list(pipeline.fault_columns.values())].astype(np.int64) & ~NO_FAULT.value
-            sound = (own >= 0).all(1) & ~faults.any(1)
-            moving_s += np.diff(times_s, prepend=times_s[:1]).clip(0, 0.25)[sound & (own > 0).any(1)].sum()
+            sound = (true >= 0).all(1) & ~faults.any(1)
+            moving_s += np.diff(times_s, prepend=times_s[:1]).clip(0, 0.25)[sound & (true > 0).any(1)].sum()
             inputs.append(rows[sound][::every].astype(np.float32))
-            codes.append(own[sound][::every])
+            codes.append(true[sound][::every])
     if moving_s < LEAST_S:
         raise ForestepError(
             f"it has {moving_s:.0f} s of movement with healthy sensors, and needs {LEAST_S:.0f} s. Record a minute "

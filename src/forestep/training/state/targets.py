@@ -43,17 +43,17 @@ def truth(trial: Trial, output: Output, times_s: Floats, rate_hz: float) -> Code
 def mirror_partner(dataset: Dataset, output: Output, outputs: Sequence[Output]) -> Output | None:
     """The output that a mirrored wearer's rows teach: the other leg's, a symmetric target itself, or none."""
     targets = state_task(dataset.study).targets
-    own = targets[output.target]
-    if own.joint is None:
-        return output if own.symmetric else None
+    target = targets[output.target]
+    if target.joint is None:
+        return output if target.symmetric else None
     sides = {"joint", "column", "intervals", "angle", "thigh", "shank"}
     partners = [
         other
         for other in outputs
-        if (other.joint, other.horizon_ms) == (other_side(own.joint), output.horizon_ms)
-        and targets[other.target].model_dump(exclude=sides) == own.model_dump(exclude=sides)
+        if (other.joint, other.horizon_ms) == (other_side(target.joint), output.horizon_ms)
+        and targets[other.target].model_dump(exclude=sides) == target.model_dump(exclude=sides)
     ]
-    alone = sum((other.joint, other.horizon_ms) == (own.joint, output.horizon_ms) for other in outputs) == 1
+    alone = sum((other.joint, other.horizon_ms) == (target.joint, output.horizon_ms) for other in outputs) == 1
     return partners[0] if len(partners) == 1 and alone else None
 
 

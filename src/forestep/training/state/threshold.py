@@ -25,8 +25,8 @@ def fit(dataset: Dataset, settings: Table, seed: int) -> Model:
     plans = stream_plans(dataset)
     rates: dict[str, str] = {}
     for plan in plans.values():
-        rates |= (own := add_rates(plan))
-        plan.read(list(own.values()))
+        rates |= (added := add_rates(plan))
+        plan.read(list(added.values()))
     features = FeatureSet(plans, decision_rate_hz(dataset))
     outputs, targets = state_outputs(dataset), state_task(dataset.study).targets
     sensors = {name: sensor for name, sensor in dataset.study.sensors.items() if name in rates}

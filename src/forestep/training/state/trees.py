@@ -15,7 +15,7 @@ from forestep.training.state.targets import decision_rate_hz, mirror_partner, so
 from forestep.training.temperature import fit_temperature
 
 _PROBE_SHARE = 0.5  # of the rows, for the fit that only finds the temperatures
-_SETTLE_S = 1.0
+_SETTLE_S = 1.0  # the lags that a phase reads are filled by then
 
 
 def fit(dataset: Dataset, settings: StateTreeSettings, seed: int) -> Model:
@@ -31,7 +31,7 @@ def fit(dataset: Dataset, settings: StateTreeSettings, seed: int) -> Model:
     sample = draw(dataset, features, settings.most_rows, seed)
     mirror = features.mirror if settings.mirror else None
     partners = {output: mirror_partner(dataset, output, outputs) if mirror else None for output in outputs}
-    columns = [np.flatnonzero([feature in own for feature in features.features]) for own in (motion, activity)]
+    columns = [np.flatnonzero([feature in wanted for feature in features.features]) for wanted in (motion, activity)]
     fitter = HeadFitter(sample, features, columns[0], columns[1], partners, settings, seed)
 
     # The temperatures come from people that the trees have not seen. The final trees then learn from them too,

@@ -43,7 +43,7 @@ def _by_rule(model: Model, raw: Raw) -> dict[str, Track]:
     sensors: dict[str, Sensor] = {}
     for name, stream in model.streams.items():
         streams[name] = as_stream(name, stream.signals, *signals(stream, raw[name]))
-        for sensor in (study.sensors[own] for own in stream.sensors):
+        for sensor in (study.sensors[worn] for worn in stream.sensors):
             name_and_delay: dict[str, Any] = {"name": sensor.name, "delay_ms": sensor.delay_ms}
             if isinstance(sensor, Angle):
                 sensors[sensor.name] = Angle(column="{sensor}.angle", unit="deg", flexion="positive", **name_and_delay)
