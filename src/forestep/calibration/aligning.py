@@ -35,10 +35,12 @@ def turned_to_limbs(
     for group, names in groups.items():
         with about(f"align: {group}"):
             placements = place(Motion.joined([_motion(recordings[name], sensors) for name in names]))
-            for limb, own in placements.items():
-                if own.sensor != limb:
-                    raise ForestepError(f"{own.sensor} moves as if it were on the {limb}. Check the study's names.")
-                if own.axis_error_deg is None:
+            for limb, placement in placements.items():
+                if placement.sensor != limb:
+                    raise ForestepError(
+                        f"{placement.sensor} moves as if it were on the {limb}. Check the study's names."
+                    )
+                if placement.axis_error_deg is None:
                     raise ForestepError(f"align finds forward for a thigh or a shank. Give {limb} its sagittal and up.")
         turned |= {name: _turned(recordings[name], sensors, placements) for name in names}
     return {name: turned[name] for name in recordings}

@@ -24,9 +24,10 @@ _ROUNDING_S = 1e-6
 
 
 def for_device(model: Any, study: StudyLike) -> Model:
-    """The same model, taking the columns that `study` describes. Sensors are matched by name.
+    """Gives the same model, taking the columns of another device. It keeps its rate, filters and limits of health.
 
-    The model keeps its own rate, filters and limits of health. An earlier calibration is dropped with its device.
+    `model`: as for `predict`. An earlier calibration is dropped with its device.
+    `study`: describes that device's columns, units and axes. Its sensors are matched to the model's by name.
     """
     model, study = as_model(model), read_study(study)
     with about(study.name):
@@ -51,10 +52,10 @@ def regrouped(model: Model, study: Study, recording: Recording) -> Recording:
             sources = [(_source(recording, s), tuple(s.columns()), tuple(s.columns().values())) for s in sensors]
         times_s, rate_hz = clock_of(sources[0][0])
         for stream, columns, units in sources:
-            own_s, rows = raw_columns(stream, dict(zip(columns, units, strict=True)))
+            source_s, rows = raw_columns(stream, dict(zip(columns, units, strict=True)))
             if stream is not sources[0][0]:
-                newest = np.searchsorted(own_s, times_s + _ROUNDING_S, "right") - 1
-                fresh = (newest >= 0) & (times_s - own_s[newest] < 1.5 / clock_of(stream)[1])
+                newest = np.searchsorted(source_s, times_s + _ROUNDING_S, "right") - 1
+                fresh = (newest >= 0) & (times_s - source_s[newest] < 1.5 / clock_of(stream)[1])
                 rows = np.where(fresh[:, None], rows[newest], np.nan)
             parts.append(rows)
         streams[name] = Stream(name, wanted.channels, np.hstack(parts), wanted.units, times_s, rate_hz)

@@ -26,7 +26,7 @@ def with_block(stream: ModelStream, block: Any) -> ModelStream:
     """In place of the first of its kind, or else just before the clock."""
     if (old := block_of(stream, type(block))) is None:
         return replace(stream, inputs=(*stream.inputs[:-1], block, stream.clock))
-    return replace(stream, inputs=tuple(block if own is old else own for own in stream.inputs))
+    return replace(stream, inputs=tuple(block if kept is old else kept for kept in stream.inputs))
 
 
 def signal_columns(stream: ModelStream, prefix: str) -> Indices:

@@ -7,9 +7,9 @@ from forestep.runtime.model import Model, ModelStream
 from forestep.signals.block import Rows, Times
 from forestep.signals.chain import RunningChain
 from forestep.signals.inputs.affine import Affine
+from forestep.signals.inputs.bias import LARGEST_BIAS_DEG_S
 
 _STILL_S, _STILL_DEG = 1.0, 3.0
-_LARGEST_BIAS_DEG_S = 45.0
 _LIFT_DEG = 30.0
 _OTHER_SHARE = 0.45  # of the lift; in a step the other leg turns more than this
 _ENDED_S, _LONGEST_S = 0.5, 10.0
@@ -87,8 +87,8 @@ class _Turns:
     def __init__(self, stream: ModelStream) -> None:
         self.columns = {}
         for sensor in stream.sensors:
-            own = (f"{sensor}.gyro_", f"{sensor}.angle")
-            if columns := [index for index, signal in enumerate(stream.signals) if signal.startswith(own)]:
+            prefixes = (f"{sensor}.gyro_", f"{sensor}.angle")
+            if columns := [index for index, signal in enumerate(stream.signals) if signal.startswith(prefixes)]:
                 self.columns[sensor] = columns
         last = next(index for index, block in enumerate(stream.inputs) if isinstance(block, Affine))
         self._chain = RunningChain(stream.inputs[: last + 1], len(stream.channels))
@@ -116,7 +116,7 @@ class _Turns:
             return np.nan
         if values.shape[1] == 1:
             return float(np.abs((values[chosen] - values[chosen][0] + 180) % 360 - 180).max())
-        if np.abs(bias_deg_s := np.median(values[resting], axis=0)).max() > _LARGEST_BIAS_DEG_S:
+        if np.abs(bias_deg_s := np.median(values[resting], axis=0)).max() > LARGEST_BIAS_DEG_S:
             return np.nan
         return float(
             np.linalg.norm(np.cumsum((values[chosen] - bias_deg_s) * steps_s[:-1, None], axis=0), axis=1).max()

@@ -10,17 +10,18 @@ from numpy.typing import NDArray
 
 from forestep.errors import ForestepError
 from forestep.recording import Floats
+from forestep.signals.inputs.bias import LARGEST_BIAS_DEG_S
 
 Mask = NDArray[np.bool_]
 
 PIECE_S = 2.5  # about two strides
-_STILL_S, _STILL_DEG_S, _STILL_G = 0.5, 8.0, 0.06
-_LARGEST_BIAS_DEG_S = 45.0
-_MOVING_DEG_S, _BOUT_S = 25.0, 3.5  # sitting down is over sooner
-_FASTEST_HZ = 200.0
-_LONGEST_GAP_S = 0.1
-_GRAVITY_S = 3.0
-_AT_EASE_DEG = 35.0
+MOVING_DEG_S = 25.0  # a leg's rate varies by more than this in gait, and by less in standing
+_STILL_S, _STILL_DEG_S, _STILL_G = 0.5, 8.0, 0.06  # the most that a standing person's sensors vary in that time
+_BOUT_S = 3.5  # sitting down is over sooner
+_FASTEST_HZ = 200.0  # more rows than this add nothing but time
+_LONGEST_GAP_S = 0.1  # that a straight line can bridge
+_GRAVITY_S = 3.0  # all else averages out of the acceleration over a few strides
+_AT_EASE_DEG = 35.0  # between two poses of standing
 _CLIMBING_DEG = 30.0  # a limb's spread about its mean angle: about 25 at most in walking and on stairs
 _CLIMBING_STRIDE_S = 1.0  # at the least
 
@@ -61,10 +62,10 @@ class Motion:
     def joined(cls, motions: list[Self]) -> Self:
         """Recordings made without taking the sensors off, as one."""
         first = motions[0]
-        acc = {name: np.concatenate([own.acc[name] for own in motions]) for name in first.acc}
-        gyro = {name: np.concatenate([own.gyro[name] for own in motions]) for name in first.gyro}
-        whole = np.concatenate([np.append(False, own.whole[1:]) for own in motions])
-        return cls(np.concatenate([own.times_s for own in motions]), first.rate_hz, acc, gyro, whole)
+        acc = {name: np.concatenate([motion.acc[name] for motion in motions]) for name in first.acc}
+        gyro = {name: np.concatenate([motion.gyro[name] for motion in motions]) for name in first.gyro}
+        whole = np.concatenate([np.append(False, motion.whole[1:]) for motion in motions])
+        return cls(np.concatenate([motion.times_s for motion in motions]), first.rate_hz, acc, gyro, whole)
 
     @property
     def sensors(self) -> list[str]:
@@ -102,7 +103,7 @@ class Motion:
     def still(self) -> Mask:
         still = self.mean(~self.whole, _STILL_S) == 0
         for rows in self.gyro.values():
-            still &= (self.spread(rows, _STILL_S) < _STILL_DEG_S) & (np.abs(rows).max(1) < _LARGEST_BIAS_DEG_S)
+            still &= (self.spread(rows, _STILL_S) < _STILL_DEG_S) & (np.abs(rows).max(1) < LARGEST_BIAS_DEG_S)
         for rows in self.acc.values():
             still &= self.spread(rows, _STILL_S) < _STILL_G
         return still
@@ -112,7 +113,7 @@ class Motion:
         """Walking or climbing, or any movement that goes on as long without a pause, in pieces of some strides."""
         activity = np.max([self.spread(rows, 0.8) for rows in self.gyro.values()], axis=0)
         pieces: list[slice] = []
-        for first, end in runs((activity > _MOVING_DEG_S) & self.whole):
+        for first, end in runs((activity > MOVING_DEG_S) & self.whole):
             if (length_s := (end - first) / self.rate_hz) >= _BOUT_S:
                 cuts = np.linspace(first, end, int(length_s / PIECE_S) + 1).astype(int)
                 pieces += map(slice, cuts[:-1], cuts[1:])
@@ -130,8 +131,8 @@ class Motion:
         """Whether a limb swings as high and as slowly as a thigh on a ladder. A shank does the first in running."""
         for rows in self.gyro.values():
             spread_deg, rate_deg_s = (
-                np.median([np.linalg.norm(own[piece].std(0)) for piece in self.pieces])
-                for own in (self.swing_deg(rows), rows)
+                np.median([np.linalg.norm(values[piece].std(0)) for piece in self.pieces])
+                for values in (self.swing_deg(rows), rows)
             )
             if spread_deg > _CLIMBING_DEG and 2 * np.pi * spread_deg / rate_deg_s > _CLIMBING_STRIDE_S:
                 return True

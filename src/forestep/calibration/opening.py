@@ -86,11 +86,11 @@ class Opening:
         elif self._attempt is None and now_s - self._tried_s >= _TRY_EVERY_S and all(self._kept.values()):
             # On a thread, so that the loop keeps sending its commands of zero on time.
             worker = ThreadPoolExecutor(1)
-            self._attempt = worker.submit(self._try, {name: own.copy() for name, own in self._kept.items()})
+            self._attempt = worker.submit(self._try, {name: pieces.copy() for name, pieces in self._kept.items()})
             worker.shutdown(wait=False)
 
     def _try(self, kept: dict[str, list[tuple[Times, Rows]]]) -> tuple[Calibration, Recognizer] | None:
-        raw: Raw = {name: RawStream(*map(np.concatenate, zip(*own, strict=True))) for name, own in kept.items()}
+        raw: Raw = {name: RawStream(*map(np.concatenate, zip(*pieces, strict=True))) for name, pieces in kept.items()}
         try:
             calibration = calibrated(self._controller.recognizer.model, raw)
         except ForestepError as error:

@@ -20,16 +20,26 @@ HALF_TURN = np.diag([-1.0, 1.0, -1.0])  # about the limb
 LEAST_GAIT_S = 5.0
 
 _LEAST_STANDING_S = 0.1  # of rows with half a second of stillness about them
-_LEAST_RATE_DEG_S = 10.0
+_LEAST_RATE_DEG_S = 10.0  # a slower swing has no clear axis
 _LEAST_DOMINANCE = 1.8  # of the sagittal axis over the other level one, in power
 _LARGEST_LEAN_DEG = 60.0  # of a sensor whose heading is taken on trust
-_LEAST_MARGIN, _LEAST_AGREEMENT = 2.0, 0.7
-_AGAINST_A_SWAP, _AGAINST_A_SWAP_UNJUDGED = 1.5, 6.0
 _MOST_AT_EASE_DEG = 40.0  # people stand with a knee bent by up to this
 _TRUSTED_STANDS = 3  # in one pose, with gait between them
 _OVERSTRETCH_DEG = 10.0  # a knee goes little further back than it is in standing
-_STRAIGHT_S, _SAME_POSE_DEG = 0.3, 8.0
+_STRAIGHT_S, _SAME_POSE_DEG = 0.3, 8.0  # the straightest pose must be held that long, and poses that near it count too
 _UP = np.eye(3)[1]
+
+# The vote, in points for a piece of gait. A clear cue gives about 3, so that no single odd one can carry it.
+_CUE = 3.0
+_LEAST_MARGIN, _LEAST_AGREEMENT = 2.0, 0.7  # the winner's lead in points, and its share of the pieces
+_AGAINST_A_SWAP, _AGAINST_A_SWAP_UNJUDGED = 0.5 * _CUE, 2 * _CUE  # the names are more often right than wrong
+_CLEAR_BEND_DEG = 12.0  # a limb's mean bend in walking
+_CLEAR_SKEW = 0.8  # of a leg's rate in walking
+_POINTS_PER_OVERSTRETCH_DEG = 0.8  # a knee cannot bend backwards, so a few degrees outweigh a cue
+_MOST_JUDGED = 4 * _CUE  # the model's opinion weighs as much as all other cues together
+_FOLLOWING = 2 * _CUE  # for a full quarter cycle of lag; real legs show about half of that
+_SLOWER_SHANK, _FASTER_SHANK = -0.15, 0.8  # bounds on its log speed over the thigh's; on stairs it may be the slower
+_FASTER_THIGH_ON_A_LADDER = 4 * _CUE  # for each unit of that log; there it is the only cue to which is the thigh
 
 # For a limb's name, and acceleration and rate in its true frame: each row's evidence that forward is forward.
 Judge = Callable[[str, Floats | None, Floats], Floats | None]
@@ -174,9 +184,11 @@ def _vote(motion: Motion, found: dict[str, Placement], limbs: list[str], judge: 
     _require_straight(choices[best], limbs[0])
     placed = {}
     for limb, sensor, sign in zip(limbs, choices[best].sensors, choices[best].signs, strict=True):
-        own = _axes(motion, sensor, choices[best].straight)
-        ahead = sign * own.rotation[2] @ found[sensor].rotation[2] > 0
-        placed[limb] = replace(own, rotation=own.rotation if ahead else HALF_TURN @ own.rotation, agreement=agreement)
+        axes = _axes(motion, sensor, choices[best].straight)
+        ahead = sign * axes.rotation[2] @ found[sensor].rotation[2] > 0
+        placed[limb] = replace(
+            axes, rotation=axes.rotation if ahead else HALF_TURN @ axes.rotation, agreement=agreement
+        )
     return placed
 
 
@@ -246,14 +258,14 @@ def _bending(motion: Motion, bends_deg: dict[str, Floats]) -> tuple[Mask, float,
     knee_deg, standing = np.sum(list(bends_deg.values()), axis=0), motion.standing
     straightest_deg = np.quantile(knee_deg[standing], min(0.5, _STRAIGHT_S / motion.seconds(standing)))
     straight = standing & (knee_deg <= straightest_deg + _SAME_POSE_DEG)
-    from_straight_deg = {limb: own - np.median(own[straight]) for limb, own in bends_deg.items()}
+    from_straight_deg = {limb: bend_deg - np.median(bend_deg[straight]) for limb, bend_deg in bends_deg.items()}
     scores = np.zeros(len(motion.pieces))
-    for limb, own in from_straight_deg.items():
+    for limb, bend_deg in from_straight_deg.items():
         if limb.endswith("thigh") or not motion.climbing:  # on a ladder a shank may lean either way
-            scores += [3 * np.tanh(own[piece].mean() / 12) for piece in motion.pieces]
+            scores += [_CUE * np.tanh(bend_deg[piece].mean() / _CLEAR_BEND_DEG) for piece in motion.pieces]
     beyond_deg = -float(np.quantile(np.sum(list(from_straight_deg.values()), axis=0)[motion.gait], 0.01))
     if len(bends_deg) == 2:
-        scores -= 0.8 * max(beyond_deg - _OVERSTRETCH_DEG, 0)
+        scores -= _POINTS_PER_OVERSTRETCH_DEG * max(beyond_deg - _OVERSTRETCH_DEG, 0)
     return straight, beyond_deg if any(limb.endswith("thigh") for limb in bends_deg) else 0.0, scores
 
 
@@ -271,7 +283,7 @@ def _skews(motion: Motion, rates_deg_s: dict[str, Floats]) -> dict[str, Floats]:
     scores = {}
     for name, rate in rates_deg_s.items():
         skews = [np.mean(_standard(rate[piece]) ** 3) for piece in motion.pieces]
-        scores[name] = 3 * np.clip(skews, -0.8, 0.8) * (name == fastest or not motion.climbing)
+        scores[name] = _CUE * np.clip(skews, -_CLEAR_SKEW, _CLEAR_SKEW) * (name == fastest or not motion.climbing)
     return scores
 
 
@@ -280,7 +292,7 @@ def _judged(motion: Motion, limb: str, acc: Floats | None, gyro: Floats, judge: 
     if judge is None or (ahead := judge(limb, acc, gyro)) is None:
         return np.zeros(len(motion.pieces))
     evidence = (ahead - cast(Floats, judge(limb, None if acc is None else acc @ HALF_TURN, gyro @ HALF_TURN))) / 2
-    return np.clip([evidence[piece].mean() for piece in motion.pieces], -12, 12)
+    return np.clip([evidence[piece].mean() for piece in motion.pieces], -_MOST_JUDGED, _MOST_JUDGED)
 
 
 def _as_a_leg(motion: Motion, thigh: Floats, shank: Floats) -> tuple[Floats, Floats]:
@@ -292,8 +304,8 @@ def _as_a_leg(motion: Motion, thigh: Floats, shank: Floats) -> tuple[Floats, Flo
         lead.append(np.mean(_standard(first.cumsum()) * second - _standard(second.cumsum()) * first) / 2)
         faster.append(np.log((shank_deg_s[piece].std() + 1) / (thigh_deg_s[piece].std() + 1)))
     if motion.climbing:  # there the thigh is the faster by far
-        return 6 * np.array(lead), -12 * np.array(faster)
-    return 6 * np.array(lead), 3 * np.clip(faster, -0.15, 0.8)
+        return _FOLLOWING * np.array(lead), -_FASTER_THIGH_ON_A_LADDER * np.array(faster)
+    return _FOLLOWING * np.array(lead), _CUE * np.clip(faster, _SLOWER_SHANK, _FASTER_SHANK)
 
 
 def _standard(values: Floats) -> Floats:

@@ -8,9 +8,10 @@ import numpy as np
 
 from forestep.calibration.device import device_study, for_device, regrouped
 from forestep.errors import ForestepError, about
-from forestep.loading.assembly import input_files
-from forestep.loading.binding import RecordingLike, as_recording, bind, check_stated_rate, unit_contradictions
+from forestep.loading.binding import bind, check_stated_rate, unit_contradictions
 from forestep.loading.corrections import corrected
+from forestep.loading.locating import input_files
+from forestep.loading.opening import RecordingLike, as_recording
 from forestep.runtime.model import Model
 from forestep.runtime.pipeline import Raw
 from forestep.runtime.recognizer import ModelLike, as_model

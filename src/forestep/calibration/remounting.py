@@ -15,7 +15,7 @@ from forestep.runtime.model import Model, ModelStream
 from forestep.runtime.pipeline import Raw
 from forestep.signals.inputs.affine import Affine
 from forestep.signals.inputs.health import Health
-from forestep.signals.inputs.mounting import ACC, ACTIVITY, ANGLE, GYRO, MASK, TERMS, Mounting
+from forestep.signals.inputs.mounting import ACC, ANGLE, GYRO, MASK, TERMS, Mounting
 
 _LARGEST_TURN_WITH_OWN_ANGLE_DEG = 45.0
 
@@ -36,15 +36,15 @@ class Calibration:
             f"From {self.found['standing_s']:.1f} s of standing and {self.found['gait_s']:.0f} s of movement:",
             f"{'sensor':{width}}  turned by  gyro bias  sagittal axis  strides that agree on forward",
         ]
-        for name, own in self.found["sensors"].items():
+        for name, sensor in self.found["sensors"].items():
             sure = "not found: only its lean is corrected"
-            if own["axis_error_deg"] is not None:
-                sure = f"+-{own['axis_error_deg']:4.1f} deg     {own['agreement']:.0%}"
-            lines.append(f"{name:{width}}  {own['turned_deg']:5.0f} deg  {own['bias_deg_s']:3.1f} deg/s  {sure}")
+            if sensor["axis_error_deg"] is not None:
+                sure = f"+-{sensor['axis_error_deg']:4.1f} deg     {sensor['agreement']:.0%}"
+            lines.append(f"{name:{width}}  {sensor['turned_deg']:5.0f} deg  {sensor['bias_deg_s']:3.1f} deg/s  {sure}")
         lines += [
-            f"The sensor called {own['worn']} is on the {name.replace('_', ' ')}. The new model allows for that."
-            for name, own in self.found["sensors"].items()
-            if own["worn"] != name
+            f"The sensor called {sensor['worn']} is on the {name.replace('_', ' ')}. The new model allows for that."
+            for name, sensor in self.found["sensors"].items()
+            if sensor["worn"] != name
         ]
         return "\n".join(lines)
 
@@ -59,19 +59,22 @@ def calibrated(model: Model, raw: Raw) -> Calibration:
     }
     placements = place(motion, partial(_evidence, mountings, motion.rate_hz))
     # The model learned sensors as people wear them, which is some degrees off the limb's true frame.
-    turns = {limb: replace(own, rotation=mountings[limb].usual[0] @ own.rotation) for limb, own in placements.items()}
+    turns = {
+        limb: replace(placement, rotation=mountings[limb].usual[0] @ placement.rotation)
+        for limb, placement in placements.items()
+    }
     found = {
         "standing_s": motion.seconds(motion.standing),
         "gait_s": motion.seconds(motion.gait),
         "sensors": {
             limb: {
-                "worn": own.sensor,
-                "turned_deg": angle_deg(own.rotation),
-                "bias_deg_s": float(np.linalg.norm(own.bias_deg_s)),
-                "axis_error_deg": own.axis_error_deg,
-                "agreement": own.agreement,
+                "worn": placement.sensor,
+                "turned_deg": angle_deg(placement.rotation),
+                "bias_deg_s": float(np.linalg.norm(placement.bias_deg_s)),
+                "axis_error_deg": placement.axis_error_deg,
+                "agreement": placement.agreement,
             }
-            for limb, own in turns.items()
+            for limb, placement in turns.items()
         },
     }
     streams = {name: _remounted(stream, turns) for name, stream in model.streams.items()}
@@ -96,8 +99,7 @@ def _evidence(
     rows = np.zeros((len(gyro), MASK))
     rows[:, ACC:GYRO] = 0 if acc is None else acc @ mounting.usual[0].T
     rows[:, GYRO:ANGLE] = gyro @ mounting.usual[0].T
-    survey = mounting.survey(np.arange(len(rows)) / rate_hz, rows)[:, 0]
-    return np.where(survey[:, ACTIVITY] > mounting.moving_deg_s[0], survey[:, :TERMS] @ mounting.weights[0], 0.0)
+    return mounting.survey(np.arange(len(rows)) / rate_hz, rows).terms[:, 0, :TERMS] @ mounting.weights[0]
 
 
 def _remounted(stream: ModelStream, turns: Mapping[str, Placement]) -> ModelStream:
@@ -113,7 +115,7 @@ def _remounted(stream: ModelStream, turns: Mapping[str, Placement]) -> ModelStre
             raise ForestepError(f"sensor {turn.sensor} is turned too far for its own angle to hold. Turn it back.")
         matrix[rows], offset[rows] = affine.matrix[worn], affine.offset[worn]
         # A limb keeps its limits and its name in a fault, whichever sensor is on it.
-        now, before = (np.flatnonzero(affine.matrix[own].any(0)) for own in (worn, rows))
+        now, before = (np.flatnonzero(affine.matrix[signals].any(0)) for signals in (worn, rows))
         alike = [before[np.argmax(health.quantity[health.group[before]] == health.quantity[g])] for g in group[now]]
         if turn.sensor != limb:
             group[now], centre[now], rail[now] = health.group[alike], health.centre[alike], health.rail[alike]

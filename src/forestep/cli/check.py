@@ -25,8 +25,8 @@ def command(
     lines = [f"fault ({fault.check}): {fault}" for fault in result.faults]
     warnings = [finding for finding in result.findings if not finding.stops]
     for kind in dict.fromkeys(warning.check for warning in warnings):
-        own = [f"warning ({kind}): {warning}" for warning in warnings if warning.check == kind]
-        lines += own[:_SHOWN] + [f"warning ({kind}): and {len(own) - _SHOWN} more."] * (len(own) > _SHOWN)
+        alike = [f"warning ({kind}): {warning}" for warning in warnings if warning.check == kind]
+        lines += alike[:_SHOWN] + [f"warning ({kind}): and {len(alike) - _SHOWN} more."] * (len(alike) > _SHOWN)
     if result.fixes:
         lines += ["", f"Add to {study.name} (also in {out / FIXES}):", "", *result.fixes.split("\n"), ""]
     counts = f"{len(result.faults)} faults and {len(warnings)} warnings in {len(result.recordings)} recordings"

@@ -18,9 +18,9 @@ def joint_angles(dataset: Dataset, trial: Trial) -> pd.DataFrame:
         raise ForestepError("angles need an IMU with acc and gyro, and with sagittal and up or with align.")
     signals = {}
     for imu in imus:
-        times_s, _, own = sensor_signals(trial.recording, imu)
+        times_s, _, inner = sensor_signals(trial.recording, imu)
         for part in ("acc", "gyro"):
-            signals[f"{imu.name}.{part}"] = times_s, np.column_stack([own[f"{part}_{axis}"] for axis in "xyz"])
+            signals[f"{imu.name}.{part}"] = times_s, np.column_stack([inner[f"{part}_{axis}"] for axis in "xyz"])
     motion = Motion.of(signals)
     angles = {name: motion.tilt_deg(motion.acc[name], motion.gyro[name]) for name in motion.sensors}
     for thigh, shank in shanks_by_thigh(angles).items():

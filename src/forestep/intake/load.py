@@ -15,13 +15,14 @@ from forestep.intake import checks
 from forestep.intake.checks import advice, classes
 from forestep.intake.checks.finding import Finding
 from forestep.loading.assembly import Assembled, streams_of
-from forestep.loading.binding import RecordingLike, as_recording, bind, check_stated_rate, clock_of, find_stream
+from forestep.loading.binding import bind, check_stated_rate, clock_of, find_stream
 from forestep.loading.corrections import corrected
+from forestep.loading.locating import grouped_recordings
+from forestep.loading.opening import RecordingLike, as_recording
 from forestep.plugins import for_task
 from forestep.progress import tracked
 from forestep.recording import Recording
 from forestep.signals.inputs.clock import MAX_RATE_HZ
-from forestep.study.parts import grouped_recordings
 from forestep.study.sensors import Sensor
 from forestep.study.study import Study, StudyLike, read_study
 
@@ -31,7 +32,11 @@ MIN_RATE_HZ = 5.0
 
 
 def load_dataset(study: StudyLike | Dataset, data: DataLike = None) -> Dataset:
-    """`data` replaces the study's folder: another folder, or DataFrames, arrays or Recordings by name."""
+    """Read, check and label a study's recordings. Gives a `Dataset`, which every verb takes in place of the study.
+
+    `study`: a study file's path, or its tables as a dictionary.
+    `data`: replaces the study's folder with another folder, or with DataFrames, arrays or Recordings by name.
+    """
     if isinstance(study, Dataset):
         return study
     study = read_study(study)
@@ -78,7 +83,7 @@ def read_trials(study: Study, data: DataLike = None) -> Dataset:
     turned = turned_to_limbs(study, {t.name: t.recording for t in trials}, {t.name: t.subject for t in trials})
     trials = [replace(trial, recording=turned[trial.name]) for trial in trials]
     sensors = sensors_by_stream(study, trials[0].recording, trials[0].name)
-    rates_hz = {stream: _model_rate_hz(study, stream, own, trials) for stream, own in sensors.items()}
+    rates_hz = {stream: _model_rate_hz(study, stream, members, trials) for stream, members in sensors.items()}
     if isinstance(study.model.rate_hz, dict) and (unknown := sorted(set(study.model.rate_hz) - set(sensors))):
         raise ForestepError(f'model.rate_hz names no stream "{unknown[0]}". {did_you_mean(unknown[0], sensors)}')
     return Dataset(study, folder, tuple(trials), sensors, rates_hz, tuple(notes))

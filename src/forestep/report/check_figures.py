@@ -49,10 +49,10 @@ def finding(dataset: Dataset, found: Finding, others: Sequence[Finding]) -> Pict
         twin = [other for other in sound if found.check == "copy" and f"as {other.name}" in found.message]
         shown += (twin or sorted(sound, key=lambda other: other.subject != trial.subject))[:1]
     figure = new_figure(2.1)
-    for axes, own in zip(figure.subplots(1, len(shown), squeeze=False, sharey=True)[0], shown, strict=True):
-        reading = Reading.of(own, layout)
+    for axes, drawn in zip(figure.subplots(1, len(shown), squeeze=False, sharey=True)[0], shown, strict=True):
+        reading = Reading.of(drawn, layout)
         {"gyro_gain": _turning, "hum": _spectrum}.get(found.check, _columns)(axes, reading, found)
-        axes.set_title(f"{own.name}, {layout.sensor.name}" + " (to compare)" * (own is not trial), loc="left")
+        axes.set_title(f"{drawn.name}, {layout.sensor.name}" + " (to compare)" * (drawn is not trial), loc="left")
     _legend(figure.axes[-1])
     return Picture(figure, str(found), found.check)
 
@@ -74,7 +74,7 @@ def _columns(axes: Axes, reading: Reading, found: Finding) -> None:
 
 def _turning(axes: Axes, reading: Reading, found: Finding) -> None:
     steps = inertial.tilt_steps(*(reading.slow[reading.layout.parts[part]] for part in ("acc", "gyro")))
-    seen, implied = (inertial.in_band(own - own.mean(axis=1, keepdims=True)) for own in steps)
+    seen, implied = (inertial.in_band(step - step.mean(axis=1, keepdims=True)) for step in steps)
     axis, times_s = seen.var(axis=1).argmax(), reading.times_s[0] + np.arange(seen.shape[1]) / SLOW_HZ
     _trace(axes, times_s, implied[axis], label="by the gyro", color=_FAULT)
     _trace(axes, times_s, seen[axis], label="by the accelerometer", color=INK)
@@ -90,17 +90,21 @@ def _spectrum(axes: Axes, reading: Reading, found: Finding) -> None:
 
 def gyro_gains(turnings: Sequence[inertial.Turning], findings: Sequence[Finding]) -> Picture:
     flagged = {(one.recording, one.sensor): one.stops for one in findings if one.check == "gyro_gain"}
-    places = {name: place for place, name in enumerate(dict.fromkeys(own.recording for own in turnings))}
+    places = {name: place for place, name in enumerate(dict.fromkeys(turning.recording for turning in turnings))}
     figure = new_figure(3.4 if len(places) <= 40 else 2.8)
     axes = figure.subplots()
     axes.axhline(1, color=INK, lw=0.6)
-    sensors = list(dict.fromkeys(own.sensor for own in turnings))
+    sensors = list(dict.fromkeys(turning.sensor for turning in turnings))
     for index, sensor in enumerate(sensors):
-        own = [turning for turning in turnings if turning.sensor == sensor]
-        colours = [{True: _FAULT, False: _WARNING, None: _SOUND}[flagged.get((one.recording, sensor))] for one in own]
-        across = [places[one.recording] + 0.5 * ((index + 0.5) / len(sensors) - 0.5) for one in own]
+        of_sensor = [turning for turning in turnings if turning.sensor == sensor]
+        colours = [
+            {True: _FAULT, False: _WARNING, None: _SOUND}[flagged.get((one.recording, sensor))] for one in of_sensor
+        ]
+        across = [places[one.recording] + 0.5 * ((index + 0.5) / len(sensors) - 0.5) for one in of_sensor]
         marker = "os^vDP<>"[index % 8]
-        axes.scatter(across, [one.ratio for one in own], 22 if len(places) <= 40 else 7, colours, marker=marker, lw=0)
+        axes.scatter(
+            across, [one.ratio for one in of_sensor], 22 if len(places) <= 40 else 7, colours, marker=marker, lw=0
+        )
         axes.plot([], [], marker, color=_SOUND, label=sensor, ms=4)
     axes.set_yscale("log", base=2)
     axes.yaxis.set_major_formatter("{x:g}")
@@ -118,13 +122,15 @@ def gyro_gains(turnings: Sequence[inertial.Turning], findings: Sequence[Finding]
 def class_shares(dataset: Dataset) -> Picture | None:
     if not (targets := list(classes.tallies(dataset).items())[:6]):
         return None
-    figure = new_figure(0.9 + 0.22 * max(len(own) for _, own in targets))
-    for axes, (target, own) in zip(figure.subplots(1, len(targets), squeeze=False)[0], targets, strict=True):
-        counts = np.array([tally.count for tally in own.values()])
+    figure = new_figure(0.9 + 0.22 * max(len(by_class) for _, by_class in targets))
+    for axes, (target, by_class) in zip(figure.subplots(1, len(targets), squeeze=False)[0], targets, strict=True):
+        counts = np.array([tally.count for tally in by_class.values()])
         shares = 100 * counts / max(counts.sum(), 1)
-        bars = axes.barh(range(len(own)), shares, color=np.where(shares < 100 * classes.RARE_SHARE, _FAULT, COLOURS[0]))
-        axes.bar_label(bars, [f"{len(tally.subjects)}" for tally in own.values()], padding=2, fontsize=7)
-        axes.set_yticks(range(len(own)), list(own))
+        bars = axes.barh(
+            range(len(by_class)), shares, color=np.where(shares < 100 * classes.RARE_SHARE, _FAULT, COLOURS[0])
+        )
+        axes.bar_label(bars, [f"{len(tally.subjects)}" for tally in by_class.values()], padding=2, fontsize=7)
+        axes.set_yticks(range(len(by_class)), list(by_class))
         axes.set(title=target, xlabel="share of labels (%)")
         axes.invert_yaxis()
     return Picture(figure, "Beside each bar: how many people have the class.", "classes")
@@ -163,9 +169,9 @@ def _on_one_clock(trial: Trial, layouts: Sequence[Layout]) -> Picture | None:
         return None
     figure = new_figure(0.5 + 1.5 * len(rows))
     grid = figure.subplots(len(rows), 2, squeeze=False, sharey=True, width_ratios=[3, 1])
-    for (whole, close), (title, own) in zip(grid, rows, strict=True):
-        peak_s = own[0][1][np.abs(np.nan_to_num(np.diff(own[0][2]))).argmax()]
-        for name, times_s, values in own:
+    for (whole, close), (title, traces) in zip(grid, rows, strict=True):
+        peak_s = traces[0][1][np.abs(np.nan_to_num(np.diff(traces[0][2]))).argmax()]
+        for name, times_s, values in traces:
             scaled = (values - np.nanmin(values)) / (np.nanmax(values) - np.nanmin(values) or 1)
             near = np.abs(times_s - peak_s) < 1
             _trace(whole, times_s, scaled, label=name)

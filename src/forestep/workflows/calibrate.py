@@ -6,7 +6,7 @@ from forestep.calibration.preparing import input_paths, prepared, recording_name
 from forestep.calibration.remounting import Calibration, calibrated
 from forestep.errors import about
 from forestep.files import PathLike, refuse_overwrite
-from forestep.loading.binding import RecordingLike
+from forestep.loading.opening import RecordingLike
 from forestep.runtime.recognizer import ModelLike
 from forestep.study.study import StudyLike
 
@@ -19,9 +19,12 @@ def calibrate(
     rate_hz: float | None = None,
     out: PathLike | None = None,
 ) -> Calibration:
-    """From a recording with some standing and some walking or climbing. Saves the new model to `out` if given.
+    """Find how a wearer's IMUs are mounted. Gives the model for that mounting, and what was found.
 
-    The arguments are those of `predict`. With a `study`, the new model takes that device's columns.
+    `model`, `rate_hz`: as for `predict`.
+    `recording`: 3 s of standing, then 10 s of walking or climbing, in any form that `predict` takes.
+    `study`: describes the device that made the recording. The new model then takes that device's columns.
+    `out`: a path for the new model. Without it nothing is written.
     """
     if out is not None:
         refuse_overwrite([Path(out)], input_paths(model, [recording], study))

@@ -46,7 +46,11 @@ class Checked:
 
 
 def check(study: StudyLike, data: DataLike = None, *, out: PathLike | None = None) -> Checked:
-    """Run every check, whatever the others find. With `out`, write the page and the findings there."""
+    """Run every check on a study's recordings. Gives the findings, and the lines that put them right.
+
+    `study` and `data`: as for `train`.
+    `out`: a folder for the page, the findings and the lines to add to the study. Without it nothing is written.
+    """
     study = read_study(study)
     with about(study.name):
         dataset = read_trials(study, data)

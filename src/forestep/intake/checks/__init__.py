@@ -48,10 +48,10 @@ def run_checks(dataset: Dataset) -> CheckResults:
         prints.append(copies.fingerprints(readings))
     for layout, by_recording in dead.items():
         found += channels.dead(layout, by_recording)
-    for (layout, part), own in sizes.items():
-        found += scales.odd_sizes(layout, part, own)
-    for stream, own_rates_hz in rates_hz.items():
-        found += scales.odd_rates(stream, own_rates_hz)
+    for (layout, part), part_sizes in sizes.items():
+        found += scales.odd_sizes(layout, part, part_sizes)
+    for stream, stream_rates_hz in rates_hz.items():
+        found += scales.odd_rates(stream, stream_rates_hz)
     starts = dataset.study.task.from_rest
     turnings = inertial.allowing_for_dashes(turnings) if starts else inertial.allowing_for_strides(turnings)
     found += inertial.gyro_gains(turnings, layouts)

@@ -50,6 +50,6 @@ def as_notes(found: Sequence[Finding]) -> list[str]:
     for one in found:
         by_check[one.check].append(one)
     return [
-        f"{CHECKS[check]}: {own[0]}" + f" `forestep check` lists {len(own) - 1} more." * (len(own) > 1)
-        for check, own in by_check.items()
+        f"{CHECKS[check]}: {alike[0]}" + f" `forestep check` lists {len(alike) - 1} more." * (len(alike) > 1)
+        for check, alike in by_check.items()
     ]

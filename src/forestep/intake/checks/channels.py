@@ -47,15 +47,15 @@ def dead_columns(reading: Reading) -> tuple[str, ...]:
 def dead(layout: Layout, by_recording: dict[str, tuple[str, ...]]) -> Iterator[Finding]:
     """`by_recording` has one sensor's dead columns. An axis that no recording uses does a model no harm."""
     sensor = layout.sensor
-    always = tuple(column for column in layout.columns if all(column in own for own in by_recording.values()))
+    always = tuple(column for column in layout.columns if all(column in constant for constant in by_recording.values()))
     if always:
         whole = any(set(layout.names(part)) <= set(always) for part in layout.parts)
         message = (
             f"{listed(always)} never changes or is blank, in every recording." + " Take it out of the study." * whole
         )
         yield Finding("dead", whole, None, sensor.name, message, always)
-    for recording, own in by_recording.items():
-        if columns := tuple(column for column in own if column not in always):
+    for recording, constant in by_recording.items():
+        if columns := tuple(column for column in constant if column not in always):
             # One muscle of several may drop out, and a joint may rest. An IMU's axes are all needed.
             message = f"{listed(columns)} never changes or is blank, unlike in other recordings."
             yield Finding("dead", sensor.kind == "imu", recording, sensor.name, message, columns)

@@ -37,15 +37,15 @@ def fingerprints(readings: Sequence[Reading]) -> set[int | bytes]:
 def findings(trials: Sequence[Trial], prints: Sequence[set[int | bytes]]) -> Iterator[Finding]:
     holders: dict[int | bytes, list[int]] = defaultdict(list)
     one_person = len({trial.subject for trial in trials}) == 1
-    for index, own in enumerate(prints):
-        shared = Counter(other for key in own for other in holders[key][:8])
-        same = {other for key in own if isinstance(key, bytes) for other in holders[key]}
+    for index, keys in enumerate(prints):
+        shared = Counter(other for key in keys for other in holders[key][:8])
+        same = {other for key in keys if isinstance(key, bytes) for other in holders[key]}
         same |= {
             other
             for other, count in shared.items()
-            if count >= max(_FEWEST_SHARED, _SHARED_SHARE * min(len(own), len(prints[other])))
+            if count >= max(_FEWEST_SHARED, _SHARED_SHARE * min(len(keys), len(prints[other])))
         }
-        for key in own:
+        for key in keys:
             holders[key].append(index)
         if same:
             trial = trials[index]

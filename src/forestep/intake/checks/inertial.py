@@ -122,14 +122,14 @@ def allowing_for_dashes(turnings: Sequence[Turning]) -> list[Turning]:
     So in a study of starts, a sensor is held to close agreement only if it shows that in nearly every recording.
     """
     by_sensor: dict[str, list[Turning]] = defaultdict(list)
-    for own in turnings:
-        by_sensor[own.sensor].append(own)
+    for turning in turnings:
+        by_sensor[turning.sensor].append(turning)
     usual = {
-        sensor: float(np.median([own.ratio for own in group]))
+        sensor: float(np.median([turning.ratio for turning in group]))
         for sensor, group in by_sensor.items()
-        if np.mean([own.correlation > CLOSE_AGREEMENT and 0.8 < own.ratio < 1.25 for own in group]) < 0.75
+        if np.mean([turning.correlation > CLOSE_AGREEMENT and 0.8 < turning.ratio < 1.25 for turning in group]) < 0.75
     }
-    return [replace(own, dash_ratio=usual.get(own.sensor)) for own in turnings]
+    return [replace(turning, dash_ratio=usual.get(turning.sensor)) for turning in turnings]
 
 
 def allowing_for_strides(turnings: Sequence[Turning]) -> list[Turning]:
@@ -159,43 +159,45 @@ def too_much(factor: float) -> str:
 
 def _likely_gains(turnings: Sequence[Turning]) -> dict[Turning, float]:
     """For those out of range. In strides a sound ratio is not 1, so the other leg or other recordings set it."""
-    sound = {(own.recording, own.sensor): own for own in turnings if own.sound and not own.close}
+    sound = {
+        (turning.recording, turning.sensor): turning for turning in turnings if turning.sound and not turning.close
+    }
     usual: dict[str, list[float]] = defaultdict(list)
-    for own in sound.values():
-        usual[own.sensor].append(own.ratio)
+    for turning in sound.values():
+        usual[turning.sensor].append(turning.ratio)
     gains = {}
-    for own in (own for own in turnings if not own.sound):
-        partner = sound.get((own.recording, other_side(own.sensor)))
-        ratios = [partner.ratio] if partner else usual[own.sensor]
-        gains[own] = own.gain if own.close or not ratios else own.ratio / float(np.median(ratios))
+    for turning in (turning for turning in turnings if not turning.sound):
+        partner = sound.get((turning.recording, other_side(turning.sensor)))
+        ratios = [partner.ratio] if partner else usual[turning.sensor]
+        gains[turning] = turning.gain if turning.close or not ratios else turning.ratio / float(np.median(ratios))
     return gains
 
 
 def gyro_gains(turnings: Sequence[Turning], layouts: dict[str, Layout]) -> Iterator[Finding]:
     gains = _likely_gains(turnings)
     by_recording: dict[str, list[float]] = defaultdict(list)
-    for own, gain in gains.items():
-        by_recording[own.recording].append(gain)
-    for own in turnings:
-        layout = layouts[own.sensor]
+    for turning, gain in gains.items():
+        by_recording[turning.recording].append(gain)
+    for turning in turnings:
+        layout = layouts[turning.sensor]
         columns = layout.names("gyro")
-        lowest, highest = own.ranges[1]
-        if not own.sound:
+        lowest, highest = turning.ranges[1]
+        if not turning.sound:
             # Sensors that are off by about as much were set up alike, and together give a surer figure.
-            alike = [gain for gain in by_recording[own.recording] if 0.55 < gain / gains[own] < 1.8]
-            factor = nearest_mistake(own.gain if own.close else np.exp(np.log(alike).mean()), _GYRO_MISTAKES)
-            stops = not lowest < own.ratio < highest
+            alike = [gain for gain in by_recording[turning.recording] if 0.55 < gain / gains[turning] < 1.8]
+            factor = nearest_mistake(turning.gain if turning.close else np.exp(np.log(alike).mean()), _GYRO_MISTAKES)
+            stops = not lowest < turning.ratio < highest
             message = (
-                f"the gyro turns {own.ratio:.2g} times as far as the accelerometer tilts, so it "
+                f"the gyro turns {turning.ratio:.2g} times as far as the accelerometer tilts, so it "
                 f"{'reads' if stops else 'may read'} about {too_much(factor)} (its range, gyro_unit, or the rate)."
             )
             # A moment of movement cannot tell one range from the next, and a wrong correction would pass unseen.
-            exact = own.close or own.moving_s >= _BRIEF_S or factor in (np.degrees(1), 1 / np.degrees(1))
+            exact = turning.close or turning.moving_s >= _BRIEF_S or factor in (np.degrees(1), 1 / np.degrees(1))
             correction = layout.scaled(columns, 1 / factor) if stops and exact else None
-            yield Finding("gyro_gain", stops, own.recording, own.sensor, message, columns, correction)
-        if own.close and own.correlation < 0 and own.tilt_deg > 3:
+            yield Finding("gyro_gain", stops, turning.recording, turning.sensor, message, columns, correction)
+        if turning.close and turning.correlation < 0 and turning.tilt_deg > 3:
             message = "the gyro turns one way and the accelerometer tilts the other, so one has the wrong sign."
-            yield Finding("axis", True, own.recording, own.sensor, message, columns)
+            yield Finding("axis", True, turning.recording, turning.sensor, message, columns)
 
 
 def spin(reading: Reading) -> Iterator[Finding]:

@@ -49,7 +49,7 @@ class _Mistake:
 class _Evidence:
     """For one mistake in one recording."""
 
-    own: float  # its score against the same person's recordings; NaN if there are none
+    same_person: float  # its score against the same person's recordings; NaN if there are none
     others: float  # the median of its scores against other people
     people: int
     agreeing: float  # the share of them for whom it is above zero
@@ -92,12 +92,12 @@ def pattern(readings: Sequence[Reading]) -> Floats | None:
     for reading, values in zip(used, slow, strict=True):
         for part, rows in reading.layout.parts.items():
             if (reading.layout, part) in wanted:
-                own = values[rows, :length]
-                if (known := np.isfinite(own[0])).sum() < SLOW_HZ:
+                signals = values[rows, :length]
+                if (known := np.isfinite(signals[0])).sum() < SLOW_HZ:
                     return None
-                mean = own[:, known].mean(axis=1)
-                own = np.where(known, own - mean[:, None], 0)
-                moving.append(own / np.sqrt((own**2).sum(axis=0).mean() + _PARTS[part][0] ** 2))
+                mean = signals[:, known].mean(axis=1)
+                signals = np.where(known, signals - mean[:, None], 0)
+                moving.append(signals / np.sqrt((signals**2).sum(axis=0).mean() + _PARTS[part][0] ** 2))
                 resting.append(np.clip(_PARTS[part][1] * mean, -3, 3))
     x = np.vstack(moving)[:_MOST_CHANNELS]
     x /= ((x**2).mean(axis=1, keepdims=True) + 0.02) ** 0.35  # part of the way to equal weight for the minor axes
@@ -108,7 +108,7 @@ def pattern(readings: Sequence[Reading]) -> Floats | None:
 def _mistakes(layouts: Sequence[Layout]) -> Iterator[_Mistake]:
     channels = _channels(layouts)
     rows = {layout: [i for i, channel in enumerate(channels) if channel[0] is layout] for layout in layouts}
-    rows = {layout: own for layout, own in rows.items() if own}
+    rows = {layout: places for layout, places in rows.items() if places}
     unmoved = np.arange(len(channels))
 
     def negated(where: tuple[Layout, ...], chosen: list[int], message: str, general: bool) -> _Mistake:
@@ -135,11 +135,11 @@ def _mistakes(layouts: Sequence[Layout]) -> Iterator[_Mistake]:
             chosen = [i for imu in where for place, i in enumerate(rows[imu]) if place % 3 != axis]
             subject = "it seems" if len(where) == 1 else "every IMU seems"
             yield negated(where, chosen, f"{subject} turned by 180 degrees about its {'xyz'[axis]} axis.", True)
-    for layout, own in rows.items():
-        for i in own:
+    for layout, places in rows.items():
+        for i in places:
             general = channels[i][2] == layout.swing_column
             yield negated((layout,), [i], f"{channels[i][2]} seems to have the opposite sign.", general)
-        if gyro := [i for i in own if channels[i][1] == "gyro"]:
+        if gyro := [i for i in places if channels[i][1] == "gyro"]:
             yield negated((layout,), gyro, "its gyro seems to have the opposite sign.", True)
     pairs = [
         (one, other)
@@ -159,7 +159,7 @@ def findings(
 ) -> list[Finding]:
     """`starts`: each recording goes another way by design, and a dash backwards looks like one forwards with the
     sensors turned. A mistake that leaves gravity where it was then only warns, and only if it is plain."""
-    kept = [index for index, own in enumerate(patterns) if own is not None]
+    kept = [index for index, found in enumerate(patterns) if found is not None]
     if len(kept) < 3:
         return []
     stacked = np.array([patterns[index] for index in kept], np.float32)
@@ -168,7 +168,7 @@ def findings(
     # By person, and thinned out in a large study so that the work grows only in proportion to it.
     references = np.argsort(people, kind="stable")[:: 1 + len(kept) // _MOST_REFERENCES]
     known_people, firsts = np.unique(people[references], return_index=True)
-    is_own = people[:, None] == known_people
+    is_self = people[:, None] == known_people
 
     def distances(flat: NDArray) -> NDArray:
         """To each person's nearest recording, squared. A rearranged pattern keeps its length."""
@@ -189,12 +189,12 @@ def findings(
         apart = distances(mended)
         with np.errstate(invalid="ignore", divide="ignore"):
             scores = (standing - apart) / change[:, None]
-        own_scores = np.where(is_own, scores, 0).sum(axis=1)  # NaN for someone's only recording
+        self_scores = np.where(is_self, scores, 0).sum(axis=1)  # NaN for someone's only recording
         accused = {}
         for row in np.flatnonzero(visible & (scores > 0.2).any(axis=1)):
-            others = scores[row, ~is_own[row]]
+            others = scores[row, ~is_self[row]]
             evidence = _Evidence(
-                own=float(own_scores[row]) if is_own[row].any() else np.nan,
+                same_person=float(self_scores[row]) if is_self[row].any() else np.nan,
                 others=float(np.median(others)) if len(others) else np.nan,
                 people=len(others),
                 agreeing=float(np.mean(others > 0)) if len(others) else np.nan,
@@ -205,8 +205,8 @@ def findings(
             if verdict and doubtful[row]:
                 verdict = (False, verdict[1]) if verdict[0] else None
             if verdict:
-                mends = float(evidence.change * np.fmax(evidence.own, evidence.others))
-                strength = evidence.own + np.nan_to_num(evidence.others)
+                mends = float(evidence.change * np.fmax(evidence.same_person, evidence.others))
+                strength = evidence.same_person + np.nan_to_num(evidence.others)
                 accused[row] = _Suspect(trials[kept[row]], mistake, *verdict, mends, strength)
         for row, suspect in accused.items():
             # A sound recording, spoiled in the same way, looks like the faulty one. The weaker case is that echo.
@@ -222,25 +222,25 @@ def _verdict(mistake: _Mistake, found: _Evidence) -> tuple[bool, str] | None:
     A recording of an unusual activity can score well by chance, but is then still far from every other once mended.
     People differ, so their word alone counts only if it is unanimous, and for what all legs do alike.
     """
-    by_own = found.own > 0.5 and found.change > 6 and found.left_over < 1 and not found.others < -0.2
-    sure_by_own = (
-        by_own
+    by_self = found.same_person > 0.5 and found.change > 6 and found.left_over < 1 and not found.others < -0.2
+    sure_by_self = (
+        by_self
         and not found.others <= 0
         and (
             (found.change > 8 and found.left_over < 0.27)
-            or (found.own > 0.75 and found.change > 12 and found.left_over < 0.45)
+            or (found.same_person > 0.75 and found.change > 12 and found.left_over < 0.45)
         )
     )
     whole_legs = mistake.check == "swapped" and len(mistake.layouts) > 2
     if whole_legs and found.change > 6:  # so many channels seldom agree by chance
-        by_own |= (found.own > 0.25 and not found.others < -0.2) or found.own + found.others > 0.5
-        sure_by_own |= found.own > 0.55 and found.change > 12 and found.others > -0.05
+        by_self |= (found.same_person > 0.25 and not found.others < -0.2) or found.same_person + found.others > 0.5
+        sure_by_self |= found.same_person > 0.55 and found.change > 12 and found.others > -0.05
     unanimous = found.people >= 2 and found.agreeing > 0.9 and found.change > 10 and found.left_over < 1.5
     by_others = unanimous and (mistake.same_for_everyone or whole_legs) and found.others > 0.35
     sure_by_others = by_others and mistake.same_for_everyone and found.others > 0.45 and found.left_over < 0.6
-    if not (by_own or by_others):
+    if not (by_self or by_others):
         return None
-    return sure_by_own or sure_by_others, "this person's other recordings" if by_own else "other people's recordings"
+    return sure_by_self or sure_by_others, "this person's other recordings" if by_self else "other people's recordings"
 
 
 def _best_explanations(suspects: list[_Suspect]) -> Iterator[Finding]:

@@ -6,11 +6,20 @@ from typing import ClassVar
 import numpy as np
 
 from forestep.kernels import bare_kernel
-from forestep.signals.block import Call, Indices, Rows, RowWise, Times, require, require_columns
+from forestep.signals.block import Call, Indices, Rows, RowWise, Times, Vector, require, require_columns
+from forestep.structs import Struct, Structs, Time
 
-_AT_REST_DEG_S = 20.0  # from the mean so far
-_LARGEST_BIAS_DEG_S = 45.0
-_BEGAN_S, _COUNT, _FOUND, _MEAN = range(4)
+_AT_REST_DEG_S = 20.0  # from the mean so far; a person who stands sways less
+LARGEST_BIAS_DEG_S = 45.0  # about twice that of the worst gyros that labs use
+
+
+class Rest(Struct):
+    """Of one gyro."""
+
+    began_s: Time = np.nan
+    samples: int
+    found: bool
+    trusted: bool = True  # the stream began at rest
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,7 +31,7 @@ class Bias(RowWise):
 
     kind: ClassVar[str] = "bias"
     gyros: Indices  # the first of each one's three columns
-    rest_s: Times
+    rest_s: Vector
 
     def width(self, columns_in: int) -> int:
         require(self.gyros.ndim == 1 and self.gyros.shape == self.rest_s.shape, "a rest is needed for each gyro")
@@ -30,34 +39,33 @@ class Bias(RowWise):
         return columns_in
 
     def new_state(self, columns_in: int) -> Call:
-        state = np.zeros((len(self.gyros), _MEAN + 3)), np.ones(len(self.gyros), dtype=np.bool_)
-        return Call(_subtract, self.width(columns_in), (self.gyros, self.rest_s, *state))
+        state = Rest.many(len(self.gyros)), np.zeros((len(self.gyros), 3))
+        return Call(_subtract, self.width(columns_in), (self.gyros, self.rest_s), state)
 
 
 @bare_kernel
 def _subtract(
-    times: Times, rows: Rows, out: Rows, gyros: Indices, rest_s: Times, state: Rows, trusted: np.ndarray
+    times: Times, rows: Rows, out: Rows, gyros: Indices, rest_s: Vector, rests: Structs[Rest], means_deg_s: Rows
 ) -> None:
     for i in range(len(rows)):
         for column in range(rows.shape[1]):
             out[i, column] = rows[i, column]
-        for g, first in enumerate(gyros):
-            if not state[g, _FOUND] and np.isfinite(
-                times[i] + rows[i, first] + rows[i, first + 1] + rows[i, first + 2]
-            ):
-                size = away = 0.0
+        for g in range(len(gyros)):
+            first, rest, mean_deg_s = gyros[g], rests[g], means_deg_s[g]
+            known = np.isfinite(times[i]) and np.isfinite(rows[i, first] + rows[i, first + 1] + rows[i, first + 2])
+            if known and not rest.found:
+                size, away = 0.0, 0.0
                 for axis in range(3):
                     size = max(size, abs(rows[i, first + axis]))
-                    away = max(away, abs(rows[i, first + axis] - state[g, _MEAN + axis]))
-                if size > _LARGEST_BIAS_DEG_S or (size > 0 and state[g, _COUNT] and away > _AT_REST_DEG_S):
-                    state[g], trusted[g] = 0, False
+                    away = max(away, abs(rows[i, first + axis] - mean_deg_s[axis]))
+                if size > LARGEST_BIAS_DEG_S or (size > 0 and rest.samples > 0 and away > _AT_REST_DEG_S):
+                    rest.samples, rest.trusted = 0, False
                 elif size > 0:  # some devices send zeros while they start
-                    if not state[g, _COUNT]:
-                        state[g, _BEGAN_S] = times[i]
-                    state[g, _COUNT] += 1
+                    rest.began_s = rest.began_s if rest.samples else times[i]
+                    rest.samples += 1
                     for axis in range(3):
-                        state[g, _MEAN + axis] += (rows[i, first + axis] - state[g, _MEAN + axis]) / state[g, _COUNT]
-                    state[g, _FOUND] = times[i] - state[g, _BEGAN_S] >= rest_s[g]
-            if state[g, _FOUND] or trusted[g]:
+                        mean_deg_s[axis] += (rows[i, first + axis] - mean_deg_s[axis]) / rest.samples
+                    rest.found = times[i] - rest.began_s >= rest_s[g]
+            if rest.found or rest.trusted:
                 for axis in range(3):
-                    out[i, first + axis] -= state[g, _MEAN + axis]
+                    out[i, first + axis] -= mean_deg_s[axis]

@@ -7,62 +7,122 @@ from typing import ClassVar
 import numpy as np
 
 from forestep.kernels import bare_kernel
-from forestep.signals.block import Call, Indices, Rows, RowWise, State, Times, require, require_columns
+from forestep.signals.block import Call, Indices, Rows, RowWise, Times, Vector, require, require_columns
 from forestep.signals.faults import Fault
+from forestep.structs import Struct, Structs, Time
 
 # What a column measures. The axes of an accelerometer or a gyro are judged as one vector, so mounting does not matter.
 ACCELERATION, ANGULAR_RATE, ANGLE, VOLTAGE, OTHER = range(5)
 _QUANTITIES = {"acceleration": ACCELERATION, "angular rate": ANGULAR_RATE, "angle": ANGLE, "voltage": VOLTAGE}
 
-FROZEN_S = 0.1
-SATURATED_S = 0.5
-OUT_OF_RANGE_S = 0.08
+FROZEN_S = 0.1  # noise changes a live sensor sooner, and a ramp to zero still ends within 0.2 s
+SATURATED_S = 0.5  # sound gyros clip for half as long in brisk strides
+OUT_OF_RANGE_S = 0.08  # longer than a heel strike
 IMPACT_S = 0.015  # and two samples at least; anything shorter is a spike
 FREE_FALL_S = 0.15  # a shank reads under 0.2 g for nearly this long in brisk stair ascent
 LIGHT_G, LIGHT_S = 0.4, 0.35  # a shallower fall counts when it lasts, or when every accelerometer feels it
-STILL_DEG_S, STILL_S = 5.0, 0.12
+STILL_DEG_S, STILL_S = 5.0, 0.12  # a gyro on a moving limb does not stay so near one value for so long
 QUIET_G = 0.1  # a still gyro is less telling beside an accelerometer that changes more than this
-MOVING_DEG_S, USUAL_BIAS_DEG_S = 40.0, 20.0
-ACTIVITY_S, RECENT_S = 0.5, 0.05
-FASTEST_JOINT_DEG_S = 2000.0
+USUAL_BIAS_DEG_S = 20.0  # few gyros read more at rest
+BEYOND_BIAS_DEG_S = 2 * USUAL_BIAS_DEG_S  # a raw gyro that reads more is surely turning
+ACTIVITY_S, RECENT_S = 0.5, 0.05  # a gyro's speed is averaged over about a step, and over a moment
+FASTEST_JOINT_DEG_S = 2000.0  # about twice a sprinter's knee
 LEADING_ZEROS_S = 0.5  # Delsys sends zeros while it starts
+ABSURD = 1e15  # no sensor reads this, and its square still fits a float32
 _LONGEST_STEP_S = 0.05  # a gap is the clock's to flag, and must not count as time spent frozen
+_LONGEST_COUNT_S = 60.0  # timers stop here, far beyond every limit
+_TIE_S = 1e-5  # so that a whole number of samples reaches a limit, however it is rounded
 
 _SETTLING, _FROZEN, _SATURATED = int(Fault.SETTLING), int(Fault.FROZEN), int(Fault.SATURATED)
 _OUT_OF_RANGE, _FREE_FALL = int(Fault.OUT_OF_RANGE), int(Fault.FREE_FALL)
 _IMPACT, _DETACHED = int(Fault.IMPACT), int(Fault.DETACHED)
 
-# Each table holds settings and then state, with a row for each column, each group and each sensor.
-_GROUP, _SCALE, _CENTRE, _RAIL, _VALUE, _LAST, _AT_RAIL, _RAIL_S, _STUCK_S, _SMOOTHED, _ANCHOR = range(11)
-_KIND, _SENSOR, _HIGH, _LOW, _SIZE, _STEP, _MOVED, _ABOVE_S, _OVER_S, _LOW_S, _LIGHT_S, _KEEP = range(12)
-_REST_STEP, _BITS, _CHANGE, _LAST_CHANGE, _SAME_S, _BEGUN, _SPEED, _RECENT, _ACTIVITY, _TURNED, _STILL_S = range(11)
-# What speaks against a gyro that reads nothing: the least activity among the other gyros (deg/s), how long they have
-# all moved meanwhile (s), the speed from which it stopped dead (deg/s), how far its acceleration jumped as it did (g),
-# and how far that has changed since (g).
-COMPANY, ALONE, HALT, JOLT, SHAKE = range(5)
-_NOW, _MOST, _LIMIT = range(3)
+
+class ColumnLimits(Struct):
+    group: int
+    sensor: int
+    quantity: int
+    scale: float
+    centre: float
+    rail: float
+
+
+class GroupLimits(Struct):
+    quantity: int
+    sensor: int
+    high: float
+    low: float
+
+
+class StillSigns(Struct):
+    """What speaks against a gyro that reads nothing. The fields are in the order of `Health.still_limits`."""
+
+    company_deg_s: float  # the least activity among the other gyros
+    alone_s: float  # how long they have all moved meanwhile
+    halt_deg_s: float  # the speed from which it stopped dead
+    jolt_g: float  # how far its acceleration jumped as it did
+    shake_g: float  # how far that has changed since
+
+
+class HealthClock(Struct):
+    last_s: Time = np.nan
+
+
+class ColumnHealth(Struct):
+    value: float  # in the inner unit, from the centre
+    last: float = np.nan
+    rail: float  # the size that it has stayed at for `rail_s`
+    rail_s: float
+    stuck_s: float = -np.inf  # a channel that has never changed is unused, not stuck
+    smoothed: float
+    anchor: float  # its value when the sensor's gyro last turned
+
+
+class GroupHealth(Struct):
+    size: float
+    change: float  # since the last sample
+    moved_squared: float  # from the anchor
+    above_s: float  # beyond the limit, without a break
+    over_s: float  # the same, but leaking away slowly
+    low_s: float
+    light_s: float
+    keep: float  # the share of the value that is passed on; NaN for a spike
+
+
+class SensorHealth(Struct):
+    bits: int
+    change: float
+    last_change: float  # the last that was not zero
+    same_s: float
+    begun: bool  # it has sent something other than zero
+    speed_deg_s: float
+    recent_deg_s: float
+    activity_deg_s: float  # infinite if it has no gyro
+    turned: bool
+    still_s: float
+    anchored_s: float
 
 
 @dataclass(frozen=True, eq=False)
 class Health(RowWise):
     """Passes the rows on in the user's units. A lone value beyond a limit becomes NaN, for the bridge to cover, and
-    those that follow it are cut to the limit. Limits are in the inner units; `training.health` fits them.
+    those that follow it are cut to the limit. Limits are in the inner units; `training.limits.health` fits them.
     """
 
     kind: ClassVar[str] = "health"
     # For each column.
     group: Indices
-    scale: Times  # to the inner unit
-    centre: Times
-    rail: Times  # a channel that stays at one size above this is saturated
+    scale: Vector  # to the inner unit
+    centre: Vector
+    rail: Vector  # a channel that stays at one size above this is saturated
     # For each group: three axes, or else one channel.
     quantity: Indices
     sensor: Indices
-    high: Times  # distance from the centre
-    low: Times  # an accelerometer's free fall in g, or the least that a voltage changes between samples
+    high: Vector  # distance from the centre
+    low: Vector  # an accelerometer's free fall in g, or the least that a voltage changes between samples
     # For each sensor.
-    rest_step: Times  # an encoder at rest repeats its value; it is frozen only if its last step was larger than this
-    still_limits: Rows  # on COMPANY to SHAKE; beyond one, it has come off or is in the wrong unit
+    rest_step: Vector  # an encoder at rest repeats its value; it is frozen only if its last step was larger than this
+    still_limits: Rows  # on its `StillSigns`; beyond one, it has come off or is in the wrong unit
 
     @classmethod
     def watching(cls, columns: Sequence[tuple[int, str | None, float]]) -> "Health":
@@ -79,235 +139,246 @@ class Health(RowWise):
             group=np.array(group, dtype=np.int64),
             scale=np.array([scale for _, _, scale in columns], dtype=np.float64),
             centre=np.zeros(len(columns)),
-            rail=np.array([1.5, 100.0, np.inf, np.inf, np.inf])[quantities[group]],
+            rail=np.array([1.5, 100.0, np.inf, np.inf, np.inf])[quantities[group]],  # below any IMU's range
             quantity=quantities,
             sensor=sensors,
-            high=np.array([50.0, 5000.0, np.inf, np.inf, np.inf])[quantities],
+            high=np.array([50.0, 5000.0, np.inf, np.inf, np.inf])[quantities],  # beyond any IMU's range
             low=np.zeros(len(groups)),
             rest_step=rest_step,
-            still_limits=np.full((len(rest_step), SHAKE + 1), np.inf),
+            still_limits=np.full((len(rest_step), len(StillSigns.dtype())), np.inf),
         )
 
     def width(self, columns_in: int) -> int:
         require({len(part) for part in (self.group, self.scale, self.centre, self.rail)} == {columns_in}, "columns")
         require(len({len(part) for part in (self.quantity, self.sensor, self.high, self.low)}) == 1, "groups")
-        require(self.still_limits.shape == (len(self.rest_step), SHAKE + 1), "sensors")
+        require(self.still_limits.shape == (len(self.rest_step), len(StillSigns.dtype())), "sensors")
         require_columns(self.group, len(self.sensor))
         require_columns(self.sensor, len(self.rest_step))
         return columns_in + len(self.rest_step)
 
     def new_state(self, columns_in: int) -> Call:
-        columns = _table(_ANCHOR + 1, self.group, self.scale, self.centre, self.rail)
-        columns[:, _LAST] = np.nan
-        columns[:, _STUCK_S] = -np.inf  # a channel that has never changed is unused, not stuck
-        groups = _table(_KEEP + 1, self.quantity, self.sensor, self.high, self.low)
-        sensors = _table(_STILL_S + 1, self.rest_step)
-        sensors[:, _LAST_CHANGE] = np.where(self.rest_step > 0, 0, np.inf)
-        sensors[:, _ACTIVITY] = np.inf
-        sensors[self.sensor[self.quantity == ANGULAR_RATE], _ACTIVITY] = 0
-        signs = np.zeros((_LIMIT + 1, *self.still_limits.shape))
-        signs[_LIMIT] = self.still_limits
-        return Call(_watch, self.width(columns_in), (np.array([np.nan]), columns, groups, sensors, signs))
+        width, groups, sensors = self.width(columns_in), len(self.sensor), len(self.rest_step)
+        of_group = {"group": self.group, "sensor": self.sensor[self.group], "quantity": self.quantity[self.group]}
+        constants = (
+            ColumnLimits.many(columns_in, **of_group, scale=self.scale, centre=self.centre, rail=self.rail),
+            GroupLimits.many(groups, quantity=self.quantity, sensor=self.sensor, high=self.high, low=self.low),
+            self.rest_step,
+            np.ascontiguousarray(self.still_limits, float).view(StillSigns.dtype())[:, 0],
+        )
+        watched = SensorHealth.many(sensors, last_change=np.where(self.rest_step > 0, 0, np.inf), activity_deg_s=np.inf)
+        watched["activity_deg_s"][self.sensor[self.quantity == ANGULAR_RATE]] = 0
+        signs = StillSigns.many(sensors), StillSigns.many(sensors)
+        state = HealthClock.one(), ColumnHealth.many(columns_in), GroupHealth.many(groups), watched, *signs
+        return Call(_watch, width, constants, state)
 
-    def seen_while_still(self, state: State) -> Rows:
+    def seen_while_still(self, running: Call) -> Rows:
         """The most that has been held against `still_limits`."""
-        return state.arguments[-1][_MOST]
-
-
-def _table(width: int, *settings: Times | Indices) -> Rows:
-    table = np.zeros((len(settings[0]), width))
-    table[:, : len(settings)] = np.transpose(settings)
-    return table
+        return np.array(running.state[-1].tolist())
 
 
 @bare_kernel
 def _watch(
-    times: Times, rows: Rows, out: Rows, last_s: Times, columns: Rows, groups: Rows, sensors: Rows, signs: Rows
+    times: Times,
+    rows: Rows,
+    out: Rows,
+    column_limits: Structs[ColumnLimits],
+    group_limits: Structs[GroupLimits],
+    rest_steps: Vector,
+    still_limits: Structs[StillSigns],
+    clock: HealthClock,
+    columns: Structs[ColumnHealth],
+    groups: Structs[GroupHealth],
+    sensors: Structs[SensorHealth],
+    signs: Structs[StillSigns],
+    most_signs: Structs[StillSigns],
 ) -> None:
     for i in range(len(rows)):
-        step_s = times[i] - last_s[0]
+        step_s = times[i] - clock.last_s
         step_s = min(step_s, _LONGEST_STEP_S) if step_s > 0 else 0.0
         if np.isfinite(times[i]):
-            last_s[0] = times[i]
-        _measure(rows[i], step_s, columns, groups, sensors)
-        _check_range(step_s, groups, sensors)
-        _check_fall(step_s, groups, sensors)
-        _check_frozen(step_s, sensors)
-        _follow_stillness(step_s, columns, groups, sensors, signs)
-        _check_attached(step_s, sensors, signs)
-        for c in range(len(columns)):
-            keep = groups[int(columns[c, _GROUP]), _KEEP]
-            if keep == 1:
-                out[i, c] = rows[i, c]
-            else:
-                out[i, c] = (columns[c, _CENTRE] + keep * columns[c, _VALUE]) / columns[c, _SCALE]
-            if keep > 0 and np.isfinite(rows[i, c]):
-                columns[c, _LAST] = columns[c, _VALUE]
+            clock.last_s = times[i]
+        for g in range(len(groups)):
+            groups[g].size, groups[g].change, groups[g].moved_squared = 0.0, 0.0, 0.0
         for s in range(len(sensors)):
-            out[i, len(columns) + s] = sensors[s, _BITS]
+            sensors[s].bits, sensors[s].change, sensors[s].turned = 0, 0.0, True
+        for c in range(len(columns)):
+            limits = column_limits[c]
+            _measure(rows[i, c], step_s, limits, columns[c], groups[limits.group], sensors[limits.sensor])
+        for g in range(len(groups)):
+            s = group_limits[g].sensor
+            groups[g].size = np.sqrt(groups[g].size)
+            _check_range(step_s, group_limits[g], groups[g], sensors[s])
+            _follow_gyro(step_s, group_limits[g], groups[g], sensors[s], signs[s])
+        _check_fall(step_s, group_limits, groups, sensors)
+        for c in range(len(columns)):
+            limits, column = column_limits[c], columns[c]
+            keep = groups[limits.group].keep
+            _follow_column(step_s, group_limits[limits.group], column, sensors[limits.sensor], signs[limits.sensor])
+            out[i, c] = rows[i, c] if keep == 1 else (limits.centre + keep * column.value) / limits.scale
+            if keep > 0 and np.isfinite(rows[i, c]):
+                column.last = column.value
+        for s in range(len(sensors)):
+            sensor = sensors[s]
+            _check_frozen(step_s, rest_steps[s], sensor)
+            sensor.still_s = _timed(not sensor.turned, sensor.still_s, step_s)
+            sensor.anchored_s = _timed(not _anchors_anew(step_s, sensor), sensor.anchored_s, step_s)
+        for s in range(len(sensors)):
+            _check_attached(step_s, s, sensors, still_limits[s], signs[s], most_signs[s])
+            out[i, len(columns) + s] = sensors[s].bits
 
 
 @bare_kernel
-def _flag(sensors: Rows, sensor: int, fault: int) -> None:
-    sensors[sensor, _BITS] = int(sensors[sensor, _BITS]) | fault
+def _timed(lasts: bool, lasted_s: float, step_s: float) -> float:
+    return min(lasted_s + step_s, _LONGEST_COUNT_S) if lasts else 0.0
 
 
 @bare_kernel
-def _measure(row: Times, step_s: float, columns: Rows, groups: Rows, sensors: Rows) -> None:
-    """Each group's size and change, and the faults of single channels. NaN spreads to the group and the sensor."""
-    for g in range(len(groups)):
-        groups[g, _SIZE] = groups[g, _STEP] = groups[g, _MOVED] = 0
-    for s in range(len(sensors)):
-        sensors[s, _BITS] = sensors[s, _CHANGE] = 0
-    for c in range(len(columns)):
-        g = int(columns[c, _GROUP])
-        s = int(groups[g, _SENSOR])
-        value = row[c] * columns[c, _SCALE] - columns[c, _CENTRE] if abs(row[c]) < 1e100 else np.nan
-        change = abs(value - columns[c, _LAST])
-        columns[c, _VALUE] = value
-        groups[g, _SIZE] += value * value
-        groups[g, _STEP] += change
-        groups[g, _MOVED] += (value - columns[c, _ANCHOR]) ** 2
-        sensors[s, _CHANGE] += change
-        if np.isnan(value):
-            continue
-        if row[c] != 0:
-            sensors[s, _BEGUN] = 1
-        # The two rails of a converter differ by a count, and a signal far too large flips between them.
-        size = abs(row[c] * columns[c, _SCALE])
-        slack = 1e-3 * size if groups[g, _KIND] <= ANGULAR_RATE else 0.0
-        if size >= columns[c, _RAIL] and abs(size - columns[c, _AT_RAIL]) <= slack:
-            columns[c, _RAIL_S] += step_s
-        else:
-            columns[c, _AT_RAIL], columns[c, _RAIL_S] = size, 0
-        if change > 0 or size >= columns[c, _RAIL]:
-            columns[c, _STUCK_S] = 0
-        elif sensors[s, _SPEED] > MOVING_DEG_S:
-            columns[c, _STUCK_S] += step_s
-        if columns[c, _RAIL_S] > SATURATED_S:
-            _flag(sensors, s, _SATURATED)
-        elif columns[c, _STUCK_S] > SATURATED_S:
-            _flag(sensors, s, _FROZEN)
-    for g in range(len(groups)):
-        groups[g, _SIZE] = np.sqrt(groups[g, _SIZE])
+def _measure(
+    raw: float, step_s: float, limits: ColumnLimits, column: ColumnHealth, group: GroupHealth, sensor: SensorHealth
+) -> None:
+    """Adds a column to its group's size and change, and finds its faults. NaN spreads to the group and the sensor."""
+    column.value = raw * limits.scale - limits.centre if abs(raw) < ABSURD else np.nan
+    change = abs(column.value - column.last)
+    group.size += column.value**2
+    group.change += change
+    group.moved_squared += (column.value - column.anchor) ** 2
+    sensor.change += change
+    if np.isnan(column.value):
+        return
+    sensor.begun = sensor.begun or raw != 0
+    # The two rails of a converter differ by a count, and a signal far too large flips between them.
+    size = abs(raw * limits.scale)
+    slack = 1e-3 * size if limits.quantity <= ANGULAR_RATE else 0.0
+    if size >= limits.rail and abs(size - column.rail) <= slack:
+        column.rail_s = _timed(True, column.rail_s, step_s)
+    else:
+        column.rail, column.rail_s = size, 0.0
+    if change > 0 or size >= limits.rail:
+        column.stuck_s = 0.0
+    elif sensor.speed_deg_s > BEYOND_BIAS_DEG_S:
+        column.stuck_s = _timed(True, column.stuck_s, step_s)
+    if column.rail_s > SATURATED_S:
+        sensor.bits |= _SATURATED
+    elif column.stuck_s > SATURATED_S:
+        sensor.bits |= _FROZEN
 
 
 @bare_kernel
-def _check_range(step_s: float, groups: Rows, sensors: Rows) -> None:
-    for g in range(len(groups)):
-        kind, s, size = groups[g, _KIND], int(groups[g, _SENSOR]), groups[g, _SIZE]
-        groups[g, _KEEP] = 1
-        if np.isnan(size):
-            continue
-        above = size > groups[g, _HIGH]
-        if above or (kind == ANGLE and groups[g, _STEP] > max(FASTEST_JOINT_DEG_S * step_s, 10.0)):
-            first = groups[g, _ABOVE_S] == 0
-            groups[g, _KEEP] = np.nan if first else min(groups[g, _HIGH] / size, 1.0)
-            groups[g, _ABOVE_S] += max(step_s, 1e-9)
-            if kind == ACCELERATION and not first and groups[g, _ABOVE_S] >= IMPACT_S:
-                _flag(sensors, s, _IMPACT)
-        else:
-            groups[g, _ABOVE_S] = 0
-        # Leaky, because a signal in the wrong unit still passes through zero.
-        groups[g, _OVER_S] = min(max(groups[g, _OVER_S] + (step_s if above else -step_s / 2), 0.0), 2 * OUT_OF_RANGE_S)
-        if groups[g, _OVER_S] >= OUT_OF_RANGE_S:
-            _flag(sensors, s, _OUT_OF_RANGE)
-        if kind == VOLTAGE:
-            if groups[g, _STEP] >= groups[g, _LOW]:
-                groups[g, _LOW_S] = 0
-            elif groups[g, _STEP] > 0:
-                groups[g, _LOW_S] += step_s
-            if groups[g, _LOW_S] >= FROZEN_S:
-                _flag(sensors, s, _OUT_OF_RANGE)
+def _check_range(step_s: float, limits: GroupLimits, group: GroupHealth, sensor: SensorHealth) -> None:
+    group.keep = 1.0
+    if np.isnan(group.size):
+        return
+    above = group.size > limits.high
+    if above or (limits.quantity == ANGLE and group.change > max(FASTEST_JOINT_DEG_S * step_s, 10.0)):
+        first = group.above_s == 0
+        group.keep = np.nan if first else min(limits.high / group.size, 1.0)
+        group.above_s = _timed(True, group.above_s, max(step_s, 1e-9))
+        if limits.quantity == ACCELERATION and not first and group.above_s >= IMPACT_S - _TIE_S:
+            sensor.bits |= _IMPACT
+    else:
+        group.above_s = 0.0
+    # Leaky, because a signal in the wrong unit still passes through zero.
+    group.over_s = min(max(group.over_s + (step_s if above else -step_s / 2), 0.0), 2 * OUT_OF_RANGE_S)
+    if limits.quantity == VOLTAGE and group.change > 0:
+        group.low_s = _timed(group.change < limits.low, group.low_s, step_s)
+    if group.over_s >= OUT_OF_RANGE_S - _TIE_S or (limits.quantity == VOLTAGE and group.low_s >= FROZEN_S):
+        sensor.bits |= _OUT_OF_RANGE
 
 
 @bare_kernel
-def _check_fall(step_s: float, groups: Rows, sensors: Rows) -> None:
+def _check_fall(
+    step_s: float, limits: Structs[GroupLimits], groups: Structs[GroupHealth], sensors: Structs[SensorHealth]
+) -> None:
     watched, all_light_s = 0, np.inf
     for g in range(len(groups)):
-        if groups[g, _KIND] == ACCELERATION and groups[g, _LOW] > 0:
-            size = groups[g, _SIZE]
-            if not np.isnan(size):
-                step_if_begun_s = step_s * sensors[int(groups[g, _SENSOR]), _BEGUN]
-                groups[g, _LOW_S] = groups[g, _LOW_S] + step_if_begun_s if size < groups[g, _LOW] else 0.0
-                groups[g, _LIGHT_S] = groups[g, _LIGHT_S] + step_if_begun_s if size < LIGHT_G else 0.0
-            watched, all_light_s = watched + 1, min(all_light_s, groups[g, _LIGHT_S])
-    together = watched > 1 and all_light_s >= FREE_FALL_S - 1e-6
+        group = groups[g]
+        if limits[g].quantity == ACCELERATION and limits[g].low > 0:
+            if sensors[limits[g].sensor].begun and not np.isnan(group.size):
+                group.low_s = _timed(group.size < limits[g].low, group.low_s, step_s)
+                group.light_s = _timed(group.size < LIGHT_G, group.light_s, step_s)
+            watched, all_light_s = watched + 1, min(all_light_s, group.light_s)
+    together = watched > 1 and all_light_s >= FREE_FALL_S - _TIE_S
     for g in range(len(groups)):
-        if groups[g, _KIND] != ACCELERATION or groups[g, _LOW] == 0:
-            continue
-        if together or groups[g, _LOW_S] >= FREE_FALL_S - 1e-6 or groups[g, _LIGHT_S] >= LIGHT_S:
-            _flag(sensors, int(groups[g, _SENSOR]), _FREE_FALL)
+        falls = together or groups[g].low_s >= FREE_FALL_S - _TIE_S or groups[g].light_s >= LIGHT_S
+        if falls and limits[g].quantity == ACCELERATION and limits[g].low > 0:
+            sensors[limits[g].sensor].bits |= _FREE_FALL
 
 
 @bare_kernel
-def _check_frozen(step_s: float, sensors: Rows) -> None:
-    for s in range(len(sensors)):
-        if sensors[s, _CHANGE] > 0:
-            sensors[s, _SAME_S], sensors[s, _LAST_CHANGE] = 0, sensors[s, _CHANGE]
-        elif sensors[s, _CHANGE] == 0:
-            sensors[s, _SAME_S] += step_s
-        if sensors[s, _LAST_CHANGE] <= sensors[s, _REST_STEP]:
-            continue
-        if not sensors[s, _BEGUN] and sensors[s, _SAME_S] < LEADING_ZEROS_S:
-            _flag(sensors, s, _SETTLING)
-        elif sensors[s, _SAME_S] >= FROZEN_S - 1e-6:
-            _flag(sensors, s, _FROZEN)
+def _check_frozen(step_s: float, rest_step: float, sensor: SensorHealth) -> None:
+    if sensor.change > 0:
+        sensor.same_s, sensor.last_change = 0.0, sensor.change
+    elif sensor.change == 0:
+        sensor.same_s = _timed(True, sensor.same_s, step_s)
+    if sensor.last_change <= rest_step:
+        return
+    if not sensor.begun and sensor.same_s < LEADING_ZEROS_S:
+        sensor.bits |= _SETTLING
+    elif sensor.same_s >= FROZEN_S - _TIE_S:
+        sensor.bits |= _FROZEN
 
 
 @bare_kernel
-def _follow_stillness(step_s: float, columns: Rows, groups: Rows, sensors: Rows, signs: Rows) -> None:
+def _follow_gyro(
+    step_s: float, limits: GroupLimits, group: GroupHealth, sensor: SensorHealth, signs: StillSigns
+) -> None:
     """A gyro is still while it stays near an anchor, whatever its bias."""
-    for s in range(len(sensors)):
-        sensors[s, _TURNED] = 1
-    for g in range(len(groups)):
-        s = int(groups[g, _SENSOR])
-        if groups[g, _KIND] == ACCELERATION:
-            signs[_NOW, s, SHAKE] = np.sqrt(groups[g, _MOVED]) if groups[g, _KEEP] == 1 else 0.0
-        elif groups[g, _KIND] == ANGULAR_RATE and groups[g, _SIZE] <= groups[g, _HIGH]:
-            speed = sensors[s, _SPEED] = groups[g, _SIZE]
-            sensors[s, _TURNED] = not groups[g, _MOVED] < STILL_DEG_S**2 or speed > MOVING_DEG_S
-            if sensors[s, _TURNED]:
-                signs[_NOW, s, HALT] = sensors[s, _RECENT] - speed
-                signs[_NOW, s, JOLT] = 0
-            # By bounded steps, here and below, so that one spike at rest is no halt.
-            sensors[s, _RECENT] += min(speed - sensors[s, _RECENT], MOVING_DEG_S) * step_s / RECENT_S
-            sensors[s, _ACTIVITY] += (speed - sensors[s, _ACTIVITY]) * step_s / ACTIVITY_S
-    for c in range(len(columns)):
-        g = int(columns[c, _GROUP])
-        s = int(groups[g, _SENSOR])
-        jump = columns[c, _VALUE] - columns[c, _SMOOTHED]
-        if groups[g, _KIND] == ACCELERATION and abs(jump) < groups[g, _HIGH]:
-            columns[c, _SMOOTHED] += min(max(jump, -1.0), 1.0) * step_s / RECENT_S if step_s else jump
-            if sensors[s, _TURNED] and step_s:
-                signs[_NOW, s, JOLT] = max(signs[_NOW, s, JOLT], abs(jump))
-        # Renewed now and then, or a very slow turn would add up to a shake.
-        if sensors[s, _TURNED] or step_s == 0 or sensors[s, _STILL_S] % ACTIVITY_S > ACTIVITY_S - step_s:
-            columns[c, _ANCHOR] = columns[c, _VALUE]
-    for s in range(len(sensors)):
-        sensors[s, _STILL_S] = 0.0 if sensors[s, _TURNED] else sensors[s, _STILL_S] + step_s
+    if limits.quantity == ACCELERATION:
+        signs.shake_g = np.sqrt(group.moved_squared) if group.keep == 1 else 0.0
+    elif limits.quantity == ANGULAR_RATE and group.size <= limits.high:
+        sensor.speed_deg_s = group.size
+        sensor.turned = not group.moved_squared < STILL_DEG_S**2 or group.size > BEYOND_BIAS_DEG_S
+        if sensor.turned:
+            signs.halt_deg_s, signs.jolt_g = sensor.recent_deg_s - group.size, 0.0
+        # By bounded steps, here and below, so that one spike at rest is no halt.
+        sensor.recent_deg_s += min(group.size - sensor.recent_deg_s, BEYOND_BIAS_DEG_S) * step_s / RECENT_S
+        sensor.activity_deg_s += (group.size - sensor.activity_deg_s) * step_s / ACTIVITY_S
 
 
 @bare_kernel
-def _check_attached(step_s: float, sensors: Rows, signs: Rows) -> None:
-    for s in range(len(sensors)):
-        if sensors[s, _STILL_S] < STILL_S - 1e-6 or sensors[s, _BITS]:
-            signs[_NOW, s, ALONE] = 0
-            continue
-        company = np.inf
-        for other in range(len(sensors)):
-            if other != s and not sensors[other, _BITS]:
-                company = min(company, sensors[other, _ACTIVITY])
-            elif other != s and int(sensors[other, _BITS]) != _DETACHED:  # its activity means nothing
-                company = 0.0
-        company = company if company < np.inf else 0.0
-        # A thigh in stance can turn at one rate for a moment. Few gyros have a bias that large.
-        contrast = company - max(sensors[s, _SPEED] - USUAL_BIAS_DEG_S, 0.0)
-        signs[_NOW, s, COMPANY] = contrast * (0.6 if signs[_NOW, s, SHAKE] > QUIET_G else 1.0)
-        signs[_NOW, s, ALONE] += step_s if company > MOVING_DEG_S / 2 else 0.0
-        for sign in range(SHAKE + 1):
-            signs[_MOST, s, sign] = max(signs[_MOST, s, sign], signs[_NOW, s, sign])
-            if signs[_NOW, s, sign] > signs[_LIMIT, s, sign]:
-                _flag(sensors, s, _OUT_OF_RANGE if sign == SHAKE else _DETACHED)
-        if int(sensors[s, _BITS]) & _DETACHED:  # and it stays so until it turns again
-            signs[_NOW, s, ALONE] = np.inf
+def _anchors_anew(step_s: float, sensor: SensorHealth) -> bool:
+    """Also now and then while it is still, or a very slow turn would add up to a shake."""
+    return sensor.turned or step_s == 0 or sensor.anchored_s > ACTIVITY_S - step_s
+
+
+@bare_kernel
+def _follow_column(
+    step_s: float, limits: GroupLimits, column: ColumnHealth, sensor: SensorHealth, signs: StillSigns
+) -> None:
+    jump = column.value - column.smoothed
+    if limits.quantity == ACCELERATION and abs(jump) < limits.high:
+        column.smoothed += min(max(jump, -1.0), 1.0) * step_s / RECENT_S if step_s else jump
+        if sensor.turned and step_s:
+            signs.jolt_g = max(signs.jolt_g, abs(jump))
+    if _anchors_anew(step_s, sensor):
+        column.anchor = column.value
+
+
+@bare_kernel
+def _check_attached(
+    step_s: float, s: int, sensors: Structs[SensorHealth], limits: StillSigns, signs: StillSigns, most: StillSigns
+) -> None:
+    sensor = sensors[s]
+    if sensor.still_s < STILL_S - _TIE_S or sensor.bits:
+        signs.alone_s = 0.0
+        return
+    company_deg_s = np.inf
+    for other in range(len(sensors)):
+        if other != s and not sensors[other].bits:
+            company_deg_s = min(company_deg_s, sensors[other].activity_deg_s)
+        elif other != s and sensors[other].bits != _DETACHED:  # its activity means nothing
+            company_deg_s = 0.0
+    company_deg_s = company_deg_s if company_deg_s < np.inf else 0.0
+    # A thigh in stance can turn at one rate for a moment.
+    contrast_deg_s = company_deg_s - max(sensor.speed_deg_s - USUAL_BIAS_DEG_S, 0.0)
+    signs.company_deg_s = contrast_deg_s * (0.6 if signs.shake_g > QUIET_G else 1.0)
+    signs.alone_s += step_s if company_deg_s > USUAL_BIAS_DEG_S else 0.0
+    most.company_deg_s, most.alone_s = max(most.company_deg_s, signs.company_deg_s), max(most.alone_s, signs.alone_s)
+    most.halt_deg_s, most.jolt_g = max(most.halt_deg_s, signs.halt_deg_s), max(most.jolt_g, signs.jolt_g)
+    most.shake_g = max(most.shake_g, signs.shake_g)
+    if signs.shake_g > limits.shake_g:
+        sensor.bits |= _OUT_OF_RANGE
+    left_behind = signs.company_deg_s > limits.company_deg_s or signs.alone_s > limits.alone_s
+    if left_behind or signs.halt_deg_s > limits.halt_deg_s or signs.jolt_g > limits.jolt_g:
+        sensor.bits |= _DETACHED
+        signs.alone_s = np.inf  # and it stays so until it turns again

@@ -1,31 +1,30 @@
 """Watches whether each sensor is worn the way that the model learned it."""
 
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
 from forestep.kernels import bare_kernel
-from forestep.signals.block import Call, Indices, Rows, RowWise, Times, require, require_columns
+from forestep.signals.block import Call, Indices, Rows, RowWise, Times, Vector, require, require_columns
 from forestep.signals.faults import Fault
+from forestep.structs import Struct, Structs, Time
 
 ACC, GYRO, ANGLE, MASK = 0, 3, 6, 7  # where a sensor's places stand in a row of `columns`
 _ODD, _EVEN = 4, 10  # factors that do, and do not, change sign with half a turn about the limb
 TERMS = _ODD * _EVEN
-# After a sensor's terms in a survey: what the limits are held against. HEADING has two columns and LEAN three.
-FOLLOWING, ACTIVITY, LEVEL, ALONG, ACROSS, HEADING = range(TERMS, TERMS + 6)
-LEAN = HEADING + 2
 
-SURE, _MOST_EVIDENCE = 4.0, 12.0
-_MEMORY_S = 3.0
-_CONFIRM_AFTER_S, _JUDGE_AFTER_S = 1.2, 2.5  # of movement: about a stride, and two
+SURE, _MOST_EVIDENCE = 4.0, 12.0  # a usual second of strides gives twice the first
+_MEMORY_S = 3.0  # of movement, for the means that show how a sensor leans and swings
+_CONFIRM_AFTER_S, JUDGE_AFTER_S = 1.2, 2.5  # of movement: about a stride, and two
 _CONFIRM_AFTER_SWINGS, _JUDGE_AFTER_SWINGS = 2, 5  # to or fro, without a pause: one kick or squat is no stride
-_GIVE_UP_AFTER_SWINGS = 20
-_LONGEST_PAUSE_S = 1.0
-_LEVEL_AFTER_S = 0.3
+_GIVE_UP_AFTER_SWINGS = 20  # ten strides
+_LONGEST_PAUSE_S = 1.0  # between the swings of a slow stride
+LEVEL_AFTER_S = 0.3  # a heel strike has averaged out by then
 _TAKEN_OFF_S = 5.0  # a sensor that was away this long may have been strapped on anew
-_LONGEST_STEP_S = 0.1
-_MEAN_S = 0.5
+_LONGEST_STEP_S = 0.1  # the filters cannot follow a stride across a longer one
+_QUICK_S, _SLOW_S, _ACTIVITY_S, _MEAN_S = 0.03, 0.12, 0.3, 0.5  # time constants, from a jolt to half a stride
+_LONGEST_COUNT_S = 60.0  # timers stop here, far beyond every limit
 # To confirm, a sensor must be nearer to its usual place than to a quarter turn from it, about any axis.
 _HALFWAY_COSINE = 0.5**0.5
 _SQUARE_FOR_S = 0.25  # of movement, times its squareness: the nearer to halfway, the longer it takes
@@ -35,13 +34,71 @@ _MOST_TWIST = 5.0  # power about the limb, over that of its swing
 _UNCONFIRMED, _UPSIDE_DOWN = int(Fault.UNCONFIRMED), int(Fault.UPSIDE_DOWN)
 _REVERSED, _TURNED = int(Fault.REVERSED), int(Fault.TURNED)
 
-# A sensor's row of limits, and of state.
-_JUDGED, _MOVING, _LOWEST, _WIDEST, _LEADER, _FOLLOW_WEIGHT, _USUAL_COS, _USUAL_SIN, _UPRIGHT = range(9)
-(
-    _SEEN_S, _AWAY_S, _MOVED_S, _PAUSE_S, _CONFIRMED, _EVIDENCE, _SWINGS, _WAY,
-    _ANGLE, _RATE, _SLOW_RATE, _SWING, _ROLL, _ROLL_MEAN, _TWIST_MEAN, _FORWARD, _UPWARD, _LEVEL, _ACTIVITY,
-    _POWER, _TWIST, _ALONG, _ACROSS, _COS, _SIN, _LEAN,  # means over the last seconds of movement
-) = range(26)  # fmt: skip
+
+class LimbLimits(Struct):
+    """One sensor's row of each of `Mounting`'s fields."""
+
+    acc: int  # the first of three columns, or -1
+    gyro: int
+    angle: int
+    mask: int
+    judged: bool
+    moving_deg_s: float
+    lowest_up_g: float
+    widest_across: float
+    leader: int
+    follow_weight: float
+    heading_cos: float
+    heading_sin: float
+    upright_x: float
+    upright_y: float
+    upright_z: float
+
+
+class MountingClock(Struct):
+    last_s: Time = np.nan
+
+
+class Limb(Struct):
+    """What has been seen of one sensor since it was put on."""
+
+    seen_s: float
+    away_s: float
+    moved_s: float
+    pause_s: float
+    confirmed: bool
+    evidence: float  # that forward is forward
+    swings: int
+    way: float  # the sign of the last swing
+    angle_deg: float
+    # Filtered signals.
+    rate_deg_s: float
+    slow_rate_deg_s: float
+    swing_deg: float  # the rate's leaky integral
+    roll_deg_s: float
+    roll_mean_deg_s: float
+    twist_mean_deg_s: float
+    forward_g: float
+    upward_g: float
+    level_g: float  # the mean of upward
+    activity_deg_s: float
+    # Means over the last seconds of movement. Powers are in (deg/s)^2.
+    power: float
+    twist_power: float
+    along_power: float
+    across_power: float
+    heading_cos: float  # the power, times the cosine of twice the angle from z to the axis of its swing
+    heading_sin: float
+    lean_x_g: float
+    lean_y_g: float
+    lean_z_g: float
+
+
+class Survey(NamedTuple):
+    """A whole recording as `Mounting` saw it, to fit on. Each part is by row and sensor."""
+
+    limbs: Any  # `Limb` structs, all zero where a sensor was not usable
+    terms: Rows  # the TERMS that the weights are for, and then how it follows its leader; zero outside movement
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,16 +114,16 @@ class Mounting(RowWise):
     kind: ClassVar[str] = "mounting"
     columns: Indices  # (sensors, 8): acceleration, rate, joint angle and fault bits; -1 for what a sensor lacks
     weights: Rows  # (sensors, TERMS): evidence a second; all zero where the training data could not tell
-    moving_deg_s: Times
-    lowest_up_g: Times
-    widest_across: Times  # the most that it may turn about the forward axis, as a ratio of power to the sagittal
+    moving_deg_s: Vector
+    lowest_up_g: Vector
+    widest_across: Vector  # the most that it may turn about the forward axis, as a ratio of power to the sagittal
     upright: Rows  # (sensors, 3): where acceleration points on average in movement; zero where it has no one way
     usual: Rows  # (sensors, 3, 3): from a limb's true frame to the way that the people in training wore the sensor
     confirmed: bool = False  # by a calibration on the wearer as they are now
     # (sensors, 2): cosine and sine of twice the angle from z to the axis of its swing; zero where it has no one axis
     headings: Rows | None = None
     leaders: Indices | None = None  # for a shank that is judged by following its thigh, that thigh's place; else -1
-    follow_weights: Times | None = None  # evidence a second for such a shank, in place of its `weights`
+    follow_weights: Vector | None = None  # evidence a second for such a shank, in place of its `weights`
 
     def width(self, columns_in: int) -> int:
         count = len(self.columns)
@@ -78,6 +135,7 @@ class Mounting(RowWise):
         require_columns(leaders + 1, count + 1)
         require_columns(self.columns + 1, columns_in + 1)
         require_columns(self.columns[:, MASK], columns_in)
+        require_columns(self.columns[:, [ACC, GYRO]] + 2, columns_in)
         return columns_in
 
     @property
@@ -86,22 +144,31 @@ class Mounting(RowWise):
         return self.weights.any(1) | (self._optional()[1] >= 0)
 
     def new_state(self, columns_in: int) -> Call:
-        width, (headings, leaders, follow_weights) = self.width(columns_in), self._optional()
-        limits = (self.judged, self.moving_deg_s, self.lowest_up_g, self.widest_across, leaders, follow_weights)
-        table = np.column_stack([*limits, headings, self.upright]).astype(float, order="C")
-        sensors = np.zeros((len(self.columns), _LEAN + 3))
-        sensors[:, _CONFIRMED], sensors[:, _EVIDENCE] = self.confirmed, self.confirmed * _MOST_EVIDENCE
-        return Call(
-            _watch, width, (_NO_SURVEY, self.columns, self.weights, table, sensors, np.array([np.nan]), np.empty(_EVEN))
+        width, count = self.width(columns_in), len(self.columns)
+        headings, leaders, follow_weights = self._optional()
+        limits = LimbLimits.many(
+            count,
+            **dict(zip(("acc", "gyro", "angle", "mask"), self.columns[:, [ACC, GYRO, ANGLE, MASK]].T, strict=True)),
+            **dict(zip(("heading_cos", "heading_sin"), headings.T, strict=True)),
+            **dict(zip(("upright_x", "upright_y", "upright_z"), self.upright.T, strict=True)),
+            judged=self.judged,
+            moving_deg_s=self.moving_deg_s,
+            lowest_up_g=self.lowest_up_g,
+            widest_across=self.widest_across,
+            leader=leaders,
+            follow_weight=follow_weights,
         )
+        limbs = Limb.many(count, confirmed=self.confirmed, evidence=self.confirmed * _MOST_EVIDENCE)
+        return Call(_watch, width, (limits, self.weights), (MountingClock.one(), limbs), (np.empty(TERMS),))
 
-    def survey(self, times: Times, rows: Rows) -> Rows:
-        """(rows, sensors, terms and measures) of a whole recording, to fit on. NaN where a sensor was not usable."""
-        survey = np.full((len(rows), len(self.columns), LEAN + 3), np.nan)
-        _watch(times, rows, np.empty_like(rows), survey, *self.new_state(rows.shape[1]).arguments[1:])
+    def survey(self, times: Times, rows: Rows) -> Survey:
+        shape = len(rows), len(self.columns)
+        survey = Survey(np.zeros(shape, Limb.dtype()), np.zeros((*shape, TERMS + 1)))
+        running = self.new_state(rows.shape[1])
+        _survey(times, rows, np.empty_like(rows), *running.arguments, *survey)
         return survey
 
-    def _optional(self) -> tuple[Rows, Indices, Times]:
+    def _optional(self) -> tuple[Rows, Indices, Vector]:
         count = len(self.columns)
         return (
             np.zeros((count, 2)) if self.headings is None else self.headings,
@@ -110,94 +177,126 @@ class Mounting(RowWise):
         )
 
 
-_NO_SURVEY = np.empty((0, 0, 0))
-
-
 @bare_kernel
 def _watch(
     times: Times,
     rows: Rows,
     out: Rows,
-    survey: Rows,
-    columns: Indices,
+    limits: Structs[LimbLimits],
     weights: Rows,
-    limits: Rows,
-    sensors: Rows,
-    last_s: Times,
-    even: Times,
+    clock: MountingClock,
+    limbs: Structs[Limb],
+    terms: Vector,
 ) -> None:
     for i in range(len(rows)):
         for column in range(rows.shape[1]):
             out[i, column] = rows[i, column]
-        gap_s = times[i] - last_s[0]
+        step_s = times[i] - clock.last_s
         if np.isfinite(times[i]):
-            last_s[0] = times[i]
-        for s in range(len(columns)):
-            bits, total = int(rows[i, columns[s, MASK]]), 0.0
-            for place in range(MASK):
-                if columns[s, place] >= 0:
-                    total += rows[i, columns[s, place]]
-            if not 0 < gap_s < np.inf:
+            clock.last_s = times[i]
+        for s in range(len(limbs)):
+            limb, bits = limbs[s], int(rows[i, limits[s].mask])
+            if not 0 < step_s < np.inf:
                 pass
-            elif bits or not np.isfinite(total) or gap_s > _LONGEST_STEP_S:
-                sensors[s, _AWAY_S] += gap_s
-                if sensors[s, _AWAY_S] > _TAKEN_OFF_S:
-                    sensors[s] = 0
+            elif bits or step_s > _LONGEST_STEP_S or not _is_finite(rows[i], limits[s]):
+                limb.away_s = min(limb.away_s + step_s, _LONGEST_COUNT_S)
+                if limb.away_s > _TAKEN_OFF_S:
+                    _forget(limb)
             else:
-                _filter(rows, i, columns, s, gap_s, limits, sensors)
-                if sensors[s, _ACTIVITY] > limits[s, _MOVING]:
-                    summed = sensors[s, _EVIDENCE] + gap_s * _evidence(sensors, s, limits, weights, even)
-                    sensors[s, _EVIDENCE] = min(max(summed, -_MOST_EVIDENCE), _MOST_EVIDENCE)
-                if len(survey):
-                    _note(sensors, s, limits, even, survey, i)
-            out[i, columns[s, MASK]] = bits | _judge(sensors, s, limits)
+                _filter(rows[i], step_s, limits[s], limb)
+                if limb.activity_deg_s > limits[s].moving_deg_s:
+                    summed = limb.evidence + step_s * _evidence(s, limits[s], weights[s], limbs, terms)
+                    limb.evidence = min(max(summed, -_MOST_EVIDENCE), _MOST_EVIDENCE)
+            out[i, limits[s].mask] = bits | _judge(s, limits[s], limbs)
 
 
 @bare_kernel
-def _filter(rows: Rows, i: int, columns: Indices, s: int, step_s: float, limits: Rows, sensors: Rows) -> None:
+def _survey(
+    times: Times,
+    rows: Rows,
+    out: Rows,
+    limits: Structs[LimbLimits],
+    weights: Rows,
+    clock: MountingClock,
+    limbs: Structs[Limb],
+    terms: Vector,
+    seen_limbs: Any,
+    seen_terms: Rows,
+) -> None:
+    """For fitting only, so it is never translated to C."""
+    for i in range(len(rows)):
+        _watch(times[i : i + 1], rows[i : i + 1], out, limits, weights, clock, limbs, terms)
+        for s in range(len(limbs)):
+            if limbs[s].away_s == 0:
+                seen_limbs[i, s] = limbs[s]
+                if limbs[s].activity_deg_s > limits[s].moving_deg_s:
+                    _fill_terms(limbs[s], seen_terms[i, s])
+                    seen_terms[i, s, TERMS] = _following(s, limits[s].leader, limbs)
+
+
+@bare_kernel
+def _is_finite(row: Vector, limits: LimbLimits) -> bool:
+    total = row[limits.angle] if limits.angle >= 0 else 0.0
+    for axis in range(3):
+        total += row[limits.acc + axis] if limits.acc >= 0 else 0.0
+        total += row[limits.gyro + axis] if limits.gyro >= 0 else 0.0
+    return np.isfinite(total)
+
+
+@bare_kernel
+def _forget(limb: Limb) -> None:
+    """The means need no clearing, as they start afresh with the timers."""
+    limb.seen_s, limb.moved_s, limb.pause_s, limb.evidence, limb.way = 0.0, 0.0, 0.0, 0.0, 0.0
+    limb.rate_deg_s, limb.slow_rate_deg_s, limb.swing_deg, limb.activity_deg_s = 0.0, 0.0, 0.0, 0.0
+    limb.confirmed, limb.swings = False, 0
+
+
+@bare_kernel
+def _filter(row: Vector, step_s: float, limits: LimbLimits, limb: Limb) -> None:
     """Every filter is set in seconds, so that the weights hold for a device of any rate."""
-    rate = roll = twist = forward = upward = sideways = 0.0
-    if columns[s, ACC] >= 0:
-        forward, upward = rows[i, columns[s, ACC]], rows[i, columns[s, ACC + 1]]
-        sideways = rows[i, columns[s, ACC + 2]]
-    if columns[s, GYRO] >= 0:
-        roll, twist, rate = rows[i, columns[s, GYRO]], rows[i, columns[s, GYRO + 1]], rows[i, columns[s, GYRO + 2]]
-    elif columns[s, ANGLE] >= 0:
-        angle_deg = rows[i, columns[s, ANGLE]]
-        rate = (angle_deg - sensors[s, _ANGLE]) / (step_s + sensors[s, _AWAY_S]) if sensors[s, _SEEN_S] else 0.0
-        sensors[s, _ANGLE], forward = angle_deg, angle_deg / 90
-    sensors[s, _AWAY_S] = 0
-    sensors[s, _SEEN_S] += step_s
-    quick, slow = min(step_s / (0.03 + step_s / 2), 1.0), step_s / (0.12 + step_s / 2)
-    sensors[s, _RATE] += quick * (rate - sensors[s, _RATE])
-    sensors[s, _SLOW_RATE] += slow * (rate - sensors[s, _SLOW_RATE])
-    sensors[s, _SWING] += step_s * (rate - sensors[s, _SWING] / _MEAN_S)
-    sensors[s, _ROLL] += quick * (roll - sensors[s, _ROLL])
-    sensors[s, _ROLL_MEAN] += step_s * (roll - sensors[s, _ROLL_MEAN]) / _MEAN_S
-    sensors[s, _TWIST_MEAN] += step_s * (twist - sensors[s, _TWIST_MEAN]) / _MEAN_S
-    sensors[s, _FORWARD] += quick * (forward - sensors[s, _FORWARD])
-    sensors[s, _UPWARD] += quick * (upward - sensors[s, _UPWARD])
-    sensors[s, _LEVEL] += step_s / min(sensors[s, _SEEN_S], _MEAN_S) * (upward - sensors[s, _LEVEL])
+    rate, roll, twist, forward, upward, sideways = 0.0, 0.0, 0.0, 0.0, 0.0, 0.0
+    if limits.acc >= 0:
+        forward, upward, sideways = row[limits.acc], row[limits.acc + 1], row[limits.acc + 2]
+    if limits.gyro >= 0:
+        roll, twist, rate = row[limits.gyro], row[limits.gyro + 1], row[limits.gyro + 2]
+    elif limits.angle >= 0:
+        rate = (row[limits.angle] - limb.angle_deg) / (step_s + limb.away_s) if limb.seen_s else 0.0
+        limb.angle_deg, forward = row[limits.angle], row[limits.angle] / 90
+    limb.away_s, limb.seen_s = 0.0, min(limb.seen_s + step_s, _LONGEST_COUNT_S)
+    quick, slow = min(step_s / (_QUICK_S + step_s / 2), 1.0), step_s / (_SLOW_S + step_s / 2)
+    limb.rate_deg_s += quick * (rate - limb.rate_deg_s)
+    limb.slow_rate_deg_s += slow * (rate - limb.slow_rate_deg_s)
+    limb.swing_deg += step_s * (rate - limb.swing_deg / _MEAN_S)
+    limb.roll_deg_s += quick * (roll - limb.roll_deg_s)
+    limb.roll_mean_deg_s += step_s * (roll - limb.roll_mean_deg_s) / _MEAN_S
+    limb.twist_mean_deg_s += step_s * (twist - limb.twist_mean_deg_s) / _MEAN_S
+    limb.forward_g += quick * (forward - limb.forward_g)
+    limb.upward_g += quick * (upward - limb.upward_g)
+    limb.level_g += step_s / min(limb.seen_s, _MEAN_S) * (upward - limb.level_g)
     # Less their recent means, or a gyro's bias would count as movement.
-    along, across = sensors[s, _RATE] - sensors[s, _SWING] / _MEAN_S, roll - sensors[s, _ROLL_MEAN]
-    sensors[s, _ACTIVITY] += step_s / 0.3 * (np.sqrt(along**2 + across**2) - sensors[s, _ACTIVITY])
-    sensors[s, _PAUSE_S] += step_s
-    if sensors[s, _PAUSE_S] > _LONGEST_PAUSE_S and sensors[s, _SWINGS] < _JUDGE_AFTER_SWINGS:
-        sensors[s, _SWINGS] = sensors[s, _WAY] = 0
-    if sensors[s, _ACTIVITY] <= limits[s, _MOVING]:
+    along, across = limb.rate_deg_s - limb.swing_deg / _MEAN_S, roll - limb.roll_mean_deg_s
+    limb.activity_deg_s += step_s / _ACTIVITY_S * (np.sqrt(along**2 + across**2) - limb.activity_deg_s)
+    limb.pause_s = min(limb.pause_s + step_s, _LONGEST_COUNT_S)
+    if limb.pause_s > _LONGEST_PAUSE_S and limb.swings < _JUDGE_AFTER_SWINGS:
+        limb.swings, limb.way = 0, 0.0
+    if limb.activity_deg_s <= limits.moving_deg_s:
         return
-    way = across if sensors[s, _ACROSS] > 2 * sensors[s, _ALONG] else sensors[s, _SLOW_RATE]
-    if abs(way) > limits[s, _MOVING] and way * sensors[s, _WAY] <= 0:
-        sensors[s, _WAY] = way
-        sensors[s, _SWINGS] += 1
-    sensors[s, _PAUSE_S] = 0
-    sensors[s, _MOVED_S] += step_s
-    share = step_s / min(sensors[s, _MOVED_S], _MEMORY_S)
-    aside, twist = sensors[s, _ROLL] - sensors[s, _ROLL_MEAN], twist - sensors[s, _TWIST_MEAN]
-    # In the state's order from _POWER on. With the angle doubled, swings to and fro about one axis add up.
-    powers = along**2 + aside**2, twist**2, along**2, across**2, along**2 - aside**2, 2 * along * aside
-    for k, value in enumerate((*powers, forward, upward, sideways)):
-        sensors[s, _POWER + k] += share * (value - sensors[s, _POWER + k])
+    way = across if limb.across_power > 2 * limb.along_power else limb.slow_rate_deg_s
+    if abs(way) > limits.moving_deg_s and way * limb.way <= 0:
+        limb.way, limb.swings = way, min(limb.swings + 1, _GIVE_UP_AFTER_SWINGS)
+    limb.pause_s, limb.moved_s = 0.0, min(limb.moved_s + step_s, _LONGEST_COUNT_S)
+    share = step_s / min(limb.moved_s, _MEMORY_S)
+    aside = limb.roll_deg_s - limb.roll_mean_deg_s
+    limb.power += share * (along**2 + aside**2 - limb.power)
+    limb.twist_power += share * ((twist - limb.twist_mean_deg_s) ** 2 - limb.twist_power)
+    limb.along_power += share * (along**2 - limb.along_power)
+    limb.across_power += share * (across**2 - limb.across_power)
+    # With the angle doubled, swings to and fro about one axis add up.
+    limb.heading_cos += share * (along**2 - aside**2 - limb.heading_cos)
+    limb.heading_sin += share * (2 * along * aside - limb.heading_sin)
+    limb.lean_x_g += share * (forward - limb.lean_x_g)
+    limb.lean_y_g += share * (upward - limb.lean_y_g)
+    limb.lean_z_g += share * (sideways - limb.lean_z_g)
 
 
 @bare_kernel
@@ -206,111 +305,93 @@ def _squashed(value: float) -> float:
 
 
 @bare_kernel
-def _pace(sensors: Rows, s: int) -> float:
+def _pace_deg_s(limb: Limb) -> float:
     """What a rate is divided by, to be about 1 at its peak in slow and in fast strides."""
-    return sensors[s, _ACTIVITY] + 30
+    return limb.activity_deg_s + 30
 
 
 @bare_kernel
-def _factors(sensors: Rows, s: int, even: Times) -> tuple[float, float, float, float]:
-    """Fills in the even factors of the terms, and gives the odd ones."""
-    pace = _pace(sensors, s)
-    rate, swing = _squashed(sensors[s, _RATE] / pace), _squashed(6 * sensors[s, _SWING] / pace)
-    change = _squashed((sensors[s, _RATE] - sensors[s, _SLOW_RATE]) / pace)
-    forward = _squashed(2 * sensors[s, _FORWARD])
-    even[0], even[1], even[2], even[3] = 1.0, abs(rate), abs(swing), abs(change)
-    even[4], even[5], even[6] = rate * swing, rate * change, swing * change
-    even[7] = _squashed(3 * (sensors[s, _UPWARD] - sensors[s, _LEVEL]))
-    even[8], even[9] = abs(even[7]), abs(forward)
-    return rate, swing, change, forward
+def _fill_terms(limb: Limb, terms: Vector) -> None:
+    """Each odd factor times each even one. The numbers bring each factor to about 1 in a stride."""
+    pace = _pace_deg_s(limb)
+    rate, swing = _squashed(limb.rate_deg_s / pace), _squashed(6 * limb.swing_deg / pace)
+    change, forward = _squashed((limb.rate_deg_s - limb.slow_rate_deg_s) / pace), _squashed(2 * limb.forward_g)
+    bounce = _squashed(3 * (limb.upward_g - limb.level_g))
+    terms[0], terms[1], terms[2], terms[3] = 1.0, abs(rate), abs(swing), abs(change)
+    terms[4], terms[5], terms[6] = rate * swing, rate * change, swing * change
+    terms[7], terms[8], terms[9] = bounce, abs(bounce), abs(forward)
+    for j in range(_EVEN):
+        even = terms[j]
+        terms[j], terms[_EVEN + j] = rate * even, swing * even
+        terms[2 * _EVEN + j], terms[3 * _EVEN + j] = change * even, forward * even
 
 
 @bare_kernel
-def _following(sensors: Rows, s: int, leader: int) -> float:
+def _following(s: int, leader: int, limbs: Structs[Limb]) -> float:
     """Positive on average if it swings after its leader. That holds however far a person bends the knee."""
-    if leader < 0 or sensors[leader, _AWAY_S]:
+    if leader < 0 or limbs[leader].away_s > 0:
         return 0.0
-    lag = sensors[leader, _SWING] * sensors[s, _RATE] - sensors[s, _SWING] * sensors[leader, _RATE]
-    return _squashed(6 * lag / (_pace(sensors, s) * _pace(sensors, leader)))
+    lag = limbs[leader].swing_deg * limbs[s].rate_deg_s - limbs[s].swing_deg * limbs[leader].rate_deg_s
+    return _squashed(6 * lag / (_pace_deg_s(limbs[s]) * _pace_deg_s(limbs[leader])))
 
 
 @bare_kernel
-def _evidence(sensors: Rows, s: int, limits: Rows, weights: Rows, even: Times) -> float:
+def _evidence(s: int, limits: LimbLimits, weights: Vector, limbs: Structs[Limb], terms: Vector) -> float:
     """A second's worth, that forward is forward."""
-    leader = int(limits[s, _LEADER])
-    if leader >= 0:
-        trust = min(max(sensors[leader, _EVIDENCE] / SURE, 0.0), 1.0)
-        return limits[s, _FOLLOW_WEIGHT] * trust * _following(sensors, s, leader)
+    if limits.leader >= 0:
+        trust = min(max(limbs[limits.leader].evidence / SURE, 0.0), 1.0)
+        return limits.follow_weight * trust * _following(s, limits.leader, limbs)
+    _fill_terms(limbs[s], terms)
     evidence = 0.0
-    for k, odd in enumerate(_factors(sensors, s, even)):
-        for j in range(_EVEN):
-            evidence += weights[s, k * _EVEN + j] * odd * even[j]
+    for j in range(TERMS):
+        evidence += weights[j] * terms[j]
     return evidence
 
 
 @bare_kernel
-def _note(sensors: Rows, s: int, limits: Rows, even: Times, survey: Rows, i: int) -> None:
-    for k, odd in enumerate(_factors(sensors, s, even)):
-        for j in range(_EVEN):
-            survey[i, s, k * _EVEN + j] = odd * even[j]
-    survey[i, s, FOLLOWING] = _following(sensors, s, int(limits[s, _LEADER]))
-    survey[i, s, ACTIVITY] = sensors[s, _ACTIVITY]
-    if sensors[s, _SEEN_S] > _LEVEL_AFTER_S:
-        survey[i, s, LEVEL] = sensors[s, _LEVEL]
-    if sensors[s, _MOVED_S] > _JUDGE_AFTER_S:
-        for k in range(LEAN + 3 - ALONG):
-            survey[i, s, ALONG + k] = sensors[s, _ALONG + k]
-
-
-@bare_kernel
-def _lean_cosine(sensors: Rows, s: int, limits: Rows) -> float:
+def _lean_cosine(limits: LimbLimits, limb: Limb) -> float:
     """Between its mean acceleration and the usual one; 1 where there is none to go by."""
-    along = size = usual = 0.0
-    for axis in range(3):
-        along += sensors[s, _LEAN + axis] * limits[s, _UPRIGHT + axis]
-        size += sensors[s, _LEAN + axis] ** 2
-        usual += limits[s, _UPRIGHT + axis] ** 2
-    return along / np.sqrt(size) if usual and size else 1.0
+    size_g = np.sqrt(limb.lean_x_g**2 + limb.lean_y_g**2 + limb.lean_z_g**2)
+    along_g = limb.lean_x_g * limits.upright_x + limb.lean_y_g * limits.upright_y + limb.lean_z_g * limits.upright_z
+    return along_g / size_g if along_g != 0 else 1.0
 
 
 @bare_kernel
-def _squareness(sensors: Rows, s: int, limits: Rows) -> float:
+def _squareness(limits: LimbLimits, limb: Limb) -> float:
     """1 if it swings about the usual axis, or has none. A quarter turn about the limb changes the sign."""
-    if not (limits[s, _USUAL_COS] or limits[s, _USUAL_SIN]):
+    if limits.heading_cos == 0 and limits.heading_sin == 0:
         return 1.0
-    if sensors[s, _TWIST] >= _MOST_TWIST * sensors[s, _POWER]:
+    if limb.twist_power >= _MOST_TWIST * limb.power:
         return 0.0
-    return (sensors[s, _COS] * limits[s, _USUAL_COS] + sensors[s, _SIN] * limits[s, _USUAL_SIN]) / sensors[s, _POWER]
+    return (limb.heading_cos * limits.heading_cos + limb.heading_sin * limits.heading_sin) / limb.power
 
 
 @bare_kernel
-def _judge(sensors: Rows, s: int, limits: Rows) -> int:
-    waiting = _UNCONFIRMED if limits[s, _JUDGED] and not sensors[s, _CONFIRMED] else 0
-    if sensors[s, _SEEN_S] > _LEVEL_AFTER_S and sensors[s, _LEVEL] < limits[s, _LOWEST]:
+def _judge(s: int, limits: LimbLimits, limbs: Structs[Limb]) -> int:
+    limb = limbs[s]
+    waiting = _UNCONFIRMED if limits.judged and not limb.confirmed else 0
+    if limb.seen_s > LEVEL_AFTER_S and limb.level_g < limits.lowest_up_g:
         return _UPSIDE_DOWN | waiting
-    moved_s, swings, evidence = sensors[s, _MOVED_S], sensors[s, _SWINGS], sensors[s, _EVIDENCE]
-    if not limits[s, _JUDGED] or moved_s < _CONFIRM_AFTER_S:
+    if not limits.judged or limb.moved_s < _CONFIRM_AFTER_S:
         return waiting
-    cosine, squareness = _lean_cosine(sensors, s, limits), _squareness(sensors, s, limits)
-    aside = sensors[s, _ACROSS] / (limits[s, _WIDEST] * sensors[s, _ALONG] + 1e-9)
-    if evidence < -SURE / 2 or squareness < _SLIPPED_SQUARENESS or cosine < _SLIPPED_COSINE:
-        if sensors[s, _CONFIRMED]:
-            sensors[s, _CONFIRMED], sensors[s, _SWINGS] = 0, 0
-    elif evidence >= SURE and swings >= _CONFIRM_AFTER_SWINGS:
-        square = squareness * min(moved_s, _MEMORY_S) > _SQUARE_FOR_S and aside < 0.6
+    cosine, squareness = _lean_cosine(limits, limb), _squareness(limits, limb)
+    aside = limb.across_power / (limits.widest_across * limb.along_power + 1e-9)
+    if limb.evidence < -SURE / 2 or squareness < _SLIPPED_SQUARENESS or cosine < _SLIPPED_COSINE:
+        if limb.confirmed:
+            limb.confirmed, limb.swings = False, 0
+    elif limb.evidence >= SURE and limb.swings >= _CONFIRM_AFTER_SWINGS:
+        square = squareness * min(limb.moved_s, _MEMORY_S) > _SQUARE_FOR_S and aside < 0.6
         if square and cosine > _HALFWAY_COSINE:
-            sensors[s, _CONFIRMED] = 1
-    waiting = 0 if sensors[s, _CONFIRMED] else _UNCONFIRMED
-    if moved_s < _JUDGE_AFTER_S:
+            limb.confirmed = True
+    waiting = 0 if limb.confirmed else _UNCONFIRMED
+    if limb.moved_s < JUDGE_AFTER_S:
         return waiting
-    if cosine < -0.3:
+    if cosine < -_SLIPPED_COSINE:
         return _UPSIDE_DOWN | waiting
-    if swings < _JUDGE_AFTER_SWINGS:
+    if limb.swings < _JUDGE_AFTER_SWINGS:
         return waiting
-    if waiting and evidence < -0.75 * _MOST_EVIDENCE:
+    if not limb.confirmed and limb.evidence < -0.75 * _MOST_EVIDENCE:
         return _REVERSED | waiting
-    leader = int(limits[s, _LEADER])
-    overdue = waiting and swings >= _GIVE_UP_AFTER_SWINGS and (leader < 0 or sensors[leader, _CONFIRMED] > 0)
-    if cosine < _SLIPPED_COSINE or aside > 1 or overdue:
-        return _TURNED | waiting
-    return waiting
+    unhindered = limits.leader < 0 or limbs[limits.leader].confirmed
+    overdue = not limb.confirmed and limb.swings >= _GIVE_UP_AFTER_SWINGS and unhindered
+    return _TURNED | waiting if cosine < _SLIPPED_COSINE or aside > 1 or overdue else waiting

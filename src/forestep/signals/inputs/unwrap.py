@@ -6,7 +6,7 @@ from typing import ClassVar
 import numpy as np
 
 from forestep.kernels import bare_kernel
-from forestep.signals.block import Call, Indices, Rows, RowWise, Times, require_columns
+from forestep.signals.block import Call, Indices, Rows, RowWise, Times, Vector, require_columns
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,15 +21,16 @@ class Unwrap(RowWise):
         return columns_in
 
     def new_state(self, columns_in: int) -> Call:
-        return Call(_unwrap, self.width(columns_in), (self.columns, np.zeros(len(self.columns))))
+        return Call(_unwrap, self.width(columns_in), (self.columns,), (np.zeros(len(self.columns)),))
 
 
 @bare_kernel
-def _unwrap(times: Times, rows: Rows, out: Rows, columns: Indices, last_deg: Times) -> None:
+def _unwrap(times: Times, rows: Rows, out: Rows, columns: Indices, last_deg: Vector) -> None:
     for i in range(len(rows)):
         for column in range(rows.shape[1]):
             out[i, column] = rows[i, column]
-        for j, column in enumerate(columns):
-            angle_deg = rows[i, column]
+        for j in range(len(columns)):
+            angle_deg = rows[i, columns[j]]
             if np.isfinite(angle_deg):
-                last_deg[j] = out[i, column] = angle_deg - 360 * np.rint((angle_deg - last_deg[j]) / 360)
+                last_deg[j] = angle_deg - 360 * np.rint((angle_deg - last_deg[j]) / 360)
+                out[i, columns[j]] = last_deg[j]

@@ -80,8 +80,8 @@ class Imu(Sensor):
         matrix, offset = super().conversion()
         for index, part in enumerate(self._parts()):
             scale = factor(getattr(self, f"{part}_unit"), _QUANTITIES[part]) / getattr(self, f"{part}_counts_per_unit")
-            own = slice(3 * index, 3 * index + 3)
-            matrix[own, own] = scale * (self.angle_sign if part == "angle" else self.rotation())
+            axes = slice(3 * index, 3 * index + 3)
+            matrix[axes, axes] = scale * (self.angle_sign if part == "angle" else self.rotation())
         return matrix, offset
 
     def wrapping_signals(self) -> list[str]:

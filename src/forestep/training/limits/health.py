@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from forestep.runtime.pipeline import RawStream
-from forestep.signals.block import Rows, Times
+from forestep.signals.block import Rows, Vector
 from forestep.signals.inputs.health import (
     ACCELERATION,
     ANGLE,
@@ -34,18 +34,18 @@ _STILL_LEAST = np.array([55.0, 2.0, 45.0, 0.6, 0.7])
 class HealthExtremes(NamedTuple):
     """What one recording shows. It depends on no other, so folds share it."""
 
-    centre: Times  # by column
-    reached: Times
-    peak: Times  # by group, from this recording's own centre
-    least: Times
-    typical: Times
-    rest_step: Times  # by sensor
+    centre: Vector  # by column
+    reached: Vector
+    peak: Vector  # by group, from this recording's own centre
+    least: Vector
+    typical: Vector
+    rest_step: Vector  # by sensor
     still: Rows
 
 
 def fit_health(health: Health, surveys: Iterable[HealthExtremes | None]) -> Health:
     """`health` with limits for these recordings of its stream. Each limit leaves a margin for people not yet seen."""
-    if not (usable := [own for own in surveys if own is not None]):
+    if not (usable := [survey for survey in surveys if survey is not None]):
         return health
     centres, rail, peak, least, typical, rest_step, still = map(np.array, zip(*usable, strict=True))
     quantity, centre = health.quantity[health.group], np.nan_to_num(_median(centres))
@@ -87,8 +87,8 @@ def health_extremes(health: Health, recording: RawStream) -> HealthExtremes | No
 
     peak, least, typical = np.full((3, len(health.quantity)), np.nan)
     for group, quantity in enumerate(health.quantity):
-        own = health.group == group
-        size = np.linalg.norm(values[:, own] - centre[own], axis=1)
+        columns = health.group == group
+        size = np.linalg.norm(values[:, columns] - centre[columns], axis=1)
         # What lasts counts, so that a spike in the training data widens no limit.
         lasting_s = {ACCELERATION: IMPACT_S, VOLTAGE: 0, OTHER: 0}.get(quantity, OUT_OF_RANGE_S)
         peak[group] = np.fmax.reduce(_sliding(np.minimum, size, max(2, round(lasting_s / step_s))), initial=np.nan)
@@ -96,7 +96,7 @@ def health_extremes(health: Health, recording: RawStream) -> HealthExtremes | No
             calmest = _sliding(np.maximum, size, round(FREE_FALL_S / step_s))
             typical[group] = _median(size[:, None])[0]
         elif quantity == VOLTAGE:
-            calmest = _sliding(np.maximum, changes[:, own][:, 0], round(FROZEN_S / step_s))
+            calmest = _sliding(np.maximum, changes[:, columns][:, 0], round(FROZEN_S / step_s))
         else:
             continue
         least[group] = np.fmin.reduce(calmest[calmest > 0], initial=np.nan)
@@ -111,7 +111,7 @@ def health_extremes(health: Health, recording: RawStream) -> HealthExtremes | No
     return HealthExtremes(centre, reached, peak, least, typical, rest_step, health.seen_while_still(state))
 
 
-def _sliding(extreme: np.ufunc, values: Times, samples: int) -> Times:
+def _sliding(extreme: np.ufunc, values: Vector, samples: int) -> Vector:
     """The extreme of each window of `samples`, by doubling. NaN spreads to its windows."""
     covered = 1
     while covered < samples:
@@ -120,6 +120,6 @@ def _sliding(extreme: np.ufunc, values: Times, samples: int) -> Times:
     return values
 
 
-def _median(rows: NDArray[np.floating]) -> Times:
+def _median(rows: NDArray[np.floating]) -> Vector:
     """Of each column's finite values; NaN, and no warning, where it has none."""
     return np.array([np.median(kept) if len(kept := column[np.isfinite(column)]) else np.nan for column in rows.T])

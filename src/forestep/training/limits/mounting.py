@@ -4,44 +4,31 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 from scipy.spatial.transform import Rotation
 from scipy.special import expit
 
 from forestep.calibration.inputs import imu_motion, signals, watched, with_block
-from forestep.calibration.motion import Mask, unit
+from forestep.calibration.motion import MOVING_DEG_S, Mask, unit
 from forestep.calibration.placement import as_worn, shanks_by_thigh
 from forestep.errors import ForestepError
 from forestep.recording import Floats
 from forestep.runtime.model import ModelStream
 from forestep.runtime.pipeline import RawStream
 from forestep.signals.block import Indices
-from forestep.signals.inputs.mounting import (
-    ACC,
-    ACROSS,
-    ACTIVITY,
-    ALONG,
-    ANGLE,
-    FOLLOWING,
-    GYRO,
-    HEADING,
-    LEAN,
-    LEVEL,
-    SURE,
-    TERMS,
-    Mounting,
-)
+from forestep.signals.inputs.mounting import ACC, ANGLE, GYRO, JUDGE_AFTER_S, LEVEL_AFTER_S, SURE, TERMS, Mounting
 from forestep.study.sensors import Sensor
 from forestep.study.sensors.angle import Angle
 from forestep.study.sensors.imu import Imu
 
-_SLICE_S, _MOST_SLICES, _MOST_ROWS = 60.0, 64, 20_000
+_SLICE_S, _MOST_SLICES, _MOST_ROWS = 60.0, 64, 20_000  # an hour of data at most, so that the fit stays quick
 _MOUNTING_DEG, _ZERO_DEG = 8.0, 10.0  # standard deviations of the errors that must not raise an alarm
-_SLOWEST_DEG_S, _MOVING_DEG_S = 8.0, 25.0
+_SLOWEST_DEG_S = 8.0  # a limb that swings more slowly is swaying
 _LEAST_SECONDS, _LEAST_RIGHT = 10, 0.9  # of movement to learn from, and the share of them that must be told rightly
 _UPSIDE_DOWN = (1, -1, -1)  # half a turn about the forward axis, which also reverses the sagittal rate
-_RIDGE = 0.05
+_RIDGE = 0.05  # only keeps the weights finite where every second is told rightly
 _USUAL_EVIDENCE = 2.0 * SURE  # a second
 
 
@@ -57,22 +44,27 @@ def fit_mounting(
     if not slices:
         return stream, []
     mounting = replace(mounting, moving_deg_s=_moving_deg_s(stream, mounting, slices[:: 1 + len(slices) // 16]))
-    seconds, seen = _surveyed(stream, mounting, slices)
-    level, along, across = (seen[:, :, measure - TERMS] for measure in (LEVEL, ALONG, ACROSS))
-    upright, keeps_upright = _direction(seen[:, :, LEAN - TERMS :], least_cosine=0.4, share=0.99)
-    headings, keeps_heading = _direction(seen[:, :, HEADING - TERMS : LEAN - TERMS], least_cosine=0.0, share=0.9)
+    seconds, limbs = _surveyed(stream, mounting, slices)
+    level = np.ma.masked_where(limbs["seen_s"] <= LEVEL_AFTER_S, limbs["level_g"])
+
+    def in_gait(*fields: str) -> np.ma.MaskedArray:
+        return np.ma.stack([np.ma.masked_where(limbs["moved_s"] <= JUDGE_AFTER_S, limbs[name]) for name in fields], 2)
+
+    upright, keeps_upright = _direction(in_gait("lean_x_g", "lean_y_g", "lean_z_g"), least_cosine=0.4, share=0.99)
+    headings, keeps_heading = _direction(in_gait("heading_cos", "heading_sin"), least_cosine=0.0, share=0.9)
     has_acc, has_gyro = (mounting.columns[:, [ACC, GYRO]] >= 0).T
     # Over two seconds, as a shank may lag in only one half of a slow stride.
-    following = [(own[1:, FOLLOWING] + own[:-1, FOLLOWING]) / 2 for own in seconds]
-    widest = [np.quantile(own.compressed(), 0.99) if own.count() else 0.0 for own in (across / along).T]
+    following = [(terms[1:, TERMS] + terms[:-1, TERMS]) / 2 for terms in seconds]
+    ratios = (in_gait("across_power") / in_gait("along_power"))[:, :, 0]
+    widest = [np.quantile(ratio.compressed(), 0.99) if ratio.count() else 0.0 for ratio in ratios.T]
     # On a ladder a thigh is on average nearly level, so its lean is much the same upside down. Its strides must tell.
     if (level_limbs := has_acc & (upright[:, 1] < 0.7) & direction).any():
         overturned = _surveyed(stream, mounting, slices, _UPSIDE_DOWN)[0]
         for index in np.flatnonzero(level_limbs):
             seconds[index] = np.concatenate([seconds[index], -overturned[index]])
-    weights = np.array([_weights(own[:, :TERMS]) * direction for own in seconds])
+    weights = np.array([_weights(terms[:, :TERMS]) * direction for terms in seconds])
     leaders = _leaders(names)
-    follow_weights = np.array([_scale(own) for own in following]) * weights[leaders].any(1)
+    follow_weights = np.array([_scale(lags) for lags in following]) * weights[leaders].any(1)
     fitted = replace(
         mounting,
         weights=weights,
@@ -100,7 +92,7 @@ def _unfitted(stream: ModelStream, names: list[str]) -> Mounting:
     return Mounting(
         columns=np.array(columns, dtype=np.int64),
         weights=np.zeros((count, TERMS)),
-        moving_deg_s=np.full(count, _MOVING_DEG_S),
+        moving_deg_s=np.full(count, MOVING_DEG_S),
         lowest_up_g=np.full(count, -0.5),
         widest_across=np.full(count, 4.0),
         upright=np.zeros((count, 3)),
@@ -133,27 +125,27 @@ def _slices(recordings: Sequence[RawStream]) -> list[RawStream]:
 
 def _moving_deg_s(stream: ModelStream, mounting: Mounting, slices: Sequence[RawStream]) -> Floats:
     """Lower for a limb that moves little in this activity, as a shank does on a ladder."""
-    activity = np.concatenate([mounting.survey(*signals(stream, raw))[:, :, ACTIVITY].copy() for raw in slices])
-    active = np.ma.masked_invalid(activity[(activity > _MOVING_DEG_S).any(1)])
+    activity = np.concatenate([mounting.survey(*signals(stream, raw)).limbs["activity_deg_s"] for raw in slices])
+    active = np.ma.masked_equal(activity[(activity > MOVING_DEG_S).any(1)], 0)
     usual = np.ma.median(active, axis=0).filled(np.inf) if len(active) else np.inf
-    return np.clip(0.5 * usual, np.full(activity.shape[1], _SLOWEST_DEG_S), _MOVING_DEG_S)
+    return np.clip(0.5 * usual, np.full(activity.shape[1], _SLOWEST_DEG_S), MOVING_DEG_S)
 
 
 def _surveyed(
     stream: ModelStream, mounting: Mounting, slices: Sequence[RawStream], signs: tuple[int, ...] = (1, 1, 1)
-) -> tuple[list[Floats], np.ma.MaskedArray]:
-    """By sensor, the mean terms and following in each second of movement; and a sample of the other measures."""
+) -> tuple[list[Floats], Any]:
+    """By sensor, the mean terms and following in each second of movement; and a sample of the `Limb` states."""
     seconds: list[list[Floats]] = [[] for _ in mounting.columns]
-    measures, rng = [], np.random.default_rng(0)
+    limbs, rng = [], np.random.default_rng(0)
     for raw in slices:
         times_s, rows = signals(stream, raw)
         survey = mounting.survey(times_s, _jostled(mounting, rows, signs, rng))
-        measures.append(survey[:: 1 + len(survey) // 500, :, TERMS:].copy())
+        limbs.append(survey.limbs[:: 1 + len(rows) // 500].copy())
         second = max(round((len(times_s) - 1) / (times_s[-1] - times_s[0])), 1)
-        for index, own in enumerate(seconds):
-            terms = survey[survey[:, index, ACTIVITY] > mounting.moving_deg_s[index], index, : FOLLOWING + 1]
-            own.append(terms[: len(terms) // second * second].reshape(-1, second, FOLLOWING + 1).mean(1))
-    return [np.concatenate(own) for own in seconds], np.ma.masked_invalid(np.concatenate(measures))
+        for index, means in enumerate(seconds):
+            terms = survey.terms[survey.limbs["activity_deg_s"][:, index] > mounting.moving_deg_s[index], index]
+            means.append(terms[: len(terms) // second * second].reshape(-1, second, TERMS + 1).mean(1))
+    return [np.concatenate(means) for means in seconds], np.concatenate(limbs)
 
 
 def _jostled(mounting: Mounting, rows: Floats, signs: tuple[int, ...], rng: np.random.Generator) -> Floats:
@@ -191,4 +183,4 @@ def _usual(stream: ModelStream, slices: Sequence[RawStream]) -> Floats:
             if (motion := imu_motion({"": stream}, {"": raw})) is not None:
                 for name, placement in as_worn(motion).items():
                     found[name].append(placement.rotation.T)
-    return np.array([Rotation.from_matrix(own).mean().as_matrix() if own else np.eye(3) for own in found.values()])
+    return np.array([Rotation.from_matrix(turns or [np.eye(3)]).mean().as_matrix() for turns in found.values()])
