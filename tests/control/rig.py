@@ -1,6 +1,7 @@
 """A simulated climber and a tiny model of her, for the tests of the Controller and of the run loop."""
 
 import tomllib
+from dataclasses import replace
 from functools import cache
 from itertools import pairwise
 
@@ -8,6 +9,7 @@ import numpy as np
 
 import forestep
 from forestep.calibration.inputs import confirmed
+from forestep.control import core
 from forestep.simulation import ladder
 from forestep.units import GRAVITY_M_S2
 
@@ -54,8 +56,21 @@ def threshold_model():
 
 
 def controller(model=None, **options):
-    options = {"peak_nm": PEAK_NM, "slew_nm_per_s": SLEW_NM_PER_S, "modes": ["climb"]} | options
+    options = {"peak_nm": PEAK_NM, "slew_nm_per_s": SLEW_NM_PER_S, "modes": ["climb"], "law": "switch"} | options
     return forestep.Controller(forestep.load(confirmed(model or assist_model())), **options)
+
+
+def law_torques(outputs, times, scores, **options):
+    """The torques for made-up decisions on healthy input, through the Controller's kernels."""
+    model = replace(threshold_model(), outputs=outputs, about={})
+    kernels = controller(model, **{"modes": "all", "engage_after_s": 0} | options).core
+    healthy, found = np.zeros((1, kernels.constants["fault_columns"].max() + 1)), []
+    for time_s, row in zip(np.array(times, float)[:, None], np.array(scores, float, order="C"), strict=True):
+        kernels.run(core.hear, 0, time_s, time_s, np.zeros((1, len(CHANNELS))), np.nan)
+        kernels.run(core.decide, time_s, healthy, row[None])
+        kernels.run(core.command)
+        found.append(kernels.state["torques"].copy())
+    return np.array(found)
 
 
 @cache

@@ -11,25 +11,17 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import forestep
-from forestep.control.law import TorqueLaw
-from forestep.control.settings import ControlSettings
+from forestep.control.reasons import State
+from forestep.control.replay import replay
 from forestep.errors import ForestepError
 from forestep.runtime.model import Output
+from forestep.runtime.pipeline import RawStream
 from forestep.signals.heads.trigger import Trigger
 from forestep.signals.inputs.affine import Affine
 
 
 def play(controller, times, rows, **more):
     return [controller.step(row, time_s=time_s, **more) for time_s, row in zip(times, rows, strict=True)]
-
-
-def law_torques(outputs, settings, times, scores):
-    law, torques = TorqueLaw(outputs, settings), []
-    for time_s, step_s, row in zip(times, np.diff(times, prepend=times[0]), scores, strict=True):
-        law.decide(np.array([time_s], float), np.array([row]), np.zeros((1, 1)), np.zeros(1, np.int64))
-        law.ramp(float(step_s), True)
-        torques.append(law.torques.copy())
-    return np.array(torques)
 
 
 def assisting():
@@ -57,7 +49,7 @@ def test_a_falling_probability_ends_the_torque_early():
 
     def ends_at(flexion):
         scores = np.column_stack([1 - flexion, flexion, 0 * flexion])
-        torque = law_torques(outputs, ControlSettings(10, 200, None), np.arange(len(scores)) / 50, scores)
+        torque = rig.law_torques(outputs, np.arange(len(scores)) / 50, scores)
         return flexion[10 + np.argmax(torque[10:, 0] < 10)]
 
     assert ends_at(np.interp(range(200), [10, 200], [1, 0])) < 0.66
@@ -68,9 +60,9 @@ def test_a_falling_probability_ends_the_torque_early():
     ("usual", "then", "assists"), [(0.9, 0.55, True), (0.9, 0.45, False), (0.55, 0.6, False), (0.55, 0.7, True)]
 )
 def test_the_mode_gate_has_hysteresis(usual, then, assists):
-    outputs = Output("hip", "class", 0, ("flexion",), 100, "left_hip"), Output("mode", "class", 1, ("climb",))
-    scores = np.column_stack([np.ones(1050), np.repeat([usual, then], [1000, 50])])
-    torque = law_torques(outputs, ControlSettings(10, 200, ("climb",)), np.arange(1050) / 100, scores)
+    outputs = Output("hip", "class", 0, ("flexion",), 100, "left_hip"), Output("mode", "class", 1, ("climb", "sit"))
+    scores = np.column_stack([np.ones(1050), np.repeat([usual, then], [1000, 50]), np.zeros(1050)])
+    torque = rig.law_torques(outputs, np.arange(1050) / 100, scores, modes=["climb"])
     assert not torque[:3].any()
     assert torque[999].any() == (usual > 0.6)
     assert torque[-1].any() == assists
@@ -122,11 +114,11 @@ def test_torque_fades_towards_an_end_of_the_range(angle_deg, extremes):
 def test_gate_has_hysteresis_and_the_horizon_matches_the_delay():
     classes = ("transition", "flexion", "extension")
     outputs = tuple(Output("hip", "class", 3 * i, classes, ms, "left_hip") for i, ms in enumerate((0, 100, 200)))
-    settings = ControlSettings(10, 1e6, None, motor_delay_s=0.19, confidence_on=0.9, confidence_off=0.6)
+    settings = {"slew_nm_per_s": 1e6, "motor_delay_s": 0.19, "confidence_on": 0.9, "stale_after_s": 2}
     flexion = np.array([0, 0.85, 0.95, 0.7, 0.61, 0.5, 0.85, 0.95, 0, 0, np.nan])
     scores = np.zeros((len(flexion), 9))
     scores[:, 2], scores[:, 7], scores[8:10, 8] = 1, flexion, 1
-    torque = law_torques(outputs, settings, np.arange(len(flexion)), scores)
+    torque = rig.law_torques(outputs, np.arange(len(flexion)), scores, **settings)
     assert torque[:, 0].tolist() == [0, 0, 10, 10, 10, 0, 0, 10, 0, -10, 0]
 
 
@@ -206,7 +198,7 @@ def test_a_brief_dropout_or_spike_is_bridged(mishap):
     assert np.abs(rig.torques(after[:10])).max(1).tolist() == [10] * 10
 
 
-@pytest.mark.parametrize("stamps", ["stuck", "backward", "nan", "back an hour", "on an hour", "every other stuck"])
+@pytest.mark.parametrize("stamps", ["stuck", "backward", "nan", "back an hour", "on an hour"])
 def test_bad_stamps_end_at_zero_without_a_poll(stamps):
     controller, commands, times, rows = assisting()
     steps = np.arange(100)
@@ -216,7 +208,6 @@ def test_bad_stamps_end_at_zero_without_a_poll(stamps):
         "nan": np.nan,
         "back an hour": times[:100] - 3600,
         "on an hour": times[:100] + 3600,
-        "every other stuck": times[steps // 2 * 2],
     }[stamps]
     after = play(controller, times, rows)
     rig.assert_within_limits(commands + after)
@@ -225,11 +216,26 @@ def test_bad_stamps_end_at_zero_without_a_poll(stamps):
     assert controller.arm()
 
 
-def test_one_repeated_stamp_pauses_but_does_not_disarm():
+def test_one_bad_stamp_pauses_but_does_not_disarm():
     controller, _, times, rows = assisting()
     controller.step(rows[0], times[0])
-    assert controller.step(rows[0], times[0]).reasons == ("input: bad time",)
+    assert controller.step(rows[0], np.nan).reasons == ("input: bad time",)
     assert rig.torques(play(controller, times[1:], rows[1:]))[20:].any()
+
+
+@pytest.mark.parametrize("stamps", ["in pairs", "jitter", "coarse tick"])
+def test_ordinary_ragged_stamps_cost_no_torque(stamps):
+    times, rows, at = rig.bout()
+    ragged = {
+        "in pairs": times[np.arange(len(times)) // 2 * 2],
+        "jitter": times + np.random.default_rng(0).uniform(-0.008, 0.008, len(times)),
+        "coarse tick": times // 0.0156 * 0.0156,
+    }[stamps]
+    commands = play(rig.controller(), ragged, rows)
+    rig.assert_within_limits(commands)
+    assert {command.state for command in commands[at:]} == {"active"}
+    clean = rig.torques(play(rig.controller(), times, rows))
+    assert np.sum(rig.torques(commands) * clean) > 0.9 * np.sum(clean**2)
 
 
 def test_a_fault_inside_a_burst_is_not_missed():
@@ -254,6 +260,17 @@ def test_hold_withholds_torque_without_a_fault():
     assert (held.state, held.reasons, any(held.torques)) == ("waiting", ("the foot switch is open",), False)
     controller.hold("switch", None)
     assert rig.torques(play(controller, times[50:], rows[50:])).any()
+
+
+def test_a_replay_gives_the_torque_of_single_steps():
+    times, rows, at = rig.bout()
+    rows[at + 50 : at + 58, :6] = np.nan
+    for law in ("follow", "switch", lambda intent: {"left_hip": 5 * intent["p_left_phase_flexion"]}):
+        whole = replay(rig.controller(law=law), {rig.STREAM: RawStream(times, rows)})
+        commands = play(rig.controller(law=law), times, rows)
+        assert whole.torques.any()
+        np.testing.assert_allclose(whole.torques, rig.torques(commands), atol=1e-6)
+        assert [State(state).name.lower() for state in whole.states] == [command.state for command in commands]
 
 
 ANY = st.floats() | st.sampled_from([0.0, 1e300, -250.0, 16.0])
@@ -304,7 +321,7 @@ def test_the_limits_hold_for_any_input(events, peak_nm, slew_nm_per_s):
 def test_the_controller_imports_nothing_heavy(tmp_path):
     rig.assist_model().save(tmp_path / "m.forestep")
     code = (
-        "import sys, forestep, forestep.live.session;"
+        "import sys, forestep, forestep.live.loop;"
         "forestep.Controller(forestep.load(sys.argv[1]), peak_nm=1, slew_nm_per_s=1, modes='all');"
         "print({'pandas', 'pydantic', 'scipy.signal', 'pylsl', 'serial'} & set(sys.modules))"
     )

@@ -5,7 +5,8 @@ import time
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-JOINTS = ("left_hip", "left_knee", "right_hip", "right_knee")
+JOINTS = ("left_hip", "left_knee", "right_hip", "right_knee")  # every command has these
+ANKLES = ("left_ankle", "right_ankle")  # and these, where the model or the law is about them
 LONGEST_RAMP_DOWN_S = 3.0
 _RAMP_DOWN_STEP_S = 0.01
 
@@ -23,6 +24,9 @@ class Command(NamedTuple):
     reasons: tuple[str, ...] = ()  # why torque is withheld, such as "left_thigh: frozen"
     event: str | None = None  # start task: "arm" on the one command at which a movement starts
     direction: str | float | None = None  # start task: which way, from that command on
+    started: bool = False  # start task: true from that command until the wearer rests, as are the two below
+    start_s: float | None = None  # when it was called, which tells one start from the next
+    start_confidence: float | None = None  # the highest probability of a start since then
 
     @property
     def torque_nm(self) -> dict[str, float]:
@@ -57,6 +61,9 @@ class Command(NamedTuple):
             "reasons": self.reasons,
             "event": self.event,
             "direction": self.direction,
+            "started": self.started,
+            "start_s": self.start_s,
+            "start_confidence": self.start_confidence,
         }
 
 
@@ -65,7 +72,10 @@ def ramp_down(last: Command, slew_nm_per_s: float, made_s: float) -> Iterator[Co
 
     This needs nothing but the last command, so it works whatever has gone wrong elsewhere.
     """
-    command = last._replace(state="disarmed", reasons=("stopped",), event=None, direction=None)
+    command = Command(
+        last.sequence, last.time_s, last.valid_for_s, last.joints, last.torques, last.motor_signs,
+        "disarmed", ("stopped",),
+    )  # fmt: skip
     while True:
         elapsed_s = time.perf_counter() - made_s
         drop_nm = slew_nm_per_s * elapsed_s if elapsed_s < LONGEST_RAMP_DOWN_S else math.inf

@@ -1,71 +1,142 @@
-"""A recogniser with everything between its decisions and a motor."""
+"""A recogniser with everything between its decisions and a motor: the Python shell around `control.core`."""
 
 import math
-import time
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
+from time import perf_counter
+from types import EllipsisType
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from forestep.control import core, limiter, supervisor
+from forestep.control.assembly import Core
 from forestep.control.command import Command, ramp_down
-from forestep.control.effort import Effort
-from forestep.control.law import TorqueLaw
-from forestep.control.settings import make_settings
-from forestep.control.supervisor import Supervisor
+from forestep.control.explaining import Explanation
+from forestep.control.laws.function import Functions
+from forestep.control.pace import Pace
+from forestep.control.reasons import WORDS, Reason, State
+from forestep.control.settings import (
+    ControlSettings,
+    LawLike,
+    ModesLike,
+    as_law,
+    as_modes,
+    make_settings,
+    require_number,
+)
+from forestep.control.sources import Sources
+from forestep.control.tuning import Law
 from forestep.errors import ForestepError
 from forestep.runtime.intent import Intent
+from forestep.runtime.model import Output
 from forestep.runtime.recognizer import Recognizer
-from forestep.signals.faults import BRIEF, MOUNTING, NO_FAULT, Fault
-
-_SETTLING, _UNCONFIRMED = Fault.SETTLING.value, Fault.UNCONFIRMED.value
-_FAULTS = (~NO_FAULT).value
-_BRIEF, _MOUNTING = BRIEF.value, MOUNTING.value
-_AT_REST = ("waiting for the wearer to move",)
-_TO_CONFIRM = ("walk or climb to confirm the sensors' mounting",)
 
 Angles = Mapping[str, float]
+Watcher = Callable[[str | None, float], None]
+
+_STATES = tuple(state.name.lower() for state in State)
 
 
 class Controller:
-    """Turns samples into torque commands that stay within `peak_nm` and `slew_nm_per_s`, and are zero in doubt.
+    """Turns samples into torque commands that stay within a peak and a slew, and are zero in doubt.
 
-    `modes` names the classes of the model's mode target that get assistance, or is "all". `options` are the other
-    fields of `ControlSettings`. The Controller takes the recogniser over and resets it. Use it from one thread.
+    `recognizer`: from `forestep.load`. The Controller takes it over and resets it. Use both from one thread.
+    `peak_nm`: the most torque that any joint may get, in Nm.
+    `slew_nm_per_s`: how fast a joint's torque may change, in Nm/s.
+    `modes`: the classes of the model's mode target to assist, or "all", or a share from 0 to 1 for each by name.
+    `law`: "follow", "switch", a `Profile` or the path of one, or a function of the Intent that returns Nm by joint.
+    `options`: the other fields of `ControlSettings`, which docs/safety.md lists.
+
+    The peak, the slew and the modes have no defaults. A start model needs none of them, unless its law is a function.
     """
 
     def __init__(
         self,
         recognizer: Recognizer,
         *,
-        peak_nm: float,
-        slew_nm_per_s: float,
-        modes: Iterable[str] | str,
+        peak_nm: float | EllipsisType = ...,
+        slew_nm_per_s: float | EllipsisType = ...,
+        modes: ModesLike | EllipsisType = ...,
+        law: LawLike = "follow",
         **options: Any,
     ) -> None:
         if not isinstance(recognizer, Recognizer):
             raise ForestepError("a Controller needs a recogniser: pass it forestep.load(MODEL).")
-        self.recognizer = recognizer
-        self.settings = make_settings(peak_nm, slew_nm_per_s, modes, **options)
-        model = recognizer.model
-        self._law = TorqueLaw(model.outputs, self.settings)
-        self._starts = model.task == "start"
-        if not self._law.outputs and not self._starts:
-            raise ForestepError("no target of this model is about a joint, so it can give no torque. Train a phase.")
-        self.joints, self.outputs = self._law.joints, self._law.outputs
-        self._signs = tuple(float(self.settings.motor_signs.get(joint, 1)) for joint in self.joints)
-        self._ranges_deg = {joint: tuple(ends) for joint, ends in self.settings.ranges_deg.items()}
-        self._first_stream = next(iter(model.streams))
-        efforts = {name: Effort(stream, self.settings.engage_after_s) for name, stream in model.streams.items()}
-        self._efforts = {name: effort for name, effort in efforts.items() if effort.watches and not self._starts}
+        self._recognizer, self._is_start = recognizer, recognizer.model.task == "start"
+        self._settings = settings = make_settings(self._is_start, peak_nm, slew_nm_per_s, modes, law, options)
+        self._sources = Sources(recognizer.model, settings)
+        self._sources.check(settings)
+        self._core = Core(recognizer, settings, self._sources)
+        self._joints = self._sources.joints
+        self._signs = tuple(float(settings.motor_signs.get(joint, 1)) for joint in self._joints)
+        self._stream_places = {name: place for place, name in enumerate(recognizer.model.streams)}
+        self._first_stream = next(iter(recognizer.model.streams))
+        self._functions = Functions(self._joints, settings.stale_after_s)
+        self._functions.change(settings.law)
+        self._watcher: Watcher | None = None
         self._sequence = 0
         self._warm_up()
-        self.reset()
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name[0] != "_" and name != "watcher":
+            raise ForestepError(f"{name} cannot be set on a Controller. Call its adjust(), or make a new Controller.")
+        self.__dict__[f"_{name}" if name == "watcher" else name] = value
+
+    @property
+    def recognizer(self) -> Recognizer:
+        return self._recognizer
+
+    @property
+    def settings(self) -> ControlSettings:
+        """As they were last asked for. They cannot be edited: call `adjust`."""
+        return self._settings
+
+    @property
+    def core(self) -> Core:
+        """The kernels' constants and state."""
+        return self._core
+
+    @property
+    def watcher(self) -> Watcher | None:
+        """Set it to be called after each command, with the stream (None for a poll) and when the call began."""
+        return self._watcher
+
+    @property
+    def joints(self) -> tuple[str, ...]:
+        """The joints of every command."""
+        return self._joints
+
+    @property
+    def assisted_joints(self) -> tuple[str, ...]:
+        """The joints that the present law can give torque. The others get zero."""
+        return self._sources.assisted_joints(self._settings)
+
+    @property
+    def highest_peak_nm(self) -> float:
+        """The peak that the Controller was made with, which `adjust` cannot pass."""
+        return float(self._core.constants["bounds"]["highest_peak_nm"][0])
+
+    @property
+    def mode_names(self) -> tuple[str, ...]:
+        """The modes that the model can tell apart."""
+        return self._sources.mode_names
+
+    @property
+    def strides(self) -> dict[str, Output]:
+        """For each joint that has one, the stride that a profile goes by."""
+        return dict(self._sources.strides)
+
+    @property
+    def sides_confirmed(self) -> bool:
+        """Whether `confirm_sides` is in force."""
+        return bool(self._sides_confirmed.item())
 
     @property
     def intent(self) -> Intent:
         """The decision behind the newest command."""
-        return self.recognizer.intent
+        return self._recognizer.intent
 
     @property
     def command(self) -> Command:
@@ -75,35 +146,35 @@ class Controller:
     @property
     def faults(self) -> tuple[str, ...]:
         """Those of the newest command's reasons that are faults, and not just something to wait for."""
-        return self._supervisor.reasons if self._supervisor.state in ("fault", "disarmed") else ()
-
-    @property
-    def assisted_joints(self) -> tuple[str, ...]:
-        """The joints that have a target. The others always get zero."""
-        return tuple(joint for joint in self.joints if joint in self._law.outputs)
+        return self._explanation.faults
 
     def reset(self) -> None:
-        """Start afresh at zero torque, as for a new recording. With a motor attached, `wind_down` first."""
-        self.recognizer.reset()
-        self._law.reset()
-        for effort in self._efforts.values():
-            effort.reset()
-        periods_s = {name: 1 / stream.clock.rate_hz for name, stream in self.recognizer.model.streams.items()}
-        self._supervisor = Supervisor(periods_s, self.settings)
-        self._engaged: set[str] = set()
-        self._holds: dict[str, str] = {}
-        self._angles = dict.fromkeys(self._ranges_deg, (math.nan, -math.inf))  # degrees, and when they were given
-        self._bits = _SETTLING
-        self._started = self._announced = False
-        zeros, valid_for_s = (0.0,) * len(self.joints), self.settings.stale_after_s
-        self._last = Command(self._sequence, 0.0, valid_for_s, self.joints, zeros, self._signs, "starting")
-        self._made_s = time.perf_counter()
+        """Start afresh at zero torque, as for a new recording. With a motor attached, `wind_down` first.
+
+        Adjustments stay. Sides stay confirmed only if no sample has come since they were.
+        """
+        state = self._core.state
+        keeps_sides = state["supervisor"]["sides_confirmed"][0] and np.isnan(state["supervisor"]["whole_s"][0])
+        self._recognizer.reset()
+        self._core.reset(self._settings)
+        self._bind()
+        if keeps_sides:
+            self.confirm_sides()
+        self._explanation = Explanation(self._core.state, self._recognizer, self._joints)
+        self._reasons: tuple[str, ...] = ()
+        self._pace = Pace()
+        zeros, valid_for_s = (0.0,) * len(self._joints), self._settings.stale_after_s
+        self._last = Command(self._sequence, 0.0, valid_for_s, self._joints, zeros, self._signs, "starting")
+        self._made_s = perf_counter()
 
     def replace_recognizer(self, recognizer: Recognizer) -> None:
-        """Go on with the same model, newly calibrated. It settles afresh, and a disarming stays."""
-        if recognizer.streams != self.recognizer.streams or recognizer.model.outputs != self.recognizer.model.outputs:
+        """Go on with `recognizer`, the same model newly calibrated. It settles afresh, and a disarming stays."""
+        old = self._recognizer
+        same_faults = np.array_equal(recognizer.legend.fault_columns, old.legend.fault_columns)
+        if recognizer.streams != old.streams or recognizer.model.outputs != old.model.outputs or not same_faults:
             raise ForestepError("the new recogniser has other channels or targets. Make a new Controller for it.")
-        self.recognizer, self._bits = recognizer, _SETTLING
+        self._recognizer = recognizer
+        self._core.state["sensors"]["newest"] = supervisor.Sensor.newest
 
     def step(
         self,
@@ -113,9 +184,15 @@ class Controller:
         angles_deg: Angles | None = None,
         now_s: float | None = None,
     ) -> Command:
-        """One row, as for `Recognizer.step`. Give `now_s` if the stamp may be older than the present."""
-        self.recognizer.step(sample, time_s)
-        return self._take(self._first_stream, angles_deg, now_s)
+        """Take one sample, and give the command for it.
+
+        `sample`, `time_s`: one row and its stamp in seconds, as for `Recognizer.step`.
+        `angles_deg`: the measured flexion of each joint that has a range, in degrees.
+        `now_s`: the present on the stamps' clock, in seconds. Give it if the stamp may be older than that.
+        """
+        began_s = perf_counter()
+        self._recognizer.step(sample, time_s)
+        return self._take(self._first_stream, angles_deg, now_s, began_s)
 
     def push(
         self,
@@ -126,139 +203,185 @@ class Controller:
         angles_deg: Angles | None = None,
         now_s: float | None = None,
     ) -> Command:
-        """Any number of one stream's rows, as for `Recognizer.push`. The command is for the newest."""
-        before = self.recognizer.received
-        self.recognizer.push(stream, rows, time_s)
-        if self.recognizer.received is not before:
-            return self._take(stream, angles_deg, now_s)
-        return self._command(angles_deg) if now_s is None else self.poll(now_s, angles_deg=angles_deg)
+        """Take any number of one stream's samples, and give the command for the newest.
+
+        `stream`, `rows`, `time_s`: the stream's name, its rows and their stamps in seconds, as for `Recognizer.push`.
+        `angles_deg`, `now_s`: as for `step`.
+        """
+        began_s, before = perf_counter(), self._recognizer.received
+        self._recognizer.push(stream, rows, time_s)
+        if self._recognizer.received is not before:
+            return self._take(stream, angles_deg, now_s, began_s)
+        return self._command(None, angles_deg, began_s) if now_s is None else self.poll(now_s, angles_deg=angles_deg)
 
     def poll(self, now_s: float, *, angles_deg: Angles | None = None) -> Command:
-        """The command when no sample came. `now_s` is on the same clock as the stamps."""
-        self._supervisor.tick(float(now_s))
-        return self._command(angles_deg)
+        """Give the command when no sample came. This is the watchdog, so call it in every pass of the loop.
+
+        `now_s`: the present on the stamps' clock, in seconds.
+        `angles_deg`: as for `step`.
+        """
+        began_s = perf_counter()
+        core.tick(float(now_s), *self._tick_arguments)
+        return self._command(None, angles_deg, began_s)
+
+    def adjust(
+        self,
+        *,
+        peak_nm: float | None = None,
+        gains: Mapping[str, float] | None = None,
+        modes: ModesLike | None = None,
+        law: LawLike | None = None,
+        **others: Any,
+    ) -> None:
+        """Change the assistance while someone walks. It fades over within a second. If any is refused, none changes.
+
+        `peak_nm`: in Nm, from 0 to the peak that the Controller was made with.
+        `gains`: a share of the peak from 0 to 1, by joint. Joints that are not named keep theirs.
+        `modes`, `law`: as for a new Controller.
+        `others`: are refused, as they need a new Controller.
+        """
+        if others:
+            raise ForestepError(f"adjust takes peak_nm, gains, modes and law, and not {next(iter(others))}.")
+        old, changes = self._settings, {} if modes is None else as_modes(modes)
+        if peak_nm is not None:
+            require_number("peak_nm", peak_nm, 0, math.inf)
+            if peak_nm > self.highest_peak_nm:
+                raise ForestepError(f"peak_nm cannot pass the {self.highest_peak_nm:g} Nm that this run began with.")
+            changes["peak_nm"] = peak_nm
+        if gains is not None:
+            changes["gains"] = {**old.gains, **gains} if isinstance(gains, Mapping) else gains
+        if law is not None:
+            changes["law"] = as_law(law)
+        self._sources.check(new := replace(old, **changes))
+        self._core.retune(old, new)
+        if new.law is not old.law:
+            self._functions.change(new.law)
+            self._bind()
+        self._settings = new
+
+    def confirm_sides(self) -> None:
+        """Say that left and right were checked in another way, so that torque need not wait for that.
+
+        It lapses if a sensor is away for 2 s or its clock begins anew, since it may come back on the other leg.
+        """
+        self._core.run(supervisor.confirm_sides)
 
     def arm(self) -> bool:
-        """Allow torque again after a lasting fault. False, and no change, while a fault is still there."""
-        return self._supervisor.arm()
+        """Allow torque again after a lasting fault. Gives False, and changes nothing, while a fault is still there."""
+        if armed := self._core.run(supervisor.arm):
+            self._explanation.armed()
+        return bool(armed)
 
     def disarm(self, reason: str = "disarmed by the user") -> None:
-        """Ramp to zero over the next commands, and stay there until `arm`."""
-        self._supervisor.disarm(reason)
+        """Ramp to zero over the next commands, and stay there until `arm`. The commands give `reason`."""
+        self._core.run(supervisor.disarm)
+        self._explanation.disarmed(reason)
 
     def flag(self, reason: str, *, lasting: bool = False) -> None:
-        """A fault that only the caller can see. It counts for the next command; lasting or repeated, it disarms."""
-        self._supervisor.flag(reason, self.settings.latch_after_s if lasting else 0.0)
+        """Report a fault that only the caller can see, for the next command.
+
+        `reason`: the words for it.
+        `lasting`: whether it disarms at once. A brief one disarms if it is repeated for `latch_after_s`.
+        """
+        self._flag(reason, self._settings.latch_after_s if lasting else 0.0)
 
     def hold(self, name: str, reason: str | None) -> None:
-        """Withhold torque for a reason that is no fault, until the same `name` is given None."""
-        if reason is None:
-            self._holds.pop(name, None)
-        else:
-            self._holds[name] = reason
+        """Withhold torque for a `reason` that is no fault, until the same `name` is given None."""
+        holds = self._explanation.holds
+        if holds.get(name) != reason:
+            if reason is None:
+                del holds[name]
+            else:
+                holds[name] = reason
+            self._core.run(supervisor.hold, bool(holds))
 
     def wind_down(self) -> Iterator[Command]:
         """For a `finally` block: commands, in real time, that ramp to zero. The last is zero; send them all."""
         self.disarm("stopped")
-        for command in ramp_down(self._last, self.settings.slew_nm_per_s, self._made_s):
-            self._law.torques[:], self._sequence, self._last = command.torques, command.sequence, command
+        for command in ramp_down(self._last, self._settings.slew_nm_per_s, self._made_s):
+            self._torques[:], self._sequence, self._last = command.torques, command.sequence, command
             yield command
 
-    def _take(self, stream: str, angles_deg: Angles | None, now_s: float | None) -> Command:
-        recognizer = self.recognizer
-        stamps, rows = recognizer.received
-        self._supervisor.hear(stream, stamps.item(0), stamps.item(-1), len(stamps), now_s)
-        if (effort := self._efforts.get(stream)) is not None:
-            if effort.follow(stamps, rows):
-                self._engaged.add(stream)
-            else:
-                self._engaged.discard(stream)
-        times, features, scores = recognizer.decided
-        if len(times):
-            self._bits = self._law.decide(times, scores, features, recognizer.legend.fault_columns)
-            if self._bits and len(times) > 1:
-                self._flag_burst(features[:, recognizer.legend.fault_columns].astype(np.int64))
-        return self._command(angles_deg)
+    def _bind(self) -> None:
+        """Looks up once what each sample needs."""
+        call, state = self._core.call, self._core.state
+        self._hear_arguments, self._tick_arguments = call(core.hear).arguments, call(core.tick).arguments
+        self._decide_arguments, self._command_arguments = call(core.decide).arguments, call(core.command).arguments
+        self._torques, self._time_s = state["torques"], state["supervisor"]["time_s"]
+        self._sides_confirmed = state["supervisor"]["sides_confirmed"]
 
-    def _flag_burst(self, bits: np.ndarray) -> None:
-        """A fault may begin and end inside a burst, where the newest decision does not show it."""
-        for sensor, sensor_bits in zip(self.recognizer.legend.sensors, bits.T, strict=True):
-            for fault in Fault(int(np.bitwise_or.reduce(sensor_bits))) & Fault(self._faults_that_count()):
-                lasted_s = np.count_nonzero(sensor_bits & fault.value) / self.recognizer.model.decision_rate_hz
-                self._supervisor.flag(f"{sensor}: {fault.reasons[0]}", lasted_s if fault in BRIEF else math.inf)
-        self._bits = int(np.bitwise_or.reduce(bits[-1]))
+    def _flag(self, reason: str, lasted_s: float) -> None:
+        self._core.run(supervisor.flag_fault, float(lasted_s))
+        self._explanation.flags.append(reason)
 
-    def _faults_that_count(self) -> int:
-        """A wrong mounting does not disarm during a hold, which may be for the calibration that cures it."""
-        return _FAULTS & ~_MOUNTING if self._holds else _FAULTS
+    def _take(self, stream: str, angles_deg: Angles | None, now_s: float | None, began_s: float) -> Command:
+        recognizer = self._recognizer
+        # To the kernel NaN means that no present was given, so one that is no number goes in as infinity.
+        now_s = math.nan if now_s is None else math.inf if math.isnan(now_s) else float(now_s)
+        core.hear(self._stream_places[stream], recognizer.given_s, *recognizer.received, now_s, *self._hear_arguments)
+        if len(recognizer.decided[0]):
+            core.decide(*recognizer.decided, *self._decide_arguments)
+            if self._functions.in_use:
+                state = self._core.state
+                self._functions.ask(recognizer.intent, state["law_shares"][Law.FUNCTION] > 0, state["function_nm"])
+        return self._command(stream, angles_deg, began_s)
 
-    def _command(self, angles_deg: Angles | None) -> Command:
-        supervisor, law = self._supervisor, self._law
-        if self._bits and (faults := self._bits & self._faults_that_count()):
-            for reason in self.intent.faults:
-                supervisor.flag(reason, math.inf if faults & ~_BRIEF else 0.0)
-        unmeasured = self._fade(angles_deg or {}) if self._ranges_deg or angles_deg else ()
-        elapsed_s = supervisor.judge(settled=not self._bits & _SETTLING)
-        state, reasons = supervisor.state, supervisor.reasons
-        if self._holds:
-            state, reasons = "waiting" if state == "active" else state, (*self._holds.values(), *reasons)
-        elif state == "active" and self._bits & _UNCONFIRMED:
-            state, reasons = "waiting", _TO_CONFIRM
-        elif state == "active" and self._efforts and not self._engaged:
-            state, reasons = "waiting", _AT_REST
-        law.ramp(elapsed_s, state == "active")
-        event, direction = self._announce(state == "active") if self._starts else (None, None)
-        self._sequence += 1
-        self._made_s = time.perf_counter()
-        self._last = Command(
-            self._sequence,
-            supervisor.time_s if supervisor.time_s > -math.inf else 0.0,
-            self.settings.stale_after_s,
-            self.joints,
-            tuple(law.torques.tolist()),
+    def _command(self, stream: str | None, angles_deg: Angles | None, began_s: float) -> Command:
+        if angles_deg:
+            self._give_angles(angles_deg)
+        if self._functions.trouble:
+            self._flag(self._functions.trouble, math.inf)
+        if began_s > self._pace.due_s and self._pace.was_stopped(began_s, self._made_s, self._last.time_s):
+            self.flag(WORDS[Reason.STALLED], lasting=True)
+        state = core.command(*self._command_arguments)
+        if state >= core.CHANGED:
+            state -= core.CHANGED
+            self._reasons = self._explanation.reasons(self.assisted_joints)
+        time_s, sequence = self._time_s.item(), self._sequence + 1
+        command = Command(
+            sequence,
+            time_s if time_s > -math.inf else 0.0,
+            self._settings.stale_after_s,
+            self._joints,
+            tuple(self._torques.tolist()),
             self._signs,
-            state,
-            reasons + unmeasured,
-            event,
-            direction,
+            _STATES[state],
+            self._reasons,
         )
-        return self._last
+        if self._is_start:
+            command = self._with_start(command)
+        self.__dict__.update(_last=command, _sequence=sequence, _made_s=perf_counter())  # quicker than __setattr__
+        if self._watcher is not None:
+            self._watcher(stream, began_s)
+        return command
 
-    def _fade(self, angles_deg: Angles) -> tuple[str, ...]:
-        """Leave each joint less of the torque that drives it towards a near end of its range; none without an angle."""
-        now_s = self._supervisor.time_s
+    def _give_angles(self, angles_deg: Angles) -> None:
         for joint, angle_deg in angles_deg.items():
-            if joint not in self._ranges_deg:
+            if joint not in self._settings.ranges_deg:
                 raise ForestepError(f'an angle came for "{joint}", which has no range. Give the Controller ranges_deg.')
-            if math.isfinite(angle_deg):
-                self._angles[joint] = angle_deg, now_s
-        unmeasured = []
-        for joint, (lowest, highest) in self._ranges_deg.items():
-            angle_deg, given_s = self._angles[joint]
-            shares = self._law.allowance[self.joints.index(joint)]
-            if abs(now_s - given_s) <= self.settings.stale_after_s:
-                shares[:] = [
-                    min(max(room / self.settings.fade_deg, 0), 1) for room in (highest - angle_deg, angle_deg - lowest)
-                ]
-            else:
-                shares[:] = 0
-                unmeasured.append(f"{joint}: no angle")
-        return tuple(unmeasured)
+            limiter.give_angle(self._joints.index(joint), float(angle_deg), self._core.state["joints"])
 
-    def _announce(self, active: bool) -> tuple[str | None, Any]:
-        """A start that came during a fault is never announced: by the time the fault ends it is old news."""
-        started = bool(self.intent["started"])
-        begins, self._started = started and not self._started, started
-        self._announced = active and started and (begins or self._announced)
-        if not self._announced:
-            return None, None
-        return "arm" if begins else None, self.intent.get("direction")
+    def _with_start(self, command: Command) -> Command:
+        started, begins, confidence, time_s, *_ = self._core.state["start"].item()
+        if not started:
+            return command
+        event, direction = "arm" if begins else None, self.intent.get("direction")
+        return command._replace(
+            event=event, direction=direction, started=True, start_s=time_s, start_confidence=confidence
+        )
 
     def _warm_up(self) -> None:
         """Compile the kernels now, and not in the user's loop."""
+        run, columns = self._core.run, max(output.span.stop for output in self._recognizer.model.outputs)
+        run(core.hear, 0, np.zeros(0), np.zeros(0), np.zeros((0, 1)), math.nan)
+        run(core.decide, np.zeros(0), np.zeros((0, 1)), np.zeros((0, columns)))
+        run(core.tick, 0.0)
+        run(core.command)
+        run(limiter.give_angle, 0, 0.0)
+        run(supervisor.hold, False)
+        run(supervisor.flag_fault, 0.0)
+        for entry in (supervisor.disarm, supervisor.arm, supervisor.confirm_sides):
+            run(entry)
+        self._core.retune(replace(self._settings, law="warming up"), self._settings)
+        self._core.reset(self._settings)
         self.reset()
-        columns = 1 + max(output.span.stop for output in self.recognizer.model.outputs)
-        self._law.decide(np.zeros(1), np.zeros((1, columns)), np.zeros((1, 1)), np.zeros(1, np.int64))
-        self._law.ramp(0.0, False)
-        for name, effort in self._efforts.items():
-            effort.follow(np.zeros(1), np.zeros((1, len(self.recognizer.streams[name]))))

@@ -5,89 +5,115 @@ fastest moment comes early and every later swing is slower, while a wearer's lat
 So assistance begins only when the speed comes back to its own recent peak well after the movement began.
 """
 
+import math
+
 import numpy as np
 
 from forestep.errors import ForestepError
 from forestep.kernels import bare_kernel
-from forestep.runtime.model import ModelStream
-from forestep.signals.block import Rows, Times
+from forestep.runtime.model import Model
+from forestep.signals.block import Vector
 from forestep.signals.inputs.health import ANGLE, ANGULAR_RATE, FASTEST_JOINT_DEG_S, Health
+from forestep.structs import Struct, Structs, Time
 
-_REST_BELOW_DEG_S = 25.0  # all axes together; above a standing person's sway
-REST_S = 1.5  # after this long below that speed, the next movement has to prove itself again
-_SMOOTHING_S = 0.06
-_BIAS_S = 3.0
+REST_BELOW_DEG_S = 25.0  # all axes together; above a standing person's sway
+SMOOTHING_S = 0.06  # or an encoder's steps and a gyro's noise would count as speed
+_REST_S = 1.5  # after this long below that speed, the next movement has to prove itself again
+_BIAS_S = 3.0  # longer than a stride, so that only a gyro's bias is taken off
 _PEAK_FADES_PER_S = 0.06  # slower than any real leg's swing dies out
 
-_COLUMN, _SCALE, _LIMIT, _IS_ANGLE, _LAST, _BIAS, _RATE = range(7)
-_AFTER_S, _LAST_S, _PEAK, _MOVING_S, _RESTING_S, _ENGAGED = range(6)
+
+class Axis(Struct):
+    """A raw column that shows how fast a limb turns."""
+
+    stream: int
+    column: int
+    scale: float  # to degrees, or deg/s
+    fastest_deg_s: float  # anything beyond is a spike
+    is_angle: bool
 
 
-def health_of(stream: ModelStream) -> Health:
-    if not isinstance(health := stream.inputs[0], Health):
-        raise ForestepError("this model does not watch its sensors' health, so it may give no torque. Train it again.")
-    return health
+class AxisRate(Struct):
+    deg_s: float
+    bias_deg_s: float
+    last_deg: float = math.nan
 
 
-class Effort:
-    """Follows one stream's raw rows."""
+class EffortRule(Struct):
+    """Of one stream."""
 
-    def __init__(self, stream: ModelStream, engage_after_s: float) -> None:
-        health = health_of(stream)
-        quantity = health.quantity[health.group]
+    engage_after_s: float  # zero where the stream is not watched
+
+
+class Effort(Struct):
+    """Of one stream."""
+
+    engaged: bool
+    peak_deg_s: float
+    moving_s: float
+    resting_s: float
+    last_s: Time = math.nan
+
+
+def turning_axes(model: Model) -> tuple[Structs[Axis], list[str]]:
+    """The model's gyro axes and angles, and the name of the sensor that each belongs to."""
+    found, names = [], []
+    for index, stream in enumerate(model.streams.values()):
+        if (health := next((block for block in stream.inputs if isinstance(block, Health)), None)) is None:
+            raise ForestepError("this model does not watch its sensors' health, so it may give no torque. Retrain it.")
+        quantity, sensor = health.quantity[health.group], health.sensor[health.group]
         # An IMU's own angle says nothing that its gyro does not.
-        has_gyro = np.isin(health.sensor[health.group], health.sensor[health.quantity == ANGULAR_RATE])
+        has_gyro = np.isin(sensor, sensor[quantity == ANGULAR_RATE])
         columns = np.flatnonzero((quantity == ANGULAR_RATE) | ((quantity == ANGLE) & ~has_gyro))
-        is_angle = quantity[columns] == ANGLE
-        limit = np.where(is_angle, FASTEST_JOINT_DEG_S, health.high[health.group[columns]])
-        self._table = np.zeros((len(columns), _RATE + 1))
-        self._table[:, :_LAST] = np.transpose([columns, health.scale[columns], limit, is_angle])
-        self._state = np.zeros(_ENGAGED + 1)
-        self._state[_AFTER_S] = engage_after_s
-        self.watches = len(columns) > 0 and engage_after_s > 0
-        self.reset()
-
-    def reset(self) -> None:
-        self._table[:, _LAST:] = np.nan, 0, 0
-        self._state[_LAST_S:] = 0
-        self._state[_LAST_S] = np.nan
-
-    def follow(self, times: Times, rows: Rows) -> bool:
-        """Whether, by the last row, the wearer has shown the movement to be their own."""
-        return _follow(times, rows, self._table, self._state)
+        for column in sorted(columns, key=sensor.__getitem__):
+            is_angle = quantity[column] == ANGLE
+            fastest_deg_s = FASTEST_JOINT_DEG_S if is_angle else health.high[health.group[column]]
+            found.append((index, column, health.scale[column], fastest_deg_s, is_angle))
+            names.append(stream.sensors[sensor[column]])
+    return np.array(found, Axis.dtype()), names
 
 
 @bare_kernel
-def _follow(times: Times, rows: Rows, table: Rows, state: Times) -> bool:
-    for i in range(len(times)):
-        step_s = times[i] - state[_LAST_S]
-        if np.isfinite(times[i]):
-            state[_LAST_S] = times[i]
-        if 0 < step_s < np.inf:
-            _update(step_s, rows[i], table, state)
-    return state[_ENGAGED] > 0
+def track_rates(stream: int, step_s: float, row: Vector, axes: Structs[Axis], rates: Structs[AxisRate]) -> float:
+    """Takes a raw row. Gives the speed of all the stream's axes together, in deg/s."""
+    squares, short_s = 0.0, min(step_s, SMOOTHING_S)
+    for i in range(len(axes)):
+        axis, rate = axes[i], rates[i]
+        if axis.stream != stream:
+            continue
+        deg_s = row[axis.column] * axis.scale
+        if axis.is_angle:
+            turned_deg, rate.last_deg = deg_s - rate.last_deg, deg_s
+            if abs(turned_deg) > 180:  # the angle has wrapped
+                turned_deg -= 360.0 if turned_deg > 0 else -360.0
+            deg_s = turned_deg / step_s
+        if abs(deg_s) < axis.fastest_deg_s:
+            rate.bias_deg_s += (deg_s - rate.bias_deg_s) * short_s / _BIAS_S
+            rate.deg_s += (deg_s - rate.bias_deg_s - rate.deg_s) * short_s / SMOOTHING_S
+        squares += rate.deg_s * rate.deg_s
+    return math.sqrt(squares)
 
 
 @bare_kernel
-def _update(step_s: float, row: Times, table: Rows, state: Times) -> None:
-    # Each axis is smoothed before it is squared, or an encoder's steps and a gyro's noise would count as speed.
-    squares = 0.0
-    short_s = min(step_s, _SMOOTHING_S)
-    for c in range(len(table)):
-        rate = value = row[int(table[c, _COLUMN])] * table[c, _SCALE]
-        if table[c, _IS_ANGLE]:
-            rate = (value - table[c, _LAST]) / step_s
-            table[c, _LAST] = value
-        if abs(rate) < table[c, _LIMIT]:
-            table[c, _BIAS] += (rate - table[c, _BIAS]) * short_s / _BIAS_S
-            table[c, _RATE] += (rate - table[c, _BIAS] - table[c, _RATE]) * short_s / _SMOOTHING_S
-        squares += table[c, _RATE] ** 2
-    speed = np.sqrt(squares)
-    state[_PEAK] = max(speed, state[_PEAK] * (1 - _PEAK_FADES_PER_S * short_s))
-    state[_RESTING_S] = 0.0 if speed > _REST_BELOW_DEG_S else state[_RESTING_S] + step_s
-    if state[_RESTING_S] >= REST_S:
-        state[_PEAK] = state[_MOVING_S] = state[_ENGAGED] = 0
-    elif state[_MOVING_S] > 0 or speed > _REST_BELOW_DEG_S:
-        state[_MOVING_S] += short_s
-    if state[_MOVING_S] >= state[_AFTER_S] and speed >= max(state[_PEAK], _REST_BELOW_DEG_S):
-        state[_ENGAGED] = 1
+def track_effort(step_s: float, speed_deg_s: float, rule: EffortRule, effort: Effort) -> None:
+    short_s = min(step_s, SMOOTHING_S)
+    effort.peak_deg_s = max(speed_deg_s, effort.peak_deg_s * (1 - _PEAK_FADES_PER_S * short_s))
+    effort.resting_s = 0.0 if speed_deg_s > REST_BELOW_DEG_S else min(effort.resting_s + step_s, _REST_S)
+    if effort.resting_s >= _REST_S:
+        effort.peak_deg_s, effort.moving_s, effort.engaged = 0.0, 0.0, False
+    elif effort.moving_s > 0 or speed_deg_s > REST_BELOW_DEG_S:
+        effort.moving_s = min(effort.moving_s + short_s, rule.engage_after_s)
+    if effort.moving_s >= rule.engage_after_s and speed_deg_s >= max(effort.peak_deg_s, REST_BELOW_DEG_S):
+        effort.engaged = True
+
+
+@bare_kernel
+def is_engaged(rules: Structs[EffortRule], efforts: Structs[Effort]) -> bool:
+    """Whether any stream has shown the movement to be the wearer's own, or none is watched."""
+    watched = False
+    for i in range(len(rules)):
+        if rules[i].engage_after_s > 0:
+            if efforts[i].engaged:
+                return True
+            watched = True
+    return not watched

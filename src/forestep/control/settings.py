@@ -1,12 +1,38 @@
-"""The user's limits and gates, checked once."""
+"""The user's limits, law and gates, checked once."""
 
 import math
+import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, fields
 from numbers import Real
-from typing import Any
+from pathlib import Path
+from typing import Any, NoReturn
 
+from forestep.control.laws.function import LawFunction
+from forestep.control.profile import ALL_MODES, Profile
 from forestep.errors import ForestepError, did_you_mean
+from forestep.files import PathLike
+from forestep.runtime.model import Output
+
+HORIZON_SLACK_MS = 50  # how far a horizon may be from the motor's delay
+LAW_NAMES = ("follow", "switch")
+
+LawLike = PathLike | Profile | LawFunction
+ModesLike = Iterable[str] | Mapping[str, float] | str
+
+
+class MissingSetting(ForestepError, TypeError):
+    """A setting that has no default was left out."""
+
+
+class _ReadOnly(dict[str, Any]):
+    def _refuse(self, *_: Any, **__: Any) -> NoReturn:
+        raise ForestepError("a Controller's settings cannot be edited in place. Call its adjust().")
+
+    __setitem__ = __delitem__ = __ior__ = clear = pop = popitem = setdefault = update = _refuse
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (dict(self),)
 
 
 def require_number(name: str, value: object, lowest: float, highest: float) -> None:
@@ -18,12 +44,15 @@ def require_number(name: str, value: object, lowest: float, highest: float) -> N
 class ControlSettings:
     """What the actuator may be asked for, whatever the recogniser says, and how sure that must be."""
 
-    peak_nm: float
+    peak_nm: float  # zero, like the slew, where a start model gives no torque
     slew_nm_per_s: float
     modes: tuple[str, ...] | None  # None assists in every mode
+    law: str | Profile | LawFunction = "follow"
+    mode_gains: Mapping[str, float] = field(default_factory=dict)  # from `modes`, where that gave each a share
     motor_delay_s: float = 0.1  # picks each joint's horizon
-    confidence_on: float = 0.7  # a joint's torque begins at this probability of its phase
-    confidence_off: float = 0.6  # and ends below this one
+    confidence_on: float = 0.7  # `switch` begins a joint's torque at this probability of its phase
+    confidence_off: float = 0.6  # and ends it below this one
+    confidence_given: bool = False  # if the user gave either, they bind `follow` and a profile too
     mode_on: float = 0.6  # the same, for the assisted modes together
     mode_off: float = 0.5
     engage_after_s: float = 1.5  # how long the wearer must keep a movement going unaided; 0 does not wait
@@ -37,8 +66,8 @@ class ControlSettings:
 
     def __post_init__(self) -> None:
         bounds = {
-            "peak_nm": (1e-6, 1e4),
-            "slew_nm_per_s": (1e-6, 1e9),
+            "peak_nm": (0, 1e4),
+            "slew_nm_per_s": (0, 1e9),
             "motor_delay_s": (0, 2),
             "confidence_on": (0.5, 1),
             "confidence_off": (0, self.confidence_on),
@@ -56,22 +85,71 @@ class ControlSettings:
         for name in ("gains", "motor_signs", "ranges_deg"):
             if not isinstance(getattr(self, name), Mapping):
                 raise ForestepError(f"{name} takes a value for each joint, by the joint's name.")
-        for joint, gain in self.gains.items():
-            require_number(f"the gain of {joint}", gain, 0, 1)
+        for name, gain in (*self.gains.items(), *self.mode_gains.items()):
+            require_number(f"the gain of {name}", gain, 0, 1)
         for joint, sign in self.motor_signs.items():
             if sign not in (1, -1):
                 raise ForestepError(f"the motor sign of {joint} must be 1 or -1, not {sign!r}.")
         for joint, ends in self.ranges_deg.items():
-            if not (hasattr(ends, "__len__") and len(ends) == 2 and -math.inf < ends[0] < ends[1] < math.inf):
+            is_pair = hasattr(ends, "__len__") and len(ends) == 2 and all(isinstance(end, Real) for end in ends)
+            if not (is_pair and -math.inf < ends[0] < ends[1] < math.inf):
                 raise ForestepError(f"the range of {joint} must be two angles, the lower first, not {ends!r}.")
+        if self.confidence_given and callable(self.law):
+            raise ForestepError(
+                "confidence_on and confidence_off do not bind a function law. Leave them out, and let the function "
+                "read the Intent's probabilities."
+            )
+        object.__setattr__(self, "ranges_deg", {joint: tuple(ends) for joint, ends in self.ranges_deg.items()})
+        for name in ("mode_gains", "gains", "motor_signs", "ranges_deg"):
+            object.__setattr__(self, name, _ReadOnly(getattr(self, name)))
 
 
-def make_settings(peak_nm: float, slew_nm_per_s: float, modes: Iterable[str] | str, **options: Any) -> ControlSettings:
-    known = [field.name for field in fields(ControlSettings)]
+def make_settings(
+    is_start: bool, peak_nm: Any, slew_nm_per_s: Any, modes: Any, law: LawLike, options: dict[str, Any]
+) -> ControlSettings:
+    """From a Controller's arguments. One that was left out is `...`."""
+    known = [field.name for field in fields(ControlSettings) if field.name not in ("mode_gains", "confidence_given")]
     for name in options:
         if name not in known:
             raise ForestepError(f'a Controller has no option "{name}". {did_you_mean(name, known)}')
+    chosen_law, limits = as_law(law), {"peak_nm": peak_nm, "slew_nm_per_s": slew_nm_per_s}
+    needed = limits | {"modes": modes} if not is_start else limits if callable(chosen_law) else {}
+    if missing := [name for name, value in needed.items() if value is ...]:
+        flags = " and ".join(f"--{name.replace('_', '-')}" for name in missing)
+        raise MissingSetting(f"torque needs {' and '.join(missing)} ({flags}), for which there is no default.")
+    for name, value in limits.items():
+        if value is not ...:
+            require_number(name, value, 1e-6, 1e4 if name == "peak_nm" else 1e9)
+    if ... in limits.values():
+        limits = dict.fromkeys(limits, 0.0)
+    confidence_given = "confidence_on" in options or "confidence_off" in options
+    chosen_modes = as_modes(ALL_MODES if modes is ... else modes)
+    return ControlSettings(**limits, **chosen_modes, law=chosen_law, confidence_given=confidence_given, **options)
+
+
+def as_modes(modes: ModesLike) -> dict[str, Any]:
+    """The fields `modes` and `mode_gains`."""
     names = (modes,) if isinstance(modes, str) else tuple(modes) if isinstance(modes, Iterable) else ()
     if not names or not all(isinstance(name, str) for name in names):
         raise ForestepError(f'modes must name the modes to assist, such as ["stairs_up"], or be "all"; not {modes!r}.')
-    return ControlSettings(peak_nm, slew_nm_per_s, None if names == ("all",) else names, **options)
+    return {
+        "modes": None if names == (ALL_MODES,) else names,
+        "mode_gains": modes if isinstance(modes, Mapping) else {},
+    }
+
+
+def as_law(law: LawLike) -> str | Profile | LawFunction:
+    if isinstance(law, Profile) or callable(law):
+        return law
+    if isinstance(law, str) and law in LAW_NAMES:
+        return law
+    if isinstance(law, os.PathLike) or (isinstance(law, str) and (law.endswith(".toml") or Path(law[:255]).is_file())):
+        return Profile.read(law)
+    raise ForestepError(f'law must be "follow", "switch", the path of a profile or a function, not {law!r}.')
+
+
+def covering_horizon_ms(outputs: Iterable[Output], delay_s: float) -> int | None:
+    """The horizon that drives the torque of a motor with this delay; None if the model has none near enough."""
+    horizons_ms = [output.horizon_ms for output in outputs if output.joint and output.quantity != "rate"]
+    nearest_ms = min(horizons_ms, key=lambda horizon_ms: abs(horizon_ms - 1000 * delay_s), default=None)
+    return None if nearest_ms is None or abs(nearest_ms - 1000 * delay_s) > HORIZON_SLACK_MS else nearest_ms

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from forestep.control.controller import Controller
-from forestep.control.law import MODE_TARGET
+from forestep.control.replay import replay
 from forestep.control.settings import ControlSettings
+from forestep.control.sources import MODE_TARGET
 from forestep.dataset.dataset import Dataset, Trial
 from forestep.dataset.state import horizon_s, state_task
 from forestep.evaluation.metrics import busiest, percent
@@ -34,21 +35,19 @@ def applies(dataset: Dataset) -> bool:
 def score(dataset: Dataset, trial: Trial, model: Model, decisions: DecisionTable) -> dict[str, Any] | None:
     if (settings := _settings(dataset, model)) is None:
         return None
-    controller = Controller(Recognizer(model), **vars(settings) | {"modes": settings.modes or ALL_MODES})
-    raw = bind(trial.recording, model.streams)
-    commands = []
-    for time_s, name, row in sorted((t, key, i) for key in raw for i, t in enumerate(raw[key].times_s.tolist())):
-        commands.append(controller.push(name, raw[name].rows[row], time_s))
-        controller.arm()
-    times_s = np.array([command.time_s for command in commands])
-    torque_nm = np.array([command.torques for command in commands])
+    controller = Controller(
+        Recognizer(model), peak_nm=PEAK_NM, slew_nm_per_s=SLEW_NM_PER_S, modes=settings.modes or ALL_MODES,
+        motor_delay_s=settings.motor_delay_s,
+    )  # fmt: skip
+    controller.confirm_sides()
+    times_s, torque_nm, _ = replay(controller, bind(trial.recording, model.streams), attended=True)
     modes = trial.labels.tracks.get(MODE_TARGET) or trial.labels.activity
     names, codes = (modes.classes, modes.at(times_s)) if modes else ((ALL_MODES,), np.zeros(len(times_s)))
 
     # The stretch to draw is chosen by its labels, never by how well it went.
     interest = np.zeros(len(times_s))
     counts, lines = {}, {}
-    for joint, output in controller.outputs.items():
+    for joint, output in controller._sources.phases.items():
         track, joint_nm = trial.labels.tracks[output.target], torque_nm[:, controller.joints.index(joint)]
         later_s = times_s + horizon_s(output.horizon_ms, model.decision_rate_hz)
         phase = track.at(later_s)

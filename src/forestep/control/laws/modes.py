@@ -1,0 +1,64 @@
+"""Which of the wearer's modes is assisted, and how much."""
+
+from forestep.control.limiter import approach
+from forestep.kernels import bare_kernel
+from forestep.signals.block import Indices, Vector
+from forestep.structs import Struct, Structs
+
+_SMOOTHING_S = 0.1  # of the probabilities; longer would assist further into a descent
+_BLEND_S = 0.3  # from one mode's torque to another's
+
+
+class ModeRule(Struct):
+    """On the probability of the assisted modes together."""
+
+    on: float
+    off: float
+
+
+class ModeGate(Struct):
+    is_open: bool
+    level: float  # the share of the torque that the modes leave, at once
+    blended: float  # the same, smoothly
+
+
+class Mode(Struct):
+    gain: float = 1.0
+    chance: float
+    wanted: float  # its part of the gate's level
+    weight: float  # its part of the blended level
+
+
+@bare_kernel
+def gate_modes(
+    step_s: float, scores: Vector, rule: ModeRule, columns: Indices, gate: ModeGate, modes: Structs[Mode]
+) -> None:
+    """Takes a decision. A model with no mode target has one mode, in column -1. NaN counts as a probability of 0."""
+    assisted, squares, gained, all_assisted = 0.0, 0.0, 0.0, True
+    for i in range(len(modes)):
+        mode = modes[i]
+        chance = 1.0 if columns[i] < 0 else scores[columns[i]]
+        mode.chance += ((chance if chance > 0 else 0.0) - mode.chance) * min(step_s / _SMOOTHING_S, 1.0)
+        if mode.gain > 0:
+            assisted += mode.chance
+            squares += mode.chance * mode.chance  # squared, so that an unlikely mode's profile hardly shows
+            gained += mode.chance * mode.chance * mode.gain
+        else:
+            all_assisted = False
+    gate.is_open = squares > 0 and (all_assisted or assisted >= (rule.off if gate.is_open else rule.on))
+    gate.level = gained / squares if gate.is_open else 0.0
+    for i in range(len(modes)):
+        mode = modes[i]
+        mode.wanted = mode.chance * mode.chance * mode.gain / squares if gate.is_open else 0.0
+
+
+@bare_kernel
+def blend_modes(elapsed_s: float, gate: ModeGate, modes: Structs[Mode]) -> None:
+    """All weights arrive together, so that their sum holds while one mode takes over from another."""
+    furthest = 0.0
+    for i in range(len(modes)):
+        furthest = max(furthest, abs(modes[i].wanted - modes[i].weight))
+    share = min(elapsed_s / _BLEND_S / furthest, 1.0) if furthest > 0 else 1.0
+    for i in range(len(modes)):
+        modes[i].weight += (modes[i].wanted - modes[i].weight) * share
+    gate.blended = approach(gate.blended, gate.level, elapsed_s / _BLEND_S)

@@ -1,0 +1,142 @@
+"""Finds a leg that has gone limp in mid-gait, which the motor alone would keep swinging.
+
+A limp leg is a damped pendulum: its acceleration follows from its angle, its rate and the motor's torque. A wearer's
+muscles and the ground add much that these three cannot explain. So that equation is fitted to the last second of each
+joint's motion, by least squares. Where it fits, with a leg's natural frequency and with real damping, the leg loses
+its torque until it moves in a way that no pendulum does.
+"""
+
+import math
+
+from forestep.control.effort import REST_BELOW_DEG_S, SMOOTHING_S, AxisRate
+from forestep.kernels import bare_kernel
+from forestep.signals.block import Rows, Vector
+from forestep.structs import Struct, Structs
+
+SLICE_S = 0.045  # motion is kept in slices of at least this length
+FITTED_SLICES = 22  # about a second: most of a pendulum's swing, and all of a stride
+TERMS = 6  # a constant, the torque, its change, the angle, the rate; and the acceleration that they explain
+_ANGLE, _RATE, _ACCELERATION = 3, 4, 5
+_LIMP_BELOW, _ALIVE_ABOVE = 0.02, 0.08  # the share of the acceleration's variance that is left unexplained
+_SLOWEST_RAD_S, _FASTEST_RAD_S = 2.5, 10.0  # natural frequencies: a whole leg has about 5 rad/s, and a shank 7
+_LEAST_DAMPING = 0.025  # as a ratio. A steady swing that the wearer keeps up fits too, but with none
+_LOUDNESS_S = 1.0  # how slowly the choice of a sensor's busiest axis follows the motion
+
+
+class Pendulum(Struct):
+    """Where one joint's motion is seen: on the busiest of these axes."""
+
+    stream: int = -1  # none, where the joint is not watched
+    first_axis: int
+    end_axis: int
+    delay_slices: int  # of the motor; at least one
+    leg: int
+
+
+class Swing(Struct):
+    """Of one joint."""
+
+    limp: bool
+    axis: int
+    newest: int  # in the ring of slices
+    filled: int
+    smoothed_nm: float  # as the rates are, so that both lag alike
+    began_deg_s: float
+    last_deg_s: float
+    # Sums over the slice that is being filled.
+    length_s: float
+    turned_deg: float
+    impulse_nm_s: float
+
+
+class Slice(Struct):
+    length_s: float
+    rate_deg_s: float
+    acceleration_deg_s2: float
+    torque_nm: float
+
+
+@bare_kernel
+def track_swing(
+    step_s: float,
+    torque_nm: float,
+    pendulum: Pendulum,
+    rates: Structs[AxisRate],
+    loudness: Vector,
+    swing: Swing,
+    slices: Structs[Slice],
+    first_slice: int,
+    ring: int,
+    sums: Rows,
+) -> None:
+    """Takes one row. This joint's ring of slices begins at `first_slice`."""
+    short_s, rate_deg_s = min(step_s, SMOOTHING_S), rates[swing.axis].deg_s
+    swing.smoothed_nm += (torque_nm - swing.smoothed_nm) * short_s / SMOOTHING_S
+    swing.length_s += short_s
+    swing.turned_deg += 0.5 * (rate_deg_s + swing.last_deg_s) * short_s
+    swing.impulse_nm_s += swing.smoothed_nm * short_s
+    swing.last_deg_s = rate_deg_s
+    if swing.length_s < SLICE_S:
+        return
+    swing.newest, swing.filled = (swing.newest + 1) % ring, min(swing.filled + 1, ring)
+    made = slices[first_slice + swing.newest]
+    made.length_s, made.rate_deg_s = swing.length_s, swing.turned_deg / swing.length_s
+    made.acceleration_deg_s2 = (rate_deg_s - swing.began_deg_s) / swing.length_s
+    made.torque_nm = swing.impulse_nm_s / swing.length_s
+    for axis in range(pendulum.first_axis, pendulum.end_axis):
+        loudness[axis] += (abs(rates[axis].deg_s) - loudness[axis]) * swing.length_s / _LOUDNESS_S
+        if loudness[axis] > 2 * loudness[swing.axis]:
+            swing.axis = axis
+    swing.began_deg_s = rates[swing.axis].deg_s
+    swing.last_deg_s = swing.began_deg_s
+    swing.length_s, swing.turned_deg, swing.impulse_nm_s = 0.0, 0.0, 0.0
+    if swing.filled == ring and (swing.limp or abs(made.torque_nm) > 1e-3):
+        _sum_products(pendulum, swing, slices, first_slice, ring, sums)
+        _judge(swing, sums)
+
+
+@bare_kernel
+def _sum_products(
+    pendulum: Pendulum, swing: Swing, slices: Structs[Slice], first_slice: int, ring: int, sums: Rows
+) -> None:
+    """The upper triangle of the terms' products. The last row of `sums` is room for one slice's terms."""
+    for i in range(TERMS):
+        for j in range(TERMS):
+            sums[i, j] = 0.0
+    terms, angle_deg = sums[TERMS], 0.0
+    for age in range(FITTED_SLICES):
+        at = swing.newest - age + ring
+        then = slices[first_slice + at % ring]
+        at -= pendulum.delay_slices
+        terms[0] = 1.0
+        terms[1] = slices[first_slice + at % ring].torque_nm
+        # This term takes up an error in the motor's delay.
+        terms[2] = slices[first_slice + (at + 1) % ring].torque_nm - slices[first_slice + (at - 1) % ring].torque_nm
+        terms[_ANGLE] = angle_deg - 0.5 * then.rate_deg_s * then.length_s
+        terms[_RATE], terms[_ACCELERATION] = then.rate_deg_s, then.acceleration_deg_s2
+        angle_deg -= then.rate_deg_s * then.length_s
+        for i in range(TERMS):
+            for j in range(i, TERMS):
+                sums[i, j] += terms[i] * terms[j]
+
+
+@bare_kernel
+def _judge(swing: Swing, sums: Rows) -> None:
+    if sums[_RATE, _RATE] < FITTED_SLICES * REST_BELOW_DEG_S**2 / 2:  # too slow to tell
+        return
+    variance = sums[_ACCELERATION, _ACCELERATION]
+    for pivot in range(_ACCELERATION):  # Gaussian elimination leaves what is unexplained in the last cell
+        sums[pivot, pivot] += 1e-2  # there may have been no torque
+        for i in range(pivot + 1, TERMS):
+            for j in range(i, TERMS):
+                sums[i, j] -= sums[pivot, i] * sums[pivot, j] / sums[pivot, pivot]
+    unexplained = sums[_ACCELERATION, _ACCELERATION] / variance
+    by_rate = sums[_RATE, _ACCELERATION] / sums[_RATE, _RATE]
+    by_angle = (sums[_ANGLE, _ACCELERATION] - sums[_ANGLE, _RATE] * by_rate) / sums[_ANGLE, _ANGLE]
+    natural_rad_s = math.sqrt(max(-by_angle, 1e-6))
+    damping = -by_rate / (2 * natural_rad_s)
+    if swing.limp:
+        swing.limp = unexplained < _ALIVE_ABOVE and damping > _LEAST_DAMPING / 4
+    else:
+        hangs = _SLOWEST_RAD_S < natural_rad_s < _FASTEST_RAD_S
+        swing.limp = unexplained < _LIMP_BELOW and damping > _LEAST_DAMPING and hangs

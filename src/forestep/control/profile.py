@@ -1,0 +1,169 @@
+"""A torque profile over the stride, for each mode and joint."""
+
+import json
+import tomllib
+from collections.abc import Mapping
+from numbers import Real
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from forestep.control.command import ANKLES, JOINTS
+from forestep.control.laws.stride import POINTS
+from forestep.errors import ForestepError, about, did_you_mean
+from forestep.files import PathLike, atomic
+from forestep.signals.block import Vector
+
+ALL_MODES = "all"
+_JOINT_NAMES = ("hip", "knee", "ankle", *JOINTS, *ANKLES)
+_LARGEST_FILE_BYTES = 1_000_000
+_FORM = "A profile has tables such as [walk.hip] or [all.left_knee], each with a stride and a torque."
+
+
+class Profile:
+    """Curves of torque over the stride, as `Controller(..., law=profile)` takes them.
+
+    `tables` has a table for each mode, or for "all". That has one for "hip", "knee", "ankle" or a single joint such as
+    "left_hip", with two lists: `stride`, in percent and rising, and `torque`, as a share of the peak from -1 to 1 with
+    flexion positive. A periodic PCHIP goes through these points, so a curve never passes its highest point.
+    """
+
+    def __init__(self, tables: Mapping[str, Any]) -> None:
+        if not isinstance(tables, Mapping) or not tables:
+            raise ForestepError(f"the profile has no curve. {_FORM}")
+        self._points: dict[tuple[str, str], tuple[Vector, Vector]] = {}
+        for mode, by_joint in tables.items():
+            if not isinstance(by_joint, Mapping) or not by_joint or {"stride", "torque"} & by_joint.keys():
+                raise ForestepError(f"[{mode}] needs both a mode and a joint. {_FORM}")
+            for joint, table in by_joint.items():
+                with about(f"[{mode}.{joint}]"):
+                    if joint not in _JOINT_NAMES:
+                        raise ForestepError(f'there is no joint "{joint}". {did_you_mean(str(joint), _JOINT_NAMES)}')
+                    self._points[mode, joint] = _checked_points(table)
+        percents = np.arange(POINTS) * (100 / POINTS)
+        self._curves = {place: _periodic_pchip(*points, percents) for place, points in self._points.items()}
+
+    @classmethod
+    def read(cls, path: PathLike) -> Self:
+        """The profile in the TOML file at `path`."""
+        with about(path):
+            try:
+                with Path(path).open("rb") as file:
+                    content = file.read(_LARGEST_FILE_BYTES + 1)
+                if len(content) > _LARGEST_FILE_BYTES:
+                    raise ForestepError("this is too large to be a profile.")
+                encoding = "utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
+                tables = tomllib.loads("\n".join(content.decode(encoding, "replace").splitlines()))
+            except OSError as error:
+                raise ForestepError(f"the profile cannot be read: {error.strerror}.") from None
+            except (tomllib.TOMLDecodeError, RecursionError) as error:
+                raise ForestepError(f"the profile is not valid TOML: {error}.") from None
+            return cls(tables)
+
+    @classmethod
+    def example(cls) -> Self:
+        """A curve for hips, with a stride from peak hip extension. It is a starting point, and no prescription."""
+        return cls.read(Path(__file__).with_name("example_profile.toml"))
+
+    @property
+    def places(self) -> list[tuple[str, str]]:
+        """The mode and the joint of each table, as they were written."""
+        return list(self._points)
+
+    def share(self, mode: str, joint: str, percent: ArrayLike) -> Vector:
+        """The torque of `joint` in `mode` at each `percent` of the stride, as a share of the peak; 0 with no curve."""
+        percents = np.asarray(percent, float)
+        place = self._place(mode, joint)
+        return np.zeros_like(percents) if place is None else _periodic_pchip(*self._points[place], percents)
+
+    def curve(self, mode: str, joint: str) -> Vector | None:
+        """The same at each whole percent, or None where the profile has no curve."""
+        place = self._place(mode, joint)
+        return None if place is None else self._curves[place]
+
+    def as_dict(self) -> dict[str, dict[str, dict[str, list[float]]]]:
+        """The tables, as `Profile` takes them."""
+        tables: dict[str, Any] = {}
+        for (mode, joint), (stride, torque) in self._points.items():
+            tables.setdefault(mode, {})[joint] = {"stride": stride.tolist(), "torque": torque.tolist()}
+        return tables
+
+    def as_toml(self) -> str:
+        """The text of a file that `read` gives back as the same profile."""
+        return "\n".join(
+            f"[{_toml_key(mode)}.{joint}]\nstride = {stride.tolist()}\ntorque = {torque.tolist()}\n"
+            for (mode, joint), (stride, torque) in self._points.items()
+        )
+
+    def save(self, path: PathLike) -> None:
+        """Write it to `path`. A file there is replaced only if it is a saved profile that nobody has edited."""
+        with atomic(path, "profile") as scratch:
+            scratch.write_text(self.as_toml(), encoding="utf-8")
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Profile) and self.as_dict() == other.as_dict()
+
+    def __hash__(self) -> int:
+        return hash(frozenset(self._points))
+
+    def __repr__(self) -> str:
+        return f"Profile({self.as_dict()})"
+
+    def _place(self, mode: str, joint: str) -> tuple[str, str] | None:
+        """The table that says it most exactly."""
+        kind = joint.rpartition("_")[2]
+        places = (mode, joint), (mode, kind), (ALL_MODES, joint), (ALL_MODES, kind)
+        return next((place for place in places if place in self._points), None)
+
+
+def _checked_points(table: object) -> tuple[Vector, Vector]:
+    if not isinstance(table, Mapping) or table.keys() != {"stride", "torque"}:
+        raise ForestepError("it must have the two lists stride and torque, and nothing else.")
+    for name, values in table.items():
+        if not isinstance(values, list | tuple | np.ndarray) or not all(map(_is_number, values)):
+            raise ForestepError(f"{name} must be a list of numbers.")
+    stride, torque = np.array(table["stride"], float), np.array(table["torque"], float)
+    if len(stride) != len(torque) or len(stride) < 2:
+        raise ForestepError(
+            f"stride has {len(stride)} values and torque has {len(torque)}. They need the same number, two or more."
+        )
+    if (falls := np.flatnonzero(np.diff(stride) < 1e-6)).size:
+        raise ForestepError(f"stride must rise, but {stride[falls[0] + 1]:g} comes after {stride[falls[0]]:g}.")
+    if stride[0] < 0 or stride[-1] > 100:
+        raise ForestepError("stride is in percent, from 0 to 100.")
+    if stride[-1] <= 1:
+        raise ForestepError("stride is in percent, from 0 to 100, but these values all lie between 0 and 1.")
+    if (largest := max(torque, key=abs)) > 1 or largest < -1:
+        raise ForestepError(f"torque is a share of the peak, from -1 to 1, and cannot be {largest:g}.")
+    if stride[-1] - stride[0] > 100 - 1e-6:
+        if torque[0] != torque[-1]:
+            raise ForestepError("0 and 100 percent are the same moment, so they need the same torque.")
+        return stride[:-1], torque[:-1]
+    return stride, torque
+
+
+def _is_number(value: Any) -> bool:
+    return isinstance(value, Real) and not isinstance(value, bool) and -1e9 < value < 1e9
+
+
+def _toml_key(name: str) -> str:
+    return name if name.isascii() and name.isidentifier() else json.dumps(name, ensure_ascii=False)
+
+
+def _periodic_pchip(stride: Vector, torque: Vector, percent: Vector) -> Vector:
+    """SciPy has this, but a robot's install has only NumPy."""
+    widths = np.diff(stride, append=stride[0] + 100)
+    rises = np.diff(torque, append=torque[0])
+    after, before = rises / widths, np.roll(rises / widths, 1)
+    # The slope at a point is a weighted harmonic mean of the slopes beside it, and zero at a peak.
+    first, second = 2 * widths + np.roll(widths, 1), widths + 2 * np.roll(widths, 1)
+    slopes = np.zeros(len(stride))
+    np.divide((first + second) * before * after, first * after + second * before, slopes, where=before * after > 0)
+    past = (percent - stride[0]) % 100
+    piece = np.searchsorted(stride - stride[0], past, "right") - 1
+    along = (past - (stride - stride[0])[piece]) / widths[piece]
+    leaving, arriving = (slopes * widths)[piece], (np.roll(slopes, -1) * widths)[piece]
+    bend = (1 - along) * (leaving - rises[piece]) - along * (arriving - rises[piece])
+    return torque[piece] + along * rises[piece] + along * (1 - along) * bend
