@@ -1,13 +1,18 @@
 """Compiles with numba, through a cache that cannot crash the process."""
 
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from types import SimpleNamespace
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 from numba.core import serialize
 from numba.core.caching import CompileResultCacheImpl, FunctionCache
+from numba.extending import is_jitted
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -26,9 +31,13 @@ class _Checksummed(CompileResultCacheImpl):
 
 
 class _CheckedCache(FunctionCache):
-    """numba's own cache, except that trouble with its files only costs a compile."""
+    """numba's own cache, except that trouble with its files only costs a compile, and that it notices a change in
+    a kernel or a number that comes from another file."""
 
     _impl_class = _Checksummed
+
+    def _index_key(self, signature: Any, codegen: Any) -> Any:
+        return super()._index_key(signature, codegen), zlib.crc32(repr(list(_reached(self._py_func, set()))).encode())
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         try:
@@ -43,11 +52,25 @@ class _CheckedCache(FunctionCache):
             super().save_overload(signature, compiled)
 
 
-def kernel(function: _Function, allocates: bool = True) -> _Function:
-    """Compile with numba. No fastmath, which drops NaN checks; kernels call none in other files, as the cache
-    would miss a change there. They keep the interpreter's lock: a busy thread could hold it for 5 ms at each call."""
-    options: dict[str, Any] = {"error_model": "numpy", "_nrt": allocates}
-    compiled: Any = numba.njit(**options)(function)
+def _reached(function: Any, seen: set[Any]) -> Iterator[object]:
+    """What is compiled into a kernel: the source files of the kernels that it calls, and the numbers that they name."""
+    seen.add(function)
+    yield _checksum(function.__code__.co_filename)
+    for value in map(function.__globals__.get, function.__code__.co_names):
+        if isinstance(value, int | float):
+            yield value
+        elif is_jitted(value) and value.py_func not in seen:
+            yield from _reached(value.py_func, seen)
+
+
+@cache
+def _checksum(path: str) -> int:
+    return zlib.crc32(Path(path).read_bytes())
+
+
+def kernel(function: _Function, **options: Any) -> _Function:
+    """Compile with numba. Kernels keep the interpreter's lock: a busy thread could hold it for 5 ms at each call."""
+    compiled: Any = numba.njit(error_model="numpy", **options)(function)
     with suppress(RuntimeError):  # no folder can be written to, so each process compiles for itself
         compiled._cache = _CheckedCache(function)
     return cast(_Function, compiled)
@@ -55,4 +78,38 @@ def kernel(function: _Function, allocates: bool = True) -> _Function:
 
 def bare_kernel(function: _Function) -> _Function:
     """A kernel that makes no array. It needs no reference counts, which cost about 0.1 us for each array passed."""
-    return kernel(function, allocates=False)
+    return kernel(function, _nrt=False, fastmath=False)
+
+
+def reducing_kernel(function: _Function) -> _Function:
+    """A bare kernel that sums or compares many values in any order, and so with vector instructions.
+
+    It must never be given NaN.
+    """
+    return kernel(function, _nrt=False, fastmath={"reassoc", "nnan", "nsz"})
+
+
+@bare_kernel
+def float_order(value: float) -> np.uint32:
+    """An integer that compares as the value's float32 does. A microcontroller compares integers in half the time."""
+    bits = np.float32(np.float32(value) + np.float32(0)).view(np.uint32)  # adding zero turns -0.0 into 0.0
+    return np.uint32(bits ^ (0xFFFFFFFF if bits >> 31 else 0x80000000))
+
+
+_compiled: dict[tuple[Any, ...], Callable[..., Any]] = {}
+
+
+def direct(
+    function: Callable[..., Any], examples: tuple[Any, ...], arguments: tuple[Any, ...]
+) -> tuple[Callable[..., Any], tuple[Any, ...]]:
+    """A kernel's compiled code, and `arguments` in the form that it takes quickest.
+
+    Call it with values like `examples` and then those arguments. It does not look at their types, which for one
+    sample would cost more than most kernels' work, so an array of another type or layout gives nonsense.
+    """
+    given = (*examples, *arguments)
+    key = (function, *((a.dtype, a.ndim, a.flags.num) if hasattr(a, "dtype") else type(a) for a in given))
+    if key not in _compiled:  # looking it up in numba would be most of a reset
+        _compiled[key] = cast(Any, function).compile(tuple(map(numba.typeof, given)))
+    # A struct describes all its fields each time that it is asked for its memory, which takes 0.6 us.
+    return _compiled[key], tuple(SimpleNamespace(data=a.data) if isinstance(a, np.void) else a for a in arguments)

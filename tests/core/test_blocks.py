@@ -14,6 +14,7 @@ from forestep.signals.features.filter import Filter, butterworth
 from forestep.signals.features.history import History, Statistic
 from forestep.signals.features.tilt import Tilt
 from forestep.signals.heads.linear import Linear
+from forestep.signals.heads.recurrent import Recurrent
 from forestep.signals.heads.softmax import Softmax
 from forestep.signals.inputs.affine import Affine
 from forestep.signals.inputs.clock import Clock
@@ -93,11 +94,31 @@ def test_window_statistics_equal_numpy():
     references = [
         np.mean, np.std, np.min, np.max, lambda w: np.sqrt(np.mean(w**2)), lambda w: np.abs(w).mean(),
         lambda w: np.polyfit(np.arange(len(w)), w, 1)[0], lambda w: np.abs(steps(w)).sum(),
-        lambda w: np.sum(w[1:] * w[:-1] < 0), lambda w: np.sum(steps(w)[1:] * steps(w)[:-1] < 0),
+        lambda w: np.sum(w[1:] * w[:-1] < 0), lambda w: np.sum(steps(w)[1:] * steps(w)[:-1] < 0), np.std,
     ]  # fmt: skip
-    out = run(History(ints([0]), ints([[s, 3, 8, 0, 1] for s in range(Statistic.ANY_BITS)])), values)[1]
+    out = run(History(ints([0]), ints([[s, 3, 8, 0, 1] for s in Statistic if s != Statistic.ANY_BITS])), values)[1]
     windows = np.lib.stride_tricks.sliding_window_view(np.concatenate([np.full(10, values[0]), values]), 8)[:60]
     np.testing.assert_allclose(out, [[reference(w) for reference in references] for w in windows], atol=1e-9)
+
+
+def test_a_constant_has_no_spread_that_trees_could_learn_from():
+    assert not run(History(ints([0]), ints([[Statistic.STD, 0, 113, 0, 1]])), np.full(200, 0.1))[1].any()
+
+
+@pytest.mark.parametrize("samples_per_tick", [0.3, 1.0, 2.6, 1259.26 / 50, 4.0])
+def test_ticks_fall_on_the_last_sample_not_after_them(samples_per_tick):
+    out = run(History(ints([0]), ints([[0, 0, 1, 0, 1]]), samples_per_tick), np.arange(20_000))[1][:, 0]
+    wanted = (np.arange(70_000) * samples_per_tick + 1e-6).astype(int)
+    np.testing.assert_array_equal(out, wanted[wanted < 20_000])
+
+
+def test_interleaved_states_are_separate_networks():
+    rng = np.random.default_rng(0)
+    shapes = (3,), (7, 4), (2, 9, 16), (9, 5), (6, 2)
+    weights, rows = [rng.normal(size=shape).astype(np.float32) for shape in shapes], rng.normal(size=(30, 6))
+    together = run(Recurrent(*weights, views=2, interleaved=3), rows)[1]
+    for turn in range(3):
+        np.testing.assert_array_equal(together[turn::3], run(Recurrent(*weights, views=2), rows[turn::3])[1])
 
 
 @pytest.mark.parametrize("input_hz", [120.0, 148.148, 1000.0, 70.0, 200.0])

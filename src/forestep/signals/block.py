@@ -1,15 +1,16 @@
 """The contract of a block."""
 
 from collections.abc import Callable
-from typing import Any, ClassVar, NamedTuple, Protocol
+from typing import Annotated, Any, ClassVar, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
-Times = NDArray[np.float64]  # (n,), instants in seconds
+Times = Annotated[NDArray[np.float64], "instants"]  # (n,), in seconds
 Vector = NDArray[np.float64]  # (n,), of anything but instants
 Rows = NDArray[np.float64]  # (n, columns), contiguous and writable: anything else starts a compile
 Indices = NDArray[np.int64]
+Singles = NDArray[np.float32]
 State = Any
 
 
@@ -66,7 +67,11 @@ class Resampling:
     keeps_count: ClassVar[bool] = False  # whether it usually gives about as many rows as it takes
 
     def run(self, state: Call, times: Times, rows: Rows) -> tuple[Times, Rows]:
-        function, width, arguments = state.kernel, state.width, state.arguments
+        return self.resample(state.kernel, state.width, state.arguments, times, rows)
+
+    def resample(
+        self, function: Callable[..., int], width: int, arguments: tuple[Any, ...], times: Times, rows: Rows
+    ) -> tuple[Times, Rows]:
         made = -(len(times) + len(times) // 4 + 2) if len(times) > 1 and self.keeps_count else -1
         while made < 0:
             out_times, out = np.empty(-made), np.empty((-made, width))

@@ -1,17 +1,16 @@
 """Runs a chain of blocks. For a few rows, calling a kernel costs more than its work, so the calls are kept bare."""
 
-from collections.abc import Callable
+from functools import partial
 from itertools import zip_longest
-from typing import Any, cast
+from typing import Any
 
-import numba
 import numpy as np
 
-from forestep.signals.block import Call, Chain, Resampling, Rows, RowWise, Times
+from forestep.kernels import direct
+from forestep.signals.block import Chain, Resampling, Rows, RowWise, Times
 
-_MOST_SPARE_ROWS = 48
-_TIMES, _ROWS = numba.float64[::1], numba.float64[:, ::1]
-_compiled: dict[tuple[Any, ...], Callable[..., Any]] = {}
+_MOST_SPARE_ROWS = 48  # arrays up to this long are kept for the next call; longer ones cost little beside their work
+_PORT = np.empty(0), np.empty((0, 0))  # the types of a block's times and rows
 
 
 class RunningChain:
@@ -20,26 +19,25 @@ class RunningChain:
     def __init__(self, chain: Chain, columns_in: int) -> None:
         self.states = []
         self._steps: list[tuple[Any, ...]] = []
-        typed = False  # whether the rows are known to be contiguous float64
         for block, following in zip_longest(chain, chain[1:]):
             columns_out, state = block.width(columns_in), block.new_state(columns_in)
             self.states.append(state)
             if isinstance(block, RowWise):
                 # Small arrays can serve again, by their length, if the next block is sure to copy from them.
-                spare: dict[int, Rows] | None = {} if _is_kernel(following) else None
-                function = _direct(block, state) if typed else state.kernel
-                self._steps.append((function, columns_out, state.arguments, spare))
+                spare: dict[int, Rows] | None = {} if isinstance(following, RowWise | Resampling) else None
+                function, arguments = direct(state.kernel, (*_PORT, _PORT[1]), state.arguments)
+                self._steps.append((function, columns_out, arguments, spare))
+            elif isinstance(block, Resampling):
+                function, arguments = direct(state.kernel, (*_PORT, *_PORT), state.arguments)
+                self._steps.append((partial(block.resample, function, columns_out), None, arguments, None))
             else:
-                if typed and isinstance(block, Resampling):
-                    state = state._replace(kernel=_direct(block, state))
-                self._steps.append((block.run, None, state, None))
-            columns_in, typed = columns_out, _is_kernel(block)
+                self._steps.append((partial(_run_other, block), None, state, None))
+            columns_in = columns_out
         self.width = columns_in
 
     def run(self, times: Times, rows: Rows, first_block: int = 0) -> tuple[Times, Rows]:
-        count = len(times)
-        if count > 1 and times.strides != (8,):
-            times = np.ascontiguousarray(times, np.float64)  # the direct calls check nothing
+        # The direct calls check nothing.
+        count, times, rows = len(times), np.ascontiguousarray(times, float), np.ascontiguousarray(rows, float)
         for function, width, arguments, spare in self._steps[first_block:] if first_block else self._steps:
             if not count:
                 return times, np.empty((0, self.width))
@@ -61,14 +59,6 @@ def run_chain(chain: Chain, rows: Rows) -> Rows:
     return RunningChain(chain, rows.shape[1]).run(np.zeros(len(rows)), rows)[1]
 
 
-def _is_kernel(block: object) -> bool:
-    return isinstance(block, RowWise | Resampling)
-
-
-def _direct(block: object, call: Call) -> Callable[..., Any]:
-    """The compiled code itself, without numba's look at each argument's type."""
-    kinds = ((a.dtype, a.ndim, a.flags.num) if hasattr(a, "dtype") else type(a) for a in call.arguments)
-    if (key := (call.kernel, *kinds)) not in _compiled:  # looking it up in numba would be most of a reset
-        outputs = (_ROWS,) if isinstance(block, RowWise) else (_TIMES, _ROWS)
-        _compiled[key] = cast(Any, call.kernel).compile((_TIMES, _ROWS, *outputs, *map(numba.typeof, call.arguments)))
-    return _compiled[key]
+def _run_other(block: Any, state: Any, times: Times, rows: Rows) -> tuple[Times, Rows]:
+    times, rows = block.run(state, times, rows)
+    return np.ascontiguousarray(times, float), np.ascontiguousarray(rows, float)

@@ -6,10 +6,20 @@ from typing import ClassVar
 import numpy as np
 
 from forestep.kernels import bare_kernel
-from forestep.signals.block import Call, Indices, Rows, RowWise, Times, require, require_columns
-from forestep.signals.features.history import MAX_CELLS
+from forestep.signals.block import Call, Indices, Rows, RowWise, Times, Vector, require, require_columns
+from forestep.signals.features.history import MAX_CELLS, lowest
+from forestep.structs import Struct
 
 _MOST_MATCHES = 16  # bounds the cost while the wearer stands, when every lag matches
+_NEAR_BEST = 2.5  # a lag matches if its squared distance is at most this many times the best
+_RESTING_POWER = 100.0  # (deg/s)^2; keeps the mismatch small while nothing moves
+
+
+class EchoState(Struct):
+    begun: bool
+    phase: int  # of the newest sample, within `stride`
+    now: int  # the newest sample's place in the past
+    power: float  # the fading sum of the columns' squares
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,82 +54,93 @@ class Echo(RowWise):
     def new_state(self, columns_in: int) -> Call:
         # The past is written twice and backwards, so that all lags lie side by side.
         past = np.zeros((self.stride, len(self.columns), 2 * self._span))
-        arguments = (
-            self.columns,
-            self.searches,
-            self.offsets,
-            self.fade,
-            past,
-            np.zeros((len(self.searches) + 1, self._span)),
-            np.empty(self._span, np.int64),
+        lags = int(np.diff(self.searches[:, :2]).max())
+        return Call(
+            _echo,
+            self.width(columns_in),
+            constants=(self.columns, self.searches, self.offsets, float(self.fade)),
+            state=(EchoState.one(), past, np.zeros((len(self.searches), lags))),
+            scratch=(np.zeros(lags, np.int64),),
         )
-        return Call(_echo, self.width(columns_in), arguments)
 
 
 @bare_kernel
 def _echo(
-    times: Times,
-    rows: Rows,
-    out: Rows,
-    columns: Indices,
-    searches: Indices,
-    offsets: Indices,
-    fade: float,
-    past: Rows,
-    distances: Rows,
-    matches: Indices,
-) -> None:
-    stride, count, span = past.shape[0], past.shape[1], past.shape[2] // 2
-    width, each = rows.shape[1], len(offsets) * count + 1
+    times: Times, rows: Rows, out: Rows, columns: Indices, searches: Indices, offsets: Indices, fade: float,
+    state: EchoState, past: Rows, distances: Rows, matches: Indices,
+) -> None:  # fmt: skip
+    width, each = rows.shape[1], len(offsets) * len(columns) + 1
     for i in range(len(rows)):
-        for column in range(width):
-            out[i, column] = rows[i, column]
-        for column in range(width, out.shape[1]):
-            out[i, column] = 0
         power = 0.0
         for column in columns:
             power += rows[i, column] ** 2
-        if np.isnan(power):
-            distances[:] = 0
-            out[i, width:] = np.nan
+        for column in range(width):
+            out[i, column] = rows[i, column]
+        for column in range(width, out.shape[1]):
+            out[i, np.uint64(column)] = 0.0 if np.isfinite(power) else np.nan
+        if not np.isfinite(power):
+            state.begun = False
             continue
-        sample = int(distances[-1, 0])  # the last row holds the sample count and the fading power
-        distances[-1, 0] += 1
-        distances[-1, 1] += fade * (power + 1 - distances[-1, 1])
-        phase, now = sample % stride, span - 1 - sample // stride % span
-        for j, column in enumerate(columns):
-            if sample == 0:
-                past[:, j] = rows[i, column]
-            past[phase, j, now] = past[phase, j, now + span] = rows[i, column]
+        _remember(rows[i], columns, state, past, distances)
+        state.power += fade * (power + 1 - state.power)
         for s in range(len(searches)):
-            shortest, lags = searches[s, 0], np.uint64(searches[s, 1] - searches[s, 0])
-            for lag in range(lags):
-                distances[s, lag] += fade * (1 - distances[s, lag])  # never zero, as it divides
-            for j, column in enumerate(columns):
-                value, partner, first = rows[i, column], np.uint64(searches[s, 2 + j]), np.uint64(now + shortest)
-                for lag in range(lags):
-                    distances[s, lag] += fade * (value - past[phase, partner, first + lag]) ** 2
-            # Positive floats order as their bits do, and an integer minimum compiles to vector instructions.
-            bits = distances[s].view(np.int64)
-            least = bits[0]
-            for lag in range(lags):
-                least = min(least, bits[lag])
-            best = np.int64(least).view(np.float64)
-            found = 0
-            for lag in range(lags):
-                if distances[s, lag] <= 2.5 * best:
-                    matches[found] = lag
-                    found += 1
-            at, total = width + s * each, 0.0
-            for m in range(0, found, 1 + found // _MOST_MATCHES):
-                weight = ((best / distances[s, matches[m]]) ** 2) ** 2
-                total += weight
-                for k in range(len(offsets)):
-                    then = np.uint64(now + shortest + matches[m] - offsets[k])
-                    for j in range(count):
-                        out[i, np.uint64(at + k * count + j)] += (
-                            weight * past[phase, np.uint64(searches[s, 2 + j]), then]
-                        )
-            for k in range(each - 1):
-                out[i, at + k] /= total
-            out[i, at + each - 1] = best / (distances[-1, 1] + 100)
+            _compare(rows[i], columns, searches[s], past[state.phase], state.now, fade, distances[s])
+            at = width + s * each
+            best = _recall(searches[s], offsets, past[state.phase], state.now, distances[s], matches, out[i], at)
+            out[i, at + each - 1] = best / (state.power + _RESTING_POWER)
+
+
+@bare_kernel
+def _remember(row: Vector, columns: Indices, state: EchoState, past: Rows, distances: Rows) -> None:
+    span = past.shape[2] // 2
+    if not state.begun:
+        state.begun, state.phase, state.now, state.power = True, 0, span - 1, 0.0
+        for s in range(len(distances)):
+            for lag in range(distances.shape[1]):
+                distances[s, lag] = 0
+        for phase in range(len(past)):
+            for j in range(len(columns)):
+                for place in range(2 * span):
+                    past[phase, j, place] = row[columns[j]]
+        return
+    state.phase = (state.phase + 1) % len(past)
+    if state.phase == 0:
+        state.now = (state.now + span - 1) % span
+    for j in range(len(columns)):
+        past[state.phase, j, state.now] = past[state.phase, j, state.now + span] = row[columns[j]]
+
+
+@bare_kernel
+def _compare(
+    row: Vector, columns: Indices, search: Indices, past: Rows, now: int, fade: float, distances: Vector
+) -> None:
+    first, lags = now + search[0], search[1] - search[0]
+    for lag in range(lags):
+        distances[lag] += fade * (1 - distances[lag])  # never zero, as it divides
+    for j in range(len(columns)):
+        value, partner = row[columns[j]], past[search[2 + j]]
+        for lag in range(lags):
+            distances[lag] += fade * (value - partner[np.uint64(first + lag)]) ** 2
+
+
+@bare_kernel
+def _recall(
+    search: Indices, offsets: Indices, past: Rows, now: int, distances: Vector, matches: Indices, out: Vector, at: int
+) -> float:
+    """Adds what lay around the best lags to `out`, from `at` on. Gives the best lag's distance."""
+    lags, count = search[1] - search[0], len(past)
+    best, found, total = lowest(distances, 0, lags), 0, 0.0
+    for lag in range(lags):
+        if distances[lag] <= _NEAR_BEST * best:
+            matches[np.uint64(found)] = lag
+            found += 1
+    for m in range(0, found, 1 + found // _MOST_MATCHES):
+        weight = ((best / distances[matches[m]]) ** 2) ** 2
+        total += weight
+        for j in range(count):
+            partner, then = past[np.uint64(search[2 + j])], now + search[0] + matches[m]
+            for k in range(len(offsets)):
+                out[np.uint64(at + k * count + j)] += weight * partner[np.uint64(then - offsets[k])]
+    for k in range(len(offsets) * count):
+        out[np.uint64(at + k)] /= total
+    return best

@@ -7,7 +7,7 @@ import numpy as np
 
 from forestep.errors import ForestepError
 from forestep.kernels import bare_kernel
-from forestep.signals.block import Call, Indices, Rows, RowWise, Times, require, require_columns
+from forestep.signals.block import Call, Indices, Rows, RowWise, Times, Vector, require, require_columns
 
 
 def butterworth(rate_hz: float, above_hz: float | None, below_hz: float | None, order: int = 2) -> Rows:
@@ -57,31 +57,32 @@ class Filter(RowWise):
         return columns_in + self.append * len(self.columns)
 
     def new_state(self, columns_in: int) -> Call:
-        arguments = (
-            self.sections,
-            self.columns,
-            np.full((2 * len(self.sections) + 1, len(self.columns)), np.nan),
-            self.append,
+        return Call(
+            _filter,
+            self.width(columns_in),
+            constants=(self.sections, self.columns, bool(self.append)),
+            state=(np.full((2 * len(self.sections), len(self.columns)), np.nan),),
+            scratch=(np.zeros(len(self.columns)),),
         )
-        return Call(_filter, self.width(columns_in), arguments)
 
 
 @bare_kernel
-def _filter(times: Times, rows: Rows, out: Rows, sections: Rows, columns: Indices, state: Rows, append: bool) -> None:
-    # Two rows of state for each section, and one for the values on their way through. Columns are the inner loop,
-    # so that it compiles to vector instructions.
-    width, count, values = rows.shape[1], len(columns), state[-1]
+def _filter(
+    times: Times, rows: Rows, out: Rows, sections: Rows, columns: Indices, append: bool, delays: Rows, values: Vector
+) -> None:
+    # Each section has two rows of delays. Columns are the inner loop, so that it compiles to vector instructions.
+    width, count = rows.shape[1], len(columns)
     for i in range(len(rows)):
         for column in range(width):
             out[i, column] = rows[i, column]
         for j in range(count):
             values[j] = rows[i, np.uint64(columns[j])]
-            if not np.isfinite(state[0, j]):
+            if not np.isfinite(delays[0, j]):
                 for s in range(len(sections)):
-                    state[2 * s, j], state[2 * s + 1, j] = sections[s, 6] * values[j], sections[s, 7] * values[j]
+                    delays[2 * s, j], delays[2 * s + 1, j] = sections[s, 6] * values[j], sections[s, 7] * values[j]
         for s in range(len(sections)):
             b0, b1, b2, a1, a2 = sections[s, 0], sections[s, 1], sections[s, 2], sections[s, 4], sections[s, 5]
-            near, far = state[2 * s], state[2 * s + 1]
+            near, far = delays[2 * s], delays[2 * s + 1]
             for j in range(count):
                 value = values[j]
                 values[j] = filtered = b0 * value + near[j]

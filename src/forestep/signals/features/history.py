@@ -2,19 +2,24 @@
 
 from dataclasses import dataclass
 from enum import IntEnum
-from typing import Any, ClassVar
+from fractions import Fraction
+from functools import cached_property
+from typing import ClassVar
 
 import numpy as np
 
-from forestep.kernels import bare_kernel
-from forestep.signals.block import Call, Indices, Resampling, Rows, Times, require, require_columns
+from forestep.kernels import bare_kernel, reducing_kernel
+from forestep.signals.block import Call, Indices, Resampling, Rows, Times, Vector, require, require_columns
+from forestep.structs import Struct
 
 MAX_CELLS = 20_000_000  # samples times columns kept
+_MOST_PARTS = 2**29  # of a sample or a tick, so that their sum fits a microcontroller's integer
+_EARLY_SAMPLES = 1e-6  # a tick that rounding puts just before a sample is read at that sample
 
 
 class Statistic(IntEnum):
     MEAN = 0  # over one sample, this is a lag
-    STD = 1
+    ROUNDED_STD = 1  # of a constant it is rounding noise, which the trees of stored models have learnt to read
     MIN = 2
     MAX = 3
     RMS = 4
@@ -24,11 +29,23 @@ class Statistic(IntEnum):
     ZERO_CROSSINGS = 8
     SLOPE_CHANGES = 9
     ANY_BITS = 10  # for columns of fault bits
+    STD = 11  # of a constant it is exactly zero, on any machine
 
 
-_MEAN, _STD, _MIN, _MAX, _RMS, _MEAN_ABS, _SLOPE, _WAVEFORM_LENGTH, _ZERO_CROSSINGS, _SLOPE_CHANGES, _ANY_BITS = (
-    int(statistic) for statistic in Statistic
-)
+_MEAN, _ROUNDED_STD, _MIN, _MAX, _RMS, _MEAN_ABS, _SLOPE, _WAVEFORM_LENGTH = map(int, list(Statistic)[:8])
+_ZERO_CROSSINGS, _SLOPE_CHANGES, _ANY_BITS, _STD = map(int, list(Statistic)[8:])
+
+
+class TickRatio(Struct):
+    """A sample and a tick in whole parts, so that no rounding builds up between them."""
+
+    sample_parts: int
+    tick_parts: int
+
+
+class HistoryState(Struct):
+    slid: int  # how far the lanes have moved along `past`
+    due_parts: int  # from the next sample to the next tick
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,109 +73,164 @@ class History(Resampling):
         require(statistic.max() < len(Statistic) and samples.min() > 0, "an unknown or empty window")
         require((first + count).max() <= len(self.columns), "a window's columns are out of range")
         require(self.span_samples * len(self.columns) <= MAX_CELLS, "the history is too long")
-        require(self.samples_per_tick >= 0.01, "too many ticks")
+        require(0.01 <= self.samples_per_tick <= MAX_CELLS, "too many or too few ticks")
         return int(count.sum())
 
+    @cached_property
+    def _layout(self) -> tuple[TickRatio, Indices, Indices]:
+        """Each input column has one lane of `past`, as long as its windows need, with the newest sample last.
+
+        Gives the lanes, as rows of input column, oldest place and newest place, and each kept column's newest place.
+        """
+        sources, lane_of = np.unique(self.columns, return_inverse=True)
+        lengths = np.ones(len(sources), np.int64)
+        for _, age, samples, first, count in self.windows:
+            np.maximum.at(lengths, lane_of[first : first + count], age + samples)
+        newest = np.cumsum(lengths) - 1
+        ratio = Fraction(self.samples_per_tick).limit_denominator(int(_MOST_PARTS / max(self.samples_per_tick, 1)))
+        ticks = TickRatio.one(sample_parts=ratio.denominator, tick_parts=ratio.numerator)
+        return ticks, np.column_stack([sources, newest - lengths + 1, newest]), newest[lane_of]
+
     def new_state(self, columns_in: int) -> Call:
-        past = np.full((self.span_samples, len(self.columns)), np.nan)
-        state = past, np.zeros(2, dtype=np.int64)
-        return Call(_read, self.width(columns_in), (self.columns, self.windows, self.samples_per_tick, *state))
+        width, (ticks, lanes, places) = self.width(columns_in), self._layout
+        cells = places.max(initial=0) + 1
+        past = np.full(cells + cells // max(len(lanes), 1), np.nan)  # the room to slide in is one lane's mean length
+        state = HistoryState.one(due_parts=int(_EARLY_SAMPLES * ticks.sample_parts))
+        return Call(_history, width, constants=(ticks, lanes, places, self.windows), state=(state, past))
 
 
 @bare_kernel
-def _read(
-    times: Times, rows: Rows, out_times: Times, out: Rows, columns: Indices, windows: Indices, samples_per_tick: float,
-    past: Rows, counts: Indices,
+def _history(
+    times: Times, rows: Rows, out_times: Times, out: Rows, ticks: TickRatio, lanes: Indices, places: Indices,
+    windows: Indices, state: HistoryState, past: Vector,
 ) -> int:  # fmt: skip
-    sample, tick = counts[0], counts[1]
-    ticks = 0
-    while int((tick + ticks) * samples_per_tick + 1e-6) < sample + len(rows):
-        ticks += 1
-    if ticks > len(out):
-        return -ticks
-    span = len(past)
+    needed = (len(rows) * ticks.sample_parts - state.due_parts + ticks.tick_parts - 1) // ticks.tick_parts
+    if needed > len(out):
+        return -needed
     made = 0
     for i in range(len(rows)):
-        now = (sample + i) % span
-        any_nan = False
-        for j, column in enumerate(columns):
-            value = rows[i, column]
-            if np.isnan(value):
-                any_nan = True
-            elif np.isnan(past[now - 1, j]):
-                past[:, j] = value
-            past[now, j] = value
-        while made < ticks and int((tick + made) * samples_per_tick + 1e-6) == sample + i:
-            _summarise(past, now, windows, out[made], any_nan)
+        _keep(rows[i], lanes, state, past)
+        while state.due_parts < ticks.sample_parts:
+            _read_windows(past, state.slid, places, windows, out[made])
             out_times[made] = times[i]
             made += 1
-    counts[0], counts[1] = sample + len(rows), tick + ticks
-    return ticks
+            state.due_parts += ticks.tick_parts
+        state.due_parts -= ticks.sample_parts
+    return made
 
 
 @bare_kernel
-def _summarise(past: Rows, now: int, windows: Indices, out: Times, any_nan: bool) -> None:
+def _keep(row: Vector, lanes: Indices, state: HistoryState, past: Vector) -> None:
+    """All lanes slide on by one place, each over the cell that the next has outlived, so no window ever wraps."""
+    if len(lanes) == 0:
+        return
+    cells, slid = lanes[-1, 2] + 1, state.slid
+    if slid + cells == len(past):
+        for place in range(cells):
+            past[np.uint64(place)] = past[np.uint64(place + slid)]
+        slid = 0
+    state.slid = slid = slid + 1
+    for lane in range(len(lanes)):
+        value, newest = row[np.uint64(lanes[lane, 0])], lanes[lane, 2] + slid
+        if np.isnan(past[np.uint64(newest - 1)]) and not np.isnan(value):
+            for place in range(lanes[lane, 1] + slid, newest):
+                past[place] = value
+        past[np.uint64(newest)] = value
+
+
+@bare_kernel
+def _read_windows(past: Vector, slid: int, places: Indices, windows: Indices, out: Vector) -> None:
     at = 0
     for w in range(len(windows)):
-        statistic, newest, samples = windows[w, 0], now - windows[w, 1], windows[w, 2]
-        first, count = windows[w, 3], windows[w, 4]
-        oldest = newest - samples + 1  # negative rows wrap round the ring
-        if samples == 1 and statistic == _MEAN:
-            for j in range(count):
-                out[np.uint64(at + j)] = past[newest, np.uint64(first + j)]
-        else:
-            # Four columns at a time, so that no sum waits for its own last addition. Past the end, the last repeats.
-            last = count - 1
-            for j in range(0, count, 4):
-                k, m, n = min(j + 1, last), min(j + 2, last), min(j + 3, last)
-                four = np.uint64(first + j), np.uint64(first + k), np.uint64(first + m), np.uint64(first + n)
-                out[at + j], out[at + k], out[at + m], out[at + n] = _of_four(past, statistic, oldest, newest + 1, four)
-        if any_nan:
-            for j in range(count):
-                if np.isnan(past[now, first + j]):
-                    out[at + j] = np.nan
-        at += count
+        statistic, age, samples = windows[w, 0], windows[w, 1], windows[w, 2]
+        for kept in range(windows[w, 3], windows[w, 3] + windows[w, 4]):
+            now = places[np.uint64(kept)] + slid
+            if np.isnan(past[np.uint64(now)]):  # otherwise the lane holds no NaN
+                value = np.nan
+            elif samples == 1 and statistic == _MEAN:
+                value = past[np.uint64(now - age)]
+            elif statistic == _MEAN:
+                value = _total(past, now - age - samples + 1, samples) / samples
+            elif statistic == _ROUNDED_STD:
+                first = now - age - samples + 1
+                value = _spread_about(_total_in_order(past, first, samples) / samples, past, first, samples)
+            else:
+                value = _statistic(statistic, past, now - age - samples + 1, samples)
+            out[np.uint64(at)] = value
+            at += 1
 
 
 @bare_kernel
-def _of_four(past: Rows, statistic: int, oldest: int, end: int, four: Any) -> tuple[float, float, float, float]:
-    samples, zeros = end - oldest, (0.0, 0.0, 0.0, 0.0)
+def _total_in_order(past: Vector, first: int, samples: int) -> float:
+    total = 0.0
+    for k in range(first, first + samples):
+        total += past[np.uint64(k)]
+    return total
 
-    def fold(first_row, totals, given, step):  # type: ignore[no-untyped-def]
-        a, b, c, d = totals
-        for row in range(first_row, end):
-            a, b = step(a, row, four[0], given[0]), step(b, row, four[1], given[1])
-            c, d = step(c, row, four[2], given[2]), step(d, row, four[3], given[3])
-        return a, b, c, d
 
-    def means(step, given):  # type: ignore[no-untyped-def]
-        a, b, c, d = fold(oldest, zeros, given, step)
-        return a / samples, b / samples, c / samples, d / samples
+@reducing_kernel
+def _spread_about(centre: float, past: Vector, first: int, samples: int) -> float:
+    squares = 0.0
+    for k in range(first, first + samples):
+        squares += (past[np.uint64(k)] - centre) ** 2
+    return np.sqrt(squares / samples)
 
-    if statistic in (_MEAN, _STD, _RMS):
-        centres = zeros if statistic == _RMS else means(lambda total, row, j, _: total + past[row, j], zeros)
-        if statistic == _MEAN:
-            return centres
-        a, b, c, d = means(lambda total, row, j, centre: total + (past[row, j] - centre) ** 2, centres)
-        return np.sqrt(a), np.sqrt(b), np.sqrt(c), np.sqrt(d)
-    if statistic == _MEAN_ABS:
-        return means(lambda total, row, j, _: total + abs(past[row, j]), zeros)
-    edge = past[oldest, four[0]], past[oldest, four[1]], past[oldest, four[2]], past[oldest, four[3]]
+
+@reducing_kernel
+def _total(past: Vector, first: int, samples: int) -> float:
+    total = 0.0
+    for k in range(first, first + samples):
+        total += past[np.uint64(k)]
+    return total
+
+
+@reducing_kernel
+def lowest(values: Vector, first: int, end: int) -> float:
+    low = values[np.uint64(first)]
+    for k in range(first, end):
+        low = values[np.uint64(k)] if values[np.uint64(k)] < low else low
+    return low
+
+
+@reducing_kernel
+def _statistic(statistic: int, past: Vector, first: int, samples: int) -> float:
+    end, total, count = first + samples, 0.0, 0
+    if statistic == _STD:
+        newest, squares = past[np.uint64(end - 1)], 0.0
+        for k in range(first, end):
+            change = past[np.uint64(k)] - newest
+            total += change
+            squares += change * change
+        return np.sqrt(max(squares / samples - (total / samples) ** 2, 0.0))
+    if statistic == _RMS:
+        return _spread_about(0.0, past, first, samples)
     if statistic == _MIN:
-        return fold(oldest, edge, zeros, lambda low, row, j, _: past[row, j] if past[row, j] < low else low)
+        return lowest(past, first, end)
     if statistic == _MAX:
-        return fold(oldest, edge, zeros, lambda top, row, j, _: past[row, j] if past[row, j] > top else top)
+        top = past[np.uint64(first)]
+        for k in range(first, end):
+            top = past[np.uint64(k)] if past[np.uint64(k)] > top else top
+        return top
+    if statistic == _MEAN_ABS:
+        for k in range(first, end):
+            total += abs(past[np.uint64(k)])
+        return total / samples
     if statistic == _SLOPE:
-        middle, gain = (oldest + end - 1) / 2, 12 / max(samples**3 - samples, 1)
-        return fold(oldest, zeros, zeros, lambda total, row, j, _: total + (row - middle) * gain * past[row, j])
+        for k in range(samples):
+            total += (2 * k - samples + 1) * past[np.uint64(first + k)]
+        return 6 * total / max(float(samples) ** 3 - samples, 1.0)
     if statistic == _WAVEFORM_LENGTH:
-        return fold(oldest + 1, zeros, zeros, lambda total, row, j, _: total + abs(past[row, j] - past[row - 1, j]))
+        for k in range(first + 1, end):
+            total += abs(past[np.uint64(k)] - past[np.uint64(k - 1)])
+        return total
     if statistic == _ZERO_CROSSINGS:
-        return fold(oldest + 1, zeros, zeros, lambda total, row, j, _: total + (past[row, j] * past[row - 1, j] < 0))
-    if statistic == _SLOPE_CHANGES:
-
-        def turns(total, row, j, _):  # type: ignore[no-untyped-def]
-            return total + ((past[row - 1, j] - past[row - 2, j]) * (past[row - 1, j] - past[row, j]) > 0)
-
-        return fold(oldest + 2, zeros, zeros, turns)
-    return fold(oldest, zeros, zeros, lambda bits, row, j, _: float(int(bits) | int(past[row, j])))
+        for k in range(first + 1, end):
+            count += past[np.uint64(k)] * past[np.uint64(k - 1)] < 0
+    elif statistic == _SLOPE_CHANGES:
+        for k in range(first + 2, end):
+            middle = past[np.uint64(k - 1)]
+            count += (middle - past[np.uint64(k - 2)]) * (middle - past[np.uint64(k)]) > 0
+    else:
+        for k in range(first, end):
+            count |= int(past[np.uint64(k)])
+    return float(count)

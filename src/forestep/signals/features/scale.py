@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from forestep.kernels import bare_kernel
-from forestep.signals.block import Call, Indices, Rows, RowWise, Times, require, require_columns
+from forestep.signals.block import Call, Indices, Rows, RowWise, Times, Vector, require, require_columns
 
 LIMIT = 30.0  # standard deviations; far past real motion, and it keeps a wild sample from overflowing a network
 
@@ -15,8 +15,8 @@ class Scale(RowWise):
 
     kind: ClassVar[str] = "scale"
     columns: Indices
-    mean: Times
-    spread: Times  # negative where a mirror image flips the signal
+    mean: Vector
+    spread: Vector  # negative where a mirror image flips the signal
 
     def width(self, columns_in: int) -> int:
         require_columns(self.columns, columns_in)
@@ -28,8 +28,8 @@ class Scale(RowWise):
 
 
 @bare_kernel
-def _scale(times: Times, rows: Rows, out: Rows, columns: Indices, mean: Times, spread: Times) -> None:
+def _scale(times: Times, rows: Rows, out: Rows, columns: Indices, mean: Vector, spread: Vector) -> None:
     for i in range(len(rows)):
-        for j, column in enumerate(columns):
-            score = (rows[i, column] - mean[j]) / spread[j]
+        for j in range(len(columns)):
+            score = (rows[i, columns[j]] - mean[j]) / spread[j]
             out[i, j] = LIMIT if score > LIMIT else -LIMIT if score < -LIMIT else score

@@ -6,7 +6,7 @@ from typing import ClassVar
 import numpy as np
 
 from forestep.kernels import bare_kernel
-from forestep.signals.block import Call, Indices, Rows, RowWise, Times, require, require_columns
+from forestep.signals.block import Call, Indices, Rows, RowWise, Times, Vector, require, require_columns
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,13 +24,13 @@ class Tilt(RowWise):
         return columns_in + len(self.columns)
 
     def new_state(self, columns_in: int) -> Call:
-        arguments = self.columns, np.full(len(self.columns), np.nan), self.rate_hz, self.time_constant_s
-        return Call(_tilt, self.width(columns_in), arguments)
+        constants = self.columns, float(self.rate_hz), float(self.time_constant_s)
+        return Call(_tilt, self.width(columns_in), constants, state=(np.full(len(self.columns), np.nan),))
 
 
 @bare_kernel
 def _tilt(
-    times: Times, rows: Rows, out: Rows, columns: Indices, angles_deg: Times, rate_hz: float, time_constant_s: float
+    times: Times, rows: Rows, out: Rows, columns: Indices, rate_hz: float, time_constant_s: float, angles_deg: Vector
 ) -> None:
     width = rows.shape[1]
     gain = min(1.0, 1 / (rate_hz * time_constant_s))

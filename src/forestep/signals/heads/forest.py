@@ -7,11 +7,14 @@ from typing import ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
-from forestep.kernels import bare_kernel
-from forestep.signals.block import Call, Indices, Rows, RowWise, Times, require, require_columns
+from forestep.kernels import bare_kernel, float_order, kernel
+from forestep.signals.block import Call, Indices, Rows, RowWise, Singles, Times, Vector, require, require_columns
 
 MAX_DEPTH = 10  # a tree's size doubles with each level
 _LANES = 8  # trees walked side by side, in registers: their loads overlap
+_MOST_COLUMNS = 2**15  # that the trees read; a node names one, and the way that NaN goes, in 16 bits
+
+Orders = NDArray[np.uint32]  # of `float_order`
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,11 +23,11 @@ class Forest(RowWise):
 
     kind: ClassVar[str] = "forest"
     columns: NDArray[np.int32]  # (trees, 2^depth - 1), level by level
-    thresholds: NDArray[np.float32]  # below goes left
+    thresholds: Singles  # below goes left
     nan_goes_right: NDArray[np.bool_]
-    leaves: NDArray[np.float32]  # (trees, 2^depth)
+    leaves: Singles  # (trees, 2^depth)
     outputs: Indices  # the sum that each tree adds to
-    base: Times  # where each sum starts
+    base: Vector  # where each sum starts
     required: Indices = field(default_factory=lambda: np.empty(0, np.int64))  # NaN here makes every sum NaN
     append: bool = False  # else only the sums come out
 
@@ -39,44 +42,75 @@ class Forest(RowWise):
         return self.append * columns_in + len(self.base)
 
     @cached_property
-    def _lanes(self) -> tuple[NDArray[np.float32], NDArray[np.float32], Indices]:
-        """The trees in eights that add to one sum, filled up with empty ones: their nodes, leaves and sums."""
-        own = [np.flatnonzero(self.outputs == output) for output in range(len(self.base))]
-        order = np.concatenate([np.pad(trees, (0, -len(trees) % _LANES), constant_values=-1) for trees in own])
-        # Each value is read twice, with NaN as -inf and as +inf. A node's two halves share a cache line.
-        nodes = np.zeros((len(order), self.leaves.shape[1], 2), dtype=np.float32)
-        nodes[:, 1:, 0] = self.thresholds[order]
-        nodes.view(np.uint32)[:, 1:, 1] = (2 * self.columns + self.nan_goes_right)[order]
-        leaves = np.where(order[:, None] < 0, 0, self.leaves[order]).astype(np.float32)
-        return nodes.ravel(), leaves, self.outputs[order[::_LANES]]
+    def _packed(self) -> tuple[Indices, NDArray[np.uint16], Orders, Singles, Indices]:
+        """All trees as one heap, in which node `n` has the children `2 n` and `2 n + 1`, and the leaves come last.
+
+        The trees go in eights that add to one sum, filled up with empty ones. An eight is cut to the depth that it
+        uses, and starts that far above the leaves. Gives the columns read, each node's value and threshold, the
+        leaves, and a row for each eight: its first root and its sum.
+        """
+        by_output = [np.flatnonzero(self.outputs == output) for output in range(len(self.base))]
+        padded = [np.pad(trees, (0, -len(trees) % _LANES), constant_values=-1) for trees in by_output]
+        eights = np.concatenate(padded).reshape(-1, _LANES)
+        full_leaves = np.where(eights[..., None] < 0, 0, self.leaves[eights])
+        sizes = np.array([_leaves_needed(leaves) for leaves in full_leaves], np.int64)
+        read, place = np.unique(self.columns, return_inverse=True)
+        require(len(read) <= _MOST_COLUMNS, "the trees read too many columns")
+        tree_values = 2 * place.reshape(self.columns.shape) + self.nan_goes_right
+        tree_thresholds = _orders(self.thresholds.astype(np.float32).ravel()).reshape(self.columns.shape)
+
+        full_size, total = self.leaves.shape[1], _LANES * int(sizes.sum())
+        nodes = total + -total % full_size
+        values, thresholds, leaves = np.zeros(nodes, np.uint16), np.zeros(nodes, np.uint32), np.zeros(total, np.float32)
+        roots, first_leaf = np.zeros(len(eights), np.int64), 0
+        for eight in np.argsort(-sizes, kind="stable"):  # the deepest first, so that each starts under a whole node
+            trees, size = eights[eight], int(sizes[eight])
+            roots[eight] = root = (nodes + first_leaf) // size
+            for across in 2 ** np.arange(size.bit_length() - 1):
+                level, heap = slice(across - 1, 2 * across - 1), slice(root * across, (root + _LANES) * across)
+                values[heap], thresholds[heap] = (
+                    tree_values[trees, level].ravel(),
+                    tree_thresholds[trees, level].ravel(),
+                )
+            leaves[first_leaf : first_leaf + _LANES * size] = full_leaves[eight, :, :: full_size // size].ravel()
+            first_leaf += _LANES * size
+        return read.astype(np.int64), values, thresholds, leaves, np.column_stack([roots, self.outputs[eights[:, 0]]])
 
     def new_state(self, columns_in: int) -> Call:
-        values = np.empty(2 * columns_in, dtype=np.float32)
-        return Call(_walk, self.width(columns_in), (*self._lanes, self.base, self.required, values))
+        width, packed = self.width(columns_in), self._packed
+        orders = np.zeros(2 * len(packed[0]), np.uint32)
+        return Call(_forest, width, constants=(*packed, self.base, self.required), scratch=(orders,))
+
+
+def _leaves_needed(leaves: Singles) -> int:
+    """A leaf above the last level is stored as two equal children."""
+    while leaves.shape[1] > 1 and np.array_equal(leaves[:, ::2], leaves[:, 1::2]):
+        leaves = leaves[:, ::2]
+    return leaves.shape[1]
+
+
+@kernel
+def _orders(values: Singles) -> Orders:
+    orders = np.empty(len(values), np.uint32)
+    for i in range(len(values)):
+        orders[i] = float_order(values[i])
+    return orders
 
 
 @bare_kernel
-def _walk(
-    times: Times, rows: Rows, out: Rows, nodes: NDArray[np.float32], leaves: NDArray[np.float32], outputs: Indices,
-    base: Times, required: Indices, values: NDArray[np.float32],
+def _forest(
+    times: Times, rows: Rows, out: Rows, read: Indices, values: NDArray[np.uint16], thresholds: Orders, leaves: Singles,
+    eights: Indices, base: Vector, required: Indices, orders: Orders,
 ) -> None:  # fmt: skip
-    # Unsigned indices throughout, which spares numba's check for negative ones.
-    kept, size = out.shape[1] - len(base), np.uint64(leaves.shape[1])
-    one, two = np.uint64(1), np.uint64(2)
-    places = nodes.view(np.uint32)
-
-    def down(first, lane, at):  # type: ignore[no-untyped-def]
-        node = two * ((first + np.uint64(lane)) * size + at)
-        return two * at + np.uint64(values[places[node + one]] >= nodes[node])
-
-    def leaf(first, lane, at):  # type: ignore[no-untyped-def]
-        return leaves[first + np.uint64(lane), at - size]
-
+    kept = out.shape[1] - len(base)
     for i in range(len(rows)):
-        for column in range(rows.shape[1]):
-            value = rows[i, column]
-            values[2 * column] = -np.inf if np.isnan(value) else value
-            values[2 * column + 1] = np.inf if np.isnan(value) else value
+        # Each value stands twice: for the nodes where NaN goes left, and for those where it goes right.
+        for j in range(len(read)):
+            value = rows[i, np.uint64(read[j])]
+            if np.isnan(value):
+                orders[2 * j], orders[2 * j + 1] = float_order(-np.inf), float_order(np.inf)
+            else:
+                orders[2 * j] = orders[2 * j + 1] = float_order(value)
         for column in range(kept):
             out[i, column] = rows[i, column]
         doubt = 0.0
@@ -85,13 +119,30 @@ def _walk(
                 doubt = np.nan
         for column in range(len(base)):
             out[i, kept + column] = base[column] + doubt
-        for eight in range(len(outputs)):
-            first = np.uint64(_LANES * eight)
-            a = b = c = d = e = f = g = h = level = one
-            while level < size:
-                a, b, c, d = down(first, 0, a), down(first, 1, b), down(first, 2, c), down(first, 3, d)
-                e, f, g, h = down(first, 4, e), down(first, 5, f), down(first, 6, g), down(first, 7, h)
-                level *= two
-            total = (leaf(first, 0, a) + leaf(first, 1, b)) + (leaf(first, 2, c) + leaf(first, 3, d))
-            total += (leaf(first, 4, e) + leaf(first, 5, f)) + (leaf(first, 6, g) + leaf(first, 7, h))
-            out[i, kept + outputs[eight]] += total
+        for eight in range(len(eights)):
+            total = _sum_of_eight(eights[eight, 0], values, thresholds, leaves, orders)
+            out[i, np.uint64(kept + eights[eight, 1])] += total
+
+
+@bare_kernel
+def _sum_of_eight(root: int, values: NDArray[np.uint16], thresholds: Orders, leaves: Singles, orders: Orders) -> float:
+    nodes = len(values)
+    a, b, c, d, e, f, g, h = root, root + 1, root + 2, root + 3, root + 4, root + 5, root + 6, root + 7
+    while a < nodes:
+        a, b = _child(a, values, thresholds, orders), _child(b, values, thresholds, orders)
+        c, d = _child(c, values, thresholds, orders), _child(d, values, thresholds, orders)
+        e, f = _child(e, values, thresholds, orders), _child(f, values, thresholds, orders)
+        g, h = _child(g, values, thresholds, orders), _child(h, values, thresholds, orders)
+    return _sum_of_four(leaves, nodes, a, b, c, d) + _sum_of_four(leaves, nodes, e, f, g, h)
+
+
+@bare_kernel
+def _child(node: int, values: NDArray[np.uint16], thresholds: Orders, orders: Orders) -> int:
+    # An unsigned index spares numba's check for a negative one.
+    return 2 * node + (orders[values[np.uint64(node)]] >= thresholds[np.uint64(node)])
+
+
+@bare_kernel
+def _sum_of_four(leaves: Singles, nodes: int, a: int, b: int, c: int, d: int) -> float:
+    first = leaves[np.uint64(a - nodes)] + leaves[np.uint64(b - nodes)]
+    return first + (leaves[np.uint64(c - nodes)] + leaves[np.uint64(d - nodes)])

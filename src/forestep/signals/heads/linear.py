@@ -6,7 +6,7 @@ from typing import ClassVar
 import numpy as np
 
 from forestep.kernels import bare_kernel
-from forestep.signals.block import Call, Rows, RowWise, Times, require
+from forestep.signals.block import Call, Rows, RowWise, Times, Vector, require
 
 
 @dataclass(frozen=True, eq=False)
@@ -15,18 +15,18 @@ class Linear(RowWise):
 
     kind: ClassVar[str] = "linear"
     weights: Rows  # (columns read, columns appended)
-    bias: Times
+    bias: Vector
 
     def width(self, columns_in: int) -> int:
         require(len(self.weights) <= columns_in and self.weights.shape[1:] == self.bias.shape, "the weights do not fit")
         return columns_in + len(self.bias)
 
     def new_state(self, columns_in: int) -> Call:
-        return Call(_append, self.width(columns_in), (np.ascontiguousarray(self.weights.T), self.bias))
+        return Call(_linear, self.width(columns_in), (np.ascontiguousarray(self.weights.T), self.bias))
 
 
 @bare_kernel
-def _append(times: Times, rows: Rows, out: Rows, lines: Rows, bias: Times) -> None:
+def _linear(times: Times, rows: Rows, out: Rows, lines: Rows, bias: Vector) -> None:
     width, read = rows.shape[1], lines.shape[1]
     for i in range(len(rows)):
         for column in range(width):

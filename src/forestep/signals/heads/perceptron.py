@@ -4,14 +4,11 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
-from numpy.typing import NDArray
 
 from forestep.kernels import bare_kernel
-from forestep.signals.block import Call, Indices, Rows, RowWise, Times, require, require_columns
+from forestep.signals.block import Call, Indices, Rows, RowWise, Singles, Times, Vector, require, require_columns
 
 LIMIT = 4.0  # standard deviations
-
-Singles = NDArray[np.float32]
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,8 +17,8 @@ class Perceptron(RowWise):
 
     kind: ClassVar[str] = "perceptron"
     columns: Indices
-    mean: Times
-    spread: Times
+    mean: Vector
+    spread: Vector
     hidden: Singles  # (columns + 1, units); the last row is the bias
     output: Singles  # (units + 1, outputs)
 
@@ -32,29 +29,16 @@ class Perceptron(RowWise):
         return self.output.shape[1]
 
     def new_state(self, columns_in: int) -> Call:
-        arguments = (
-            self.columns,
-            self.mean,
-            1 / self.spread,
-            self.hidden,
-            self.output,
-            np.empty(self.hidden.shape[1], np.float32),
-        )
-        return Call(_forward, self.width(columns_in), arguments)
+        constants = self.columns, self.mean, 1 / self.spread, self.hidden, self.output
+        units = np.zeros(self.hidden.shape[1], np.float32)
+        return Call(_perceptron, self.width(columns_in), constants, scratch=(units,))
 
 
 @bare_kernel
-def _forward(
-    times: Times,
-    rows: Rows,
-    out: Rows,
-    columns: Indices,
-    mean: Times,
-    gain: Times,
-    hidden: Singles,
-    output: Singles,
+def _perceptron(
+    times: Times, rows: Rows, out: Rows, columns: Indices, mean: Vector, gain: Vector, hidden: Singles, output: Singles,
     units: Singles,
-) -> None:
+) -> None:  # fmt: skip
     for i in range(len(rows)):
         for unit in range(len(units)):
             units[unit] = hidden[-1, unit]

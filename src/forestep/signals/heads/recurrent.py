@@ -4,21 +4,27 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
-from numpy.typing import NDArray
 
-from forestep.kernels import kernel
-from forestep.signals.block import Rows, State, Times, require
+from forestep.kernels import bare_kernel
+from forestep.signals.block import Call, Rows, RowWise, Singles, Times, Vector, require
+from forestep.structs import Struct
 
-Singles = NDArray[np.float32]
+_MOST_INTERLEAVED = 1000  # bounds the memory that a damaged file can ask for
+
+
+class Turn(Struct):
+    now: int  # which of the interleaved states the next row uses
 
 
 @dataclass(frozen=True, eq=False)
-class Recurrent:
+class Recurrent(RowWise):
     """A layer that reads each input and its change since the last row, a stack of LSTMs, and a two-layer head that
     reads the last LSTM and the first layer. The first layer and the head's hidden layer end in SiLU.
 
     A row holds `views` sets of inputs side by side, such as a wearer and their mirror image. Each has its own state
     and gives its own scores. A NaN makes all scores NaN, and the state starts again from zero after it.
+
+    Rows take turns among `interleaved` separate states, so a network can answer more often than it learnt to step.
     """
 
     kind: ClassVar[str] = "recurrent"
@@ -29,6 +35,7 @@ class Recurrent:
     hidden: Singles
     last: Singles
     views: int = 1
+    interleaved: int = 1
 
     def width(self, columns_in: int) -> int:
         (inputs,), (_, units), (layers, _, _) = self.change_gain.shape, self.first.shape, self.lstms.shape
@@ -36,67 +43,92 @@ class Recurrent:
         wanted = [(2 * inputs + 1, units), (layers, 2 * units + 1, 4 * units), (2 * units + 1, len(self.last) - 1)]
         require(shapes == wanted and self.last.ndim == 2 and layers, "the network's layers do not fit each other")
         require(self.views in (1, 2) and columns_in == self.views * inputs, "the network does not fit its input")
+        require(1 <= self.interleaved <= _MOST_INTERLEAVED, "a bad number of interleaved states")
         return self.views * self.last.shape[1]
 
-    def new_state(self, columns_in: int) -> State:
-        before = np.full((self.views, len(self.change_gain)), np.nan, dtype=np.float32)
-        outputs_and_cells = np.zeros((2, len(self.lstms), self.views, self.first.shape[1]), dtype=np.float32)
-        return self.change_gain, self.first, self.lstms, self.hidden, self.last, before, *outputs_and_cells
+    def new_state(self, columns_in: int) -> Call:
+        inputs, units = len(self.change_gain), self.first.shape[1]
+        before = np.full((self.interleaved, self.views, inputs), np.nan, np.float32)
+        outputs, cells = (np.zeros((self.interleaved * len(self.lstms), self.views, units), np.float32) for _ in "oc")
+        widths = 2 * inputs, units, 2 * units, 4 * units, self.hidden.shape[1], self.last.shape[1]
+        return Call(
+            _recurrent,
+            self.width(columns_in),
+            constants=(self.change_gain, self.first, self.lstms, self.hidden, self.last),
+            state=(Turn.one(), before, outputs, cells),
+            scratch=tuple(np.zeros((self.views, width), np.float32) for width in widths),
+        )
 
-    def run(self, state: State, times: Times, rows: Rows) -> tuple[Times, Rows]:
-        return times, _advance(rows, *state)
 
-
-@kernel
-def _advance(
-    rows: Rows,
-    change_gain: Singles,
-    first: Singles,
-    lstms: Singles,
-    hidden: Singles,
-    last: Singles,
-    before: Singles,
-    outputs: Singles,
-    cells: Singles,
-) -> Rows:
-    (views, inputs), units, scores = before.shape, first.shape[1], last.shape[1]
-    out = np.full((len(rows), views * scores), np.nan)
-    read, pair = np.empty((views, 2 * inputs), np.float32), np.empty((views, 2 * units), np.float32)
+@bare_kernel
+def _recurrent(
+    times: Times, rows: Rows, out: Rows, change_gain: Singles, first: Singles, lstms: Singles, hidden: Singles,
+    last: Singles, turn: Turn, before: Singles, outputs: Singles, cells: Singles, read: Singles, embedded: Singles,
+    pair: Singles, gates: Singles, head: Singles, scores: Singles,
+) -> None:  # fmt: skip
+    views, width = len(scores), scores.shape[1]
     for i in range(len(rows)):
-        if np.isnan(rows[i].sum()):
-            before[:], outputs[:], cells[:] = np.nan, 0, 0
+        total = 0.0
+        for column in range(rows.shape[1]):
+            total += rows[i, column]
+        if np.isnan(total):
+            turn.now = 0
+            _fill(before, np.nan)
+            _fill(outputs, 0.0)
+            _fill(cells, 0.0)
+            for column in range(out.shape[1]):
+                out[i, column] = np.nan
             continue
-        for view in range(views):
-            for j in range(inputs):
-                value = read[view, j] = np.float32(rows[i, view * inputs + j])
-                read[view, inputs + j] = 0 if np.isnan(before[view, j]) else (value - before[view, j]) * change_gain[j]
-                before[view, j] = value
-        below = embedded = _silu(_layer(read, first))
+        _read_with_changes(rows[i], change_gain, before[turn.now], read)
+        _layer(read, first, embedded)
+        _silu(embedded)
+        _place(embedded, pair, 0)
         for layer in range(len(lstms)):
-            _side_by_side(below, outputs[layer], pair)
-            gates = _layer(pair, lstms[layer])
+            at = turn.now * len(lstms) + layer
+            _place(outputs[at], pair, embedded.shape[1])
+            _layer(pair, lstms[layer], gates)
             for view in range(views):
-                _remember(gates[view], cells[layer, view], outputs[layer, view])
-            below = outputs[layer]
-        _side_by_side(below, embedded, pair)
-        for j, score in enumerate(_layer(_silu(_layer(pair, hidden)), last).ravel()):
-            out[i, j] = score
-    return out
+                _update_cells(gates[view], cells[at, view], outputs[at, view])
+            _place(outputs[at], pair, 0)
+        _place(embedded, pair, embedded.shape[1])
+        _layer(pair, hidden, head)
+        _silu(head)
+        _layer(head, last, scores)
+        for view in range(views):
+            for j in range(width):
+                out[i, view * width + j] = scores[view, j]
+        turn.now = (turn.now + 1) % len(before)
 
 
-@kernel
-def _side_by_side(left: Singles, right: Singles, pair: Singles) -> None:
-    units = np.uint64(left.shape[1])
+@bare_kernel
+def _fill(states: Singles, value: float) -> None:
+    for state in range(len(states)):
+        for view in range(states.shape[1]):
+            for j in range(states.shape[2]):
+                states[state, view, j] = value
+
+
+@bare_kernel
+def _read_with_changes(row: Vector, change_gain: Singles, before: Singles, read: Singles) -> None:
+    inputs = len(change_gain)
+    for view in range(len(before)):
+        for j in range(inputs):
+            value = read[view, j] = np.float32(row[view * inputs + j])
+            read[view, inputs + j] = 0.0 if np.isnan(before[view, j]) else (value - before[view, j]) * change_gain[j]
+            before[view, j] = value
+
+
+@bare_kernel
+def _place(values: Singles, pair: Singles, first: int) -> None:
     for view in range(len(pair)):
-        for j in range(units):
-            pair[view, j], pair[view, units + j] = left[view, j], right[view, j]
+        for j in range(values.shape[1]):
+            pair[view, np.uint64(first + j)] = values[view, j]
 
 
-@kernel
-def _layer(inputs: Singles, matrix: Singles) -> Singles:
+@bare_kernel
+def _layer(inputs: Singles, matrix: Singles, out: Singles) -> None:
     """Eight rows of the matrix at a time, for all views while those rows are in the nearest cache."""
-    (views, count), width = inputs.shape, matrix.shape[1]
-    out = np.empty((views, width), np.float32)
+    views, count, width = len(inputs), inputs.shape[1], matrix.shape[1]
     for view in range(views):
         for j in range(width):
             out[view, j] = matrix[count, j]
@@ -113,10 +145,9 @@ def _layer(inputs: Singles, matrix: Singles) -> Singles:
         for view in range(views):
             for j in range(width):
                 out[view, j] += inputs[view, k] * matrix[k, j]
-    return out
 
 
-@kernel
+@bare_kernel
 def _sigmoid(x: float) -> float:
     """To 1e-8. A call of `exp` would keep the loops around it from compiling to vector instructions."""
     t = min(max(-x, -20.0), 20.0) / 64
@@ -126,24 +157,22 @@ def _sigmoid(x: float) -> float:
     return 1 / (1 + power)
 
 
-@kernel
-def _silu(values: Singles) -> Singles:
+@bare_kernel
+def _silu(values: Singles) -> None:
     for view in range(len(values)):
         for j in range(values.shape[1]):
             values[view, j] *= _sigmoid(values[view, j])
-    return values
 
 
-@kernel
-def _remember(gates: Singles, cell: Singles, output: Singles) -> None:
-    # tanh(x) is 2 * sigmoid(2 * x) - 1.
+@bare_kernel
+def _update_cells(gates: Singles, cell: Singles, output: Singles) -> None:
+    # The gates are input, forget, cell and output, in turn. tanh(x) is 2 * sigmoid(2 * x) - 1.
     units = len(cell)
-    entry, forget, news, leave = gates[:units], gates[units:], gates[2 * units :], gates[3 * units :]
     for j in range(units):
-        news[j] *= 2
+        gates[np.uint64(2 * units + j)] *= 2
     for j in range(len(gates)):
         gates[j] = _sigmoid(gates[j])
     for j in range(units):
-        cell[j] = forget[j] * cell[j] + entry[j] * (2 * news[j] - 1)
+        cell[j] = gates[np.uint64(units + j)] * cell[j] + gates[j] * (2 * gates[np.uint64(2 * units + j)] - 1)
     for j in range(units):
-        output[j] = leave[j] * (2 * _sigmoid(2 * cell[j]) - 1)
+        output[j] = gates[np.uint64(3 * units + j)] * (2 * _sigmoid(2 * cell[j]) - 1)

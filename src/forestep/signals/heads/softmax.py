@@ -6,7 +6,7 @@ from typing import ClassVar
 import numpy as np
 
 from forestep.kernels import bare_kernel
-from forestep.signals.block import Call, Indices, Rows, RowWise, Times, require, require_columns
+from forestep.signals.block import Call, Indices, Rows, RowWise, Times, Vector, require, require_columns
 
 
 @dataclass(frozen=True, eq=False)
@@ -15,7 +15,7 @@ class Softmax(RowWise):
 
     kind: ClassVar[str] = "softmax"
     spans: Indices  # rows of: first column, column after the last
-    temperatures: Times  # one for each span; above 1 softens
+    temperatures: Vector  # one for each span; above 1 softens
 
     def width(self, columns_in: int) -> int:
         require(self.spans.shape == (len(self.temperatures), 2) and np.all(self.temperatures > 0), "bad spans")
@@ -27,7 +27,7 @@ class Softmax(RowWise):
 
 
 @bare_kernel
-def _softmax(times: Times, rows: Rows, out: Rows, spans: Indices, temperatures: Times) -> None:
+def _softmax(times: Times, rows: Rows, out: Rows, spans: Indices, temperatures: Vector) -> None:
     for i in range(len(rows)):
         for column in range(rows.shape[1]):
             out[i, column] = rows[i, column]

@@ -6,7 +6,7 @@ from typing import ClassVar
 import numpy as np
 
 from forestep.kernels import bare_kernel
-from forestep.signals.block import Call, Indices, Rows, RowWise, Times, require
+from forestep.signals.block import Call, Indices, Rows, RowWise, Times, Vector, require
 
 _ABSURD = 1e15  # no sensor reads this, and sums of such values would overflow
 
@@ -17,19 +17,19 @@ class Affine(RowWise):
 
     kind: ClassVar[str] = "affine"
     matrix: Rows  # (columns out, columns in)
-    offset: Times
+    offset: Vector
 
     def width(self, columns_in: int) -> int:
         require(self.matrix.shape == (len(self.offset), columns_in), "the matrix does not fit")
         return len(self.offset)
 
     def new_state(self, columns_in: int) -> Call:
-        arguments = np.ascontiguousarray(np.argwhere(self.matrix)), self.matrix[self.matrix != 0], self.offset
-        return Call(_multiply, self.width(columns_in), arguments)
+        constants = np.ascontiguousarray(np.argwhere(self.matrix)), self.matrix[self.matrix != 0], self.offset
+        return Call(_multiply, self.width(columns_in), constants)
 
 
 @bare_kernel
-def _multiply(times: Times, rows: Rows, out: Rows, places: Indices, weights: Times, offset: Times) -> None:
+def _multiply(times: Times, rows: Rows, out: Rows, places: Indices, weights: Vector, offset: Vector) -> None:
     for i in range(len(rows)):
         for column in range(len(offset)):
             out[i, column] = offset[column]
