@@ -12,6 +12,7 @@ _MODULES = {
     "ForestepError": "errors",
     "Intent": "runtime.intent",
     "Model": "runtime.model",
+    "Profile": "control.profile",
     "Recognizer": "runtime.recognizer",
     "Recording": "recording",
     "analyse": "workflows.analyse",

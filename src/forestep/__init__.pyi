@@ -3,6 +3,7 @@
 from forestep.calibration.device import for_device as for_device
 from forestep.control.command import Command as Command
 from forestep.control.controller import Controller as Controller
+from forestep.control.profile import Profile as Profile
 from forestep.errors import ForestepError as ForestepError
 from forestep.exporting.onnx.bundle import export as export
 from forestep.intake.drafting.draft import init as init
