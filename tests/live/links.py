@@ -16,6 +16,7 @@ from forestep.live.lsl import LslSource
 from forestep.live.outputs import Outputs
 from forestep.live.replay import ReplaySource
 from forestep.live.sink import Sink
+from forestep.live.source import Packet, Source
 from forestep.live.udp import UdpSource
 from forestep.live.wiring import Wiring
 from forestep.runtime.pipeline import RawStream
@@ -40,11 +41,38 @@ class Memory(Sink):
         self.commands.append(command)
 
 
-def loop_over(sources, *sinks, controller=None, **wired):
+class Posted(Source):
+    """Hands over what the test has posted."""
+
+    def __init__(self):
+        self.packets = []
+
+    def post(self, layout, stamps_s, rows):
+        self.packets.append(Packet(layout, np.asarray(stamps_s).tolist(), np.asarray(rows, object).tolist()))
+
+    def receive(self, now_s):
+        packets, self.packets = self.packets, []
+        return packets
+
+
+class Hurried(ReplaySource):
+    """The climb, with all before the full torque delivered at once."""
+
+    def __init__(self):
+        self.times, rows, self.at = rig.bout()
+        super().__init__({rig.CHANNELS: RawStream(self.times, rows)})
+
+    def receive(self, now_s):
+        if np.isnan(self._start_s):
+            self._start_s = now_s - (self.times[self.at - 5] - self.times[0])
+        return super().receive(now_s)
+
+
+def loop_over(sources, *sinks, controller=None, recorder=None, observers=(), **wired):
     controller = controller or rig.controller()
-    wiring = Wiring(controller, wired.get("channels", {}), wired.get("angles", {}))
+    wiring = Wiring(controller, wired.get("channels", {}), wired.get("angles", {}), wired.get("units"))
     outputs = Outputs([memory := Memory(), *sinks], controller.command, rig.SLEW_NM_PER_S)
-    return Loop(controller, wiring, sources, outputs), memory.commands
+    return Loop(controller, wiring, sources, outputs, recorder, observers=observers), memory.commands
 
 
 class Link:

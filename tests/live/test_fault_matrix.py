@@ -192,18 +192,19 @@ def test_a_slow_or_dead_sink(link_to, source, kind, tmp_path):
     assert any(reason.startswith(sink.name) for reason in commands[-1].reasons)
 
 
-def test_under_a_backlog_it_acts_on_the_newest(link_to):
+@pytest.mark.parametrize(("rows", "state", "later_state"), [(20, "fault", "active"), (60, "disarmed", "disarmed")])
+def test_under_a_backlog_it_acts_on_the_newest_and_a_long_stall_disarms(link_to, rows, state, later_state):
     script = Script(link := link_to("udp"))
     script.times, whole = script.times[: script.at], script.times
     commands = script.play()
-    for row in range(script.at, script.at + 60):
+    for row in range(script.at, script.at + rows):
         link.send(0, whole[row], script.rows[row])
     count = len(commands)
     script.loop.cycle(whole[row])
     assert len(commands) == count + 1
     assert script.loop.controller.intent.time_s == pytest.approx(whole[row], abs=0.005)
-    assert (commands[-1].state, commands[-1].reasons) == ("fault", ("forestep: stalled",))
+    assert (commands[-1].state, commands[-1].reasons) == (state, ("forestep: stalled",))
     for later in range(row + 1, row + 40):
         link.send(0, whole[later], script.rows[later])
         script.loop.cycle(whole[later])
-    assert commands[-1].state == "active"
+    assert commands[-1].state == later_state

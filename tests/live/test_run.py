@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import time
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -17,9 +18,8 @@ from live import links
 import forestep
 from forestep.calibration.inputs import confirmed
 from forestep.cli import main
-from forestep.live.outputs import Outputs
 from forestep.live.pulses import pulse_motors
-from forestep.live.record import Recorder
+from forestep.live.recorder import Recorder
 from forestep.live.replay import ReplaySource
 from forestep.live.terminal import view
 from forestep.runtime.pipeline import RawStream
@@ -35,19 +35,6 @@ def files(tmp_path_factory):
     times, rows, _ = rig.bout()
     pd.DataFrame(rows, columns=rig.CHANNELS).assign(time_s=times).to_csv(folder / "climb.csv", index=False)
     return str(folder / "m.forestep"), str(folder / "climb.csv")
-
-
-class Hurried(ReplaySource):
-    """The climb, with all before the full torque delivered at once."""
-
-    def __init__(self):
-        self.times, rows, self.at = rig.bout()
-        super().__init__({rig.CHANNELS: RawStream(self.times, rows)})
-
-    def receive(self, now_s):
-        if np.isnan(self._start_s):
-            self._start_s = now_s - (self.times[self.at - 5] - self.times[0])
-        return super().receive(now_s)
 
 
 def test_signals_end_at_zero_and_a_record_survives_a_kill(files, tmp_path):
@@ -91,7 +78,7 @@ def test_commands_go_on_without_input():
 
 
 def test_an_exception_ends_at_zero():
-    class Breaks(Hurried):
+    class Breaks(links.Hurried):
         def receive(self, now_s):
             if memory.commands and max(map(abs, memory.commands[-1].torques)) == rig.PEAK_NM:
                 raise RuntimeError("unforeseen")
@@ -107,11 +94,12 @@ def test_an_exception_ends_at_zero():
 def recorded(path, frame):
     """A run over UDP with a lost sample, a NaN and a repeated stamp, on the test's clock."""
     link, controller = links.Udp(), rig.controller()
-    loop, _ = links.loop_over(link.sources, controller=controller)
-    loop._recorder = Recorder(path, controller.recognizer)
+    recorder = Recorder(path, controller, rig.CHANNELS)
+    loop, _ = links.loop_over(link.sources, recorder.commands, controller=controller, recorder=recorder)
     rows = frame[list(rig.CHANNELS)].to_numpy().copy()
     rows[400:420, 3] = np.nan
-    with Outputs([loop._recorder], controller.command, rig.SLEW_NM_PER_S) as loop._outputs:
+    recorder.open(loop)
+    with closing(recorder):
         for row in [*range(300), *range(301, 350), *range(349, len(rows))]:
             link.send(0, row / 100, rows[row])
             if row % 3 == 0:
@@ -186,17 +174,17 @@ def test_the_terminal_view_shows_torque_and_reasons():
     ("arguments", "message"),
     [
         ([], "needs a source"),
-        (["--source", "tcp:1"], "no source and no file"),
+        (["--source", "tcp:1"], "neither a source nor a file"),
         (["--source", "udp:99999"], "no UDP address"),
         (["--source", "udp:0", "--wait-s", "0.1"], "no samples came"),
         (["--source", "im948:left_thigh=no-such-port"], "cannot be opened"),
-        (["--source", "FILE", "--sink", "motor"], "no sink"),
+        (["--source", "FILE", "--sink", "motor"], "not a sink"),
         (["--source", "FILE", "--sink", "jsonl:FILE"], "exists already"),
         (["--source", "FILE", "--record", "run.csv"], "run.xdf"),
         (["--source", "FILE", "--channel", "left_thigh_acc_x=ax"], 'no column "ax"'),
         (["--source", "FILE", "--gain", "left_hip=half"], "needs a number"),
         (["--source", "FILE", "--angle", "left_hip=0:90"], "JOINT=CHANNEL:LOW:HIGH"),
-        (["--source", "FILE", "--bench"], "nobody wears"),
+        (["--source", "FILE", "--bench", "--calibrate"], "nobody wears"),
     ],
 )
 def test_bad_arguments_get_one_line(files, arguments, message, capfd):

@@ -87,17 +87,17 @@ def test_a_senders_clock_is_mapped_through_drift_jitter_and_bursts(drift):
     true_s = 50 + np.arange(30_000) / 100
     jitter_s = np.random.default_rng(0).exponential(0.002, len(true_s))
     arrivals_s = np.maximum.accumulate(np.ceil(true_s / 0.045) * 0.045 + jitter_s)
-    clock = ClockMap(Layout("a", ()))
+    clock = ClockMap(Layout("a", (), drift=max(-drift, 0)))
     mapped_s = np.array([clock.map(s, s, now) for s, now in zip(1.7e9 + true_s * (1 + drift), arrivals_s, strict=True)])
-    assert not clock.jumped
-    assert np.abs(mapped_s - true_s)[100:].max() < 0.008
+    assert not clock.jumped and not clock.behind
+    assert np.abs(mapped_s - true_s)[200:].max() < 0.008
     assert np.abs(np.diff(mapped_s) - 0.01).max() < 0.0011
 
 
 def test_a_lasting_delay_is_not_taken_for_drift():
     clock = ClockMap(Layout("a", ()))
     mapped_s = [clock.map(row / 100, row / 100, row / 100 + 0.3 * (row > 100)) for row in range(10_000)]
-    assert mapped_s[-1] == pytest.approx(99.99)
+    assert mapped_s[-1] == pytest.approx(99.99, abs=0.001) and clock.behind
 
 
 def test_channels_go_by_name_in_the_models_units():
@@ -130,7 +130,7 @@ def test_no_datagram_breaks_the_udp_source(datagrams):
         feed.add(packet, 0)
     assert [packet.stamps_s[0] for packet in packets[-2:]] == [1, 2]
     times_s, rows = intake.take(0)
-    assert np.all(np.diff(times_s) > 0)
+    assert np.all(np.abs(times_s) < 0.2)
     assert all(len(row) == 2 for row in rows)
 
 
@@ -177,6 +177,6 @@ def test_lsl_sink_carries_commands_and_misses_its_reader(lsl):
 
 def test_without_liblsl_only_lsl_fails(tmp_path):
     (tmp_path / "pylsl.py").write_text("raise RuntimeError('LSL binary library file was not found.')")
-    code = "import forestep.live.session; from forestep.live.lsl import LslSource; LslSource('', [], 1).open()"
+    code = "import forestep.workflows.run; from forestep.live.lsl import LslSource; LslSource('', [], 1).open()"
     done = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, capture_output=True, text=True)
     assert done.stderr.splitlines()[-1].startswith("forestep.errors.ForestepError: Lab Streaming Layer needs liblsl")

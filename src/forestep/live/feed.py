@@ -3,17 +3,21 @@
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from itertools import takewhile
 from operator import itemgetter
 from typing import Any, NamedTuple
 
-from forestep.errors import ForestepError, did_you_mean
+from forestep.errors import ForestepError, did_you_mean, printable
 from forestep.live.clock_map import ClockMap
+from forestep.live.conversion import conversion, stated_unit
 from forestep.live.merge import Merge
-from forestep.live.source import Layout, Packet
-from forestep.units import known_factor
+from forestep.live.source import Layout, Packet, as_number
 
-_MOST_LAYOUTS = 256
-_QUANTITIES = ("acceleration", "angular rate", "angle", "length", "force", "moment", "voltage")
+FALLING_BEHIND = "falling behind, from a slow forwarder or a cheap clock whose drift is not stated"
+_MOST_LAYOUTS = 256  # that are remembered; a sender that invents names must not fill the memory
+_MOST_SENDERS = 64
+_MOST_OFFERED = 2048  # names of channels, kept for suggestions
 
 
 @dataclass
@@ -46,99 +50,158 @@ class _Route(NamedTuple):
     factors: list[float] | None
 
 
+class _Sender(NamedTuple):
+    """Whatever has a clock of its own. Several sensors may send to one port."""
+
+    source: str
+    name: str  # for observers; no two have the same
+    channels: frozenset[str]  # those that it began with
+    clock: ClockMap
+
+
+class _Plan(NamedTuple):
+    sender: _Sender
+    shown: Layout  # for observers
+    routes: list[_Route]
+
+
 class Feed:
-    def __init__(self, intakes: Iterable[Intake]) -> None:
-        self._intakes = list(intakes)
+    """`units` are the user's word on the sources' channels, by name or pattern, and overrule the sources' own."""
+
+    def __init__(self, intakes: Iterable[Intake], units: Mapping[str, str] | None = None) -> None:
+        self._intakes, self._units = list(intakes), units or {}
         self.wanted = list(dict.fromkeys(channel for intake in self._intakes for channel in intake.channels))
-        self._owners: dict[str, tuple[str, ClockMap]] = {}
-        self._routes: dict[Layout, tuple[str, ClockMap | None, list[_Route]]] = {}
+        self._owners: dict[str, _Sender] = {}  # of the wanted channels
+        self._senders: list[_Sender] = []
+        self._plans: dict[Layout, _Plan | None] = {}
         self._offered: dict[str, None] = {}
         self.faults: dict[str, bool] = {}  # reasons, and whether each is lasting; for the caller to clear
+        self.doubts: dict[str, bool] = {}  # the same, of senders that have no wanted channel
+        self.watched = False
+        self.arrived: list[Packet] = []  # while watched: every packet, on our clock; for the caller to clear
 
     def add(self, packet: Packet, now_s: float) -> None:
-        if (known := self._routes.get(packet.layout)) is None:
-            known = self._learn(packet.layout)
-        sender, clock, routes = known
-        if clock is None:
+        try:
+            plan = self._plans[packet.layout]
+        except KeyError:
+            plan = self._learn(packet.layout)
+        if plan is None:
             return
+        (source, _, _, clock), shown, routes = plan
+        faults = self.faults if routes else self.doubts
+        times_s, rows = [], []
         for stamp_s, row in zip(packet.stamps_s, packet.rows, strict=True):
-            time_s = clock.map(stamp_s, packet.stamps_s[-1], now_s)
-            if clock.jumped:
-                self.faults[f"{sender}: clock jumped"], clock.jumped = True, False
-            if time_s is None:
-                self.faults[f"{sender}: bad time"] = False
-                continue
-            for intake, pick, columns, factors in routes:
-                try:
-                    values = list(map(float, pick(row)))
-                except (TypeError, ValueError, OverflowError):
-                    values = list(map(_number, pick(row)))
-                if factors is not None:
-                    values = [value * factor for value, factor in zip(values, factors, strict=True)]
-                if intake.merge is not None:
-                    intake.merge.add(clock, time_s, columns, values)
-                    continue
-                if len(columns) < len(intake.channels):
-                    given = dict(zip(columns, values, strict=True))
-                    values = [given.get(column, math.nan) for column in range(len(intake.channels))]
-                intake.times_s.append(time_s)
-                intake.rows.append(values)
+            if (time_s := clock.map(stamp_s, packet.stamps_s[-1], now_s)) is None:
+                faults[f"{source}: bad time"] = False
+            else:
+                times_s.append(time_s)
+                rows.append(row)
+        if clock.jumped:
+            faults[f"{source}: clock jumped"], clock.jumped = True, False
+        if clock.behind:
+            faults[f"{source}: {FALLING_BEHIND}"] = True
+        for route in routes:
+            if not _deliver(route, clock, times_s, rows):
+                faults[f"{source}: bad time"] = False
+        if self.watched and rows:
+            self.arrived.append(Packet(shown, times_s, rows))
 
     def complaint(self) -> str | None:
-        """What is wrong, if a wanted channel has never come."""
-        if not (missing := [channel for channel in self.wanted if channel not in self._owners]):
-            return None
-        if not self._offered:
-            return "no samples came."
-        more = f" and {len(missing) - 1} more" if len(missing) > 1 else ""
-        hint = did_you_mean(missing[0], [name for name in self._offered if name not in self._owners] or self._offered)
-        return f'no source gives "{missing[0]}"{more}. {hint} --channel MODEL_NAME=SOURCE_NAME renames one.'
+        """What is wrong, if a channel that was named has never come."""
+        if missing := [channel for channel in self.wanted if channel not in self._owners]:
+            more = f" and {len(missing) - 1} more" if len(missing) > 1 else ""
+            spare = [name for name in self._offered if name not in self._owners]
+            hint = did_you_mean(missing[0], spare or self._offered)
+            return f'no source gives "{missing[0]}"{more}. {hint} --channel MODEL_NAME=SOURCE_NAME renames one.'
+        for pattern in self._units:
+            if not any(name == pattern or fnmatchcase(name, pattern) for name in self._offered):
+                return f'--unit names "{pattern}", which no source gives. {did_you_mean(pattern, self._offered)}'
+        return None
 
-    def _learn(self, layout: Layout) -> tuple[str, ClockMap | None, list[_Route]]:
-        if len(self._routes) >= _MOST_LAYOUTS:
-            self._routes.clear()
-        if len(self._offered) < _MOST_LAYOUTS:
-            self._offered |= dict.fromkeys(name[:100] for name in layout.channels[:_MOST_LAYOUTS])
+    def _learn(self, layout: Layout) -> _Plan | None:
+        if len(self._plans) >= _MOST_LAYOUTS:
+            self._plans.clear()
+        if len(self._offered) < _MOST_OFFERED:
+            self._offered |= dict.fromkeys(name[:100] for name in layout.channels[:_MOST_OFFERED])
         places = {name: layout.channels.index(name) for name in self.wanted if name in layout.channels}
         if twice := next((name for name in places if layout.channels.count(name) > 1), None):
             raise ForestepError(f'{layout.sender} has two channels called "{twice}".')
-        clock, routes = None, []
+        plan = None
+        if (sender := self._sender_of(layout, places)) is not None:
+            given = zip(layout.channels, layout.units or (None,) * len(layout.channels), strict=True)
+            units = tuple(stated_unit(name, self._units) or unit for name, unit in given)
+            shown = Layout(sender.name, layout.channels, units, exact=True, rate_hz=layout.rate_hz)
+            intakes = [intake for intake in self._intakes if places.keys() & intake.channels]
+            plan = _Plan(sender, shown, [_route(intake, units, places, sender.clock) for intake in intakes])
+        self._plans[layout] = plan
+        return plan
+
+    def _sender_of(self, layout: Layout, places: Mapping[str, int]) -> _Sender | None:
+        """The one that has sent any of the wanted channels before, or else most of the others."""
+        channels = frozenset(layout.channels)
         if places:
-            earlier = [(name, *self._owners[name]) for name in places if name in self._owners]
-            if rival := next(((name, sender) for name, sender, _ in earlier if sender != layout.sender), None):
-                raise ForestepError(f'both {rival[1]} and {layout.sender} give "{rival[0]}". Use one of them.')
-            clock = earlier[0][2] if earlier else ClockMap(layout)
-            self._owners |= dict.fromkeys(places, (layout.sender, clock))
-            routes = [
-                _route(intake, layout, places, clock) for intake in self._intakes if places.keys() & intake.channels
+            known = [self._owners[name] for name in places if name in self._owners]
+            if rival := next((sender for sender in known if sender.source != layout.sender), None):
+                name = next(name for name in places if self._owners.get(name) is rival)
+                raise ForestepError(f'both {rival.source} and {layout.sender} give "{name}". Use one of them.')
+        else:
+            known = [
+                sender
+                for sender in self._senders
+                if sender.source == layout.sender
+                and sender.channels.isdisjoint(self.wanted)
+                and 2 * len(channels & sender.channels) > min(len(channels), len(sender.channels))
             ]
-        self._routes[layout] = layout.sender, clock, routes
-        return self._routes[layout]
+            if not (self.watched and channels and (known or len(self._senders) < _MOST_SENDERS)):
+                return None
+        if not known:
+            known = [_Sender(layout.sender, self._name_for(layout), channels, ClockMap(layout))]
+            self._senders += known
+        self._owners |= dict.fromkeys(places, known[0])
+        return known[0]
+
+    def _name_for(self, layout: Layout) -> str:
+        """The same in every recording, whatever the port: what a UDP sender's channels begin with, if anything."""
+        name = layout.sender
+        if name.startswith("udp:") or layout.exact:
+            words = zip(*(channel.split("_")[:-1] for channel in layout.channels), strict=False)
+            shared = [alike[0] for alike in takewhile(lambda alike: len(set(alike)) == 1, words)]
+            name = "_".join(shared)[:100] or name.partition(":")[0]
+        name, taken = printable(name), {sender.name for sender in self._senders}
+        return next(free for free in (name, *(f"{name} {n}" for n in range(2, len(taken) + 2))) if free not in taken)
 
 
-def _route(intake: Intake, layout: Layout, places: Mapping[str, int], clock: ClockMap) -> _Route:
+def _route(intake: Intake, units: Sequence[str | None], places: Mapping[str, int], clock: ClockMap) -> _Route:
     intake.senders.add(clock)
     if len(intake.senders) > 1 and intake.merge is None:
         intake.merge = Merge(len(intake.channels), intake.rate_hz, intake.newest_s)
         intake.times_s, intake.rows = [], []
     columns = [column for column, name in enumerate(intake.channels) if name in places]
     at = [places[intake.channels[column]] for column in columns]
-    given = layout.units or (None,) * len(layout.channels)
-    factors = [_conversion(given[place], intake.units[column]) for place, column in zip(at, columns, strict=True)]
+    factors = [
+        conversion(intake.channels[column], units[place], intake.units[column])
+        for place, column in zip(at, columns, strict=True)
+    ]
     pick = itemgetter(*at) if len(at) > 1 else itemgetter(slice(at[0], at[0] + 1))
     return _Route(intake, pick, columns, factors if set(factors) != {1.0} else None)
 
 
-def _conversion(given: str | None, wanted: str | None) -> float:
-    """Only where both units are stated and known. Otherwise values pass as they are, and health judges them."""
-    for quantity in _QUANTITIES if given and wanted else ():
-        if (source := known_factor(given or "", quantity)) and (model := known_factor(wanted or "", quantity)):
-            return source / model
-    return 1.0
-
-
-def _number(value: Any) -> float:
-    try:
-        return float(value)
-    except (TypeError, ValueError, OverflowError):
-        return math.nan
+def _deliver(route: _Route, clock: ClockMap, times_s: list[float], rows: list[Sequence[Any]]) -> bool:
+    """Gives whether all the stamps were good enough to join with other senders'."""
+    (intake, pick, columns, factors), sound = route, True
+    for time_s, row in zip(times_s, rows, strict=True):
+        try:
+            values = list(map(float, pick(row)))
+        except (TypeError, ValueError, OverflowError):
+            values = list(map(as_number, pick(row)))
+        if factors is not None:
+            values = [value * factor for value, factor in zip(values, factors, strict=True)]
+        if intake.merge is not None:
+            sound &= intake.merge.add(clock, time_s, columns, values)
+            continue
+        if len(columns) < len(intake.channels):
+            given = dict(zip(columns, values, strict=True))
+            values = [given.get(column, math.nan) for column in range(len(intake.channels))]
+        intake.times_s.append(time_s)
+        intake.rows.append(values)
+    return sound

@@ -11,6 +11,7 @@ from forestep.live.source import Layout, Packet, ThreadedSource
 
 BAUD = 115_200
 MAX_RATE_HZ = 250
+RECORDING_RATE_HZ = 100  # what sensors are set to where neither a model nor the user names a rate
 
 _START, _END, _BROADCAST, _LONGEST_BODY = 0x49, 0x4D, 0xFF, 73
 _DATA, _CONFIGURE, _WAKE, _REPORT = 0x11, 0x12, 0x03, 0x19
@@ -19,6 +20,8 @@ _BLOCK_BYTES = (6, 6, 6, 6, 8, 8, 6, 6, 5, 6, 2, 1)  # by bit of the tag
 # By bit: the blocks that we ask for, their unit, and what one count is worth. The maker's g is 9.8.
 _BLOCKS = {1: ("acc", "m/s^2", 9.8 * 16 / 32768), 2: ("gyro", "deg/s", 2000 / 32768), 6: ("angle", "deg", 180 / 32768)}
 _TAG = sum(1 << bit for bit in _BLOCKS)
+_FRAME_BYTES = 12 + sum(_BLOCK_BYTES[bit] for bit in _BLOCKS)  # with the framing, the tag and the clock
+_PORT_BYTES_PER_S = 0.9 * BAUD / 10  # ten bits carry a byte, and sensors that share a line need some slack
 
 
 def frame(body: bytes, address: int = _BROADCAST) -> bytes:
@@ -76,6 +79,11 @@ class Im948Source(ThreadedSource):
     def __init__(self, port: str, sensors: Mapping[int | None, str], rate_hz: float) -> None:
         self.name, self._port = f"im948:{port}", port
         self._rate_hz = min(math.ceil(rate_hz - 1e-6), MAX_RATE_HZ)
+        if len(sensors) * self._rate_hz * _FRAME_BYTES > _PORT_BYTES_PER_S:
+            raise ForestepError(
+                f"{port} cannot carry {len(sensors)} IM948 sensors at {self._rate_hz} Hz. Spread them over more ports, "
+                f"or give a --rate-hz of {int(_PORT_BYTES_PER_S / _FRAME_BYTES / len(sensors))} or less."
+            )
         units = tuple(unit for _, unit, _ in _BLOCKS.values() for _ in "xyz")
         self._layouts = {
             address: Layout(
@@ -87,6 +95,10 @@ class Im948Source(ThreadedSource):
         self._serial: Any = None
 
     def open(self) -> None:
+        self._layouts = {
+            address: layout._replace(rate_hz=self._rate_hz, drift=self.drift)
+            for address, layout in self._layouts.items()
+        }
         try:
             self._connect()
         except (OSError, ValueError) as error:

@@ -24,7 +24,7 @@ KnownPeers = {127.0.0.1}
 level = -3
 """
 _LISTEN_S = 1.0  # long enough to hear from every stream, so that a second match is not missed
-_BUFFER_S = 5
+_BUFFER_S = 5  # of samples that liblsl keeps for us during a stall
 
 
 @cache
@@ -48,7 +48,7 @@ def _library(network: bool) -> Any:
 
 
 class LslSource(ThreadedSource):
-    """`query` is a stream's name, or KEY=VALUE pairs joined by commas. With none, the stream that has our channels."""
+    """`query` is a stream's name, or KEY=VALUE pairs joined by commas. With none, the one that has a wanted channel."""
 
     def __init__(self, query: str, wanted: Collection[str], wait_s: float, network: bool = False) -> None:
         self.name = f"lsl:{query}" if query else "lsl"
@@ -71,8 +71,10 @@ class LslSource(ThreadedSource):
             self._inlet.open_stream(self._wait_s)
         except RuntimeError as error:
             raise ForestepError(f"{self.name}: the stream does not answer ({error}).") from None
-        offset_s = time.monotonic() - lsl.local_clock()
-        self._layout = Layout(f"lsl:{info.name()}", channels, units, offset_s=offset_s)
+        offset_s = time.perf_counter() - lsl.local_clock()
+        self._layout = Layout(
+            f"lsl:{info.name()}", channels, units, offset_s, rate_hz=info.nominal_srate() or None, drift=self.drift
+        )
         super().open()
 
     def read(self) -> list[Packet]:
@@ -87,13 +89,13 @@ class LslSource(ThreadedSource):
         self._inlet.close_stream()
 
     def _find(self, lsl: Any) -> tuple[Any, Any]:
-        give_up_s = time.monotonic() + self._wait_s
+        give_up_s = time.perf_counter() + self._wait_s
         while True:
             seen = lsl.resolve_streams(_LISTEN_S)
             found = [info for info in seen if all(getattr(info, key)() == value for key, value in self._query.items())]
             inlets = [lsl.StreamInlet(info, _BUFFER_S, processing_flags=lsl.proc_clocksync) for info in found]
             matches = [(inlet, inlet.info(self._wait_s)) for inlet in inlets]
-            if not self._query:
+            if self._wanted and not self._query:
                 matches = [(inlet, info) for inlet, info in matches if self._wanted.intersection(_channels(info)[0])]
             if len(matches) > 1:
                 raise ForestepError(
@@ -102,9 +104,13 @@ class LslSource(ThreadedSource):
                 )
             if matches:
                 return matches[0]
-            if time.monotonic() > give_up_s:
+            if time.perf_counter() > give_up_s:
                 hint = "" if self._network else " Only this machine was searched; --lsl-network searches the network."
-                what = f"matches {self.name}" if self._query else "labels its channels as the model does"
+                what = (
+                    f"matches {self.name}"
+                    if self._query or not self._wanted
+                    else "labels its channels as the model does"
+                )
                 raise ForestepError(f"no LSL stream {what}. Seen: {_listed(seen) or 'none'}.{hint}")
 
 
@@ -138,7 +144,7 @@ class LslSink(Sink):
         info = lsl.StreamInfo(self._stream_name, "Torque", len(labels), 0, "double64", f"forestep-{self._stream_name}")
         info.set_channel_labels(labels)
         self._outlet = lsl.StreamOutlet(info, max_buffered=1)
-        self._offset_s = lsl.local_clock() - time.monotonic()
+        self._offset_s = lsl.local_clock() - time.perf_counter()
 
     def send(self, command: Command) -> None:
         row = [command.sequence, command.valid_for_s, *command.motor_nm.values(), command.event == "arm"]

@@ -4,24 +4,40 @@ import math
 from collections import deque
 from collections.abc import Hashable, Sequence
 
+import numpy as np
+
+from forestep.runtime.stamps import Stamps, arrive
+from forestep.structs import Structs
+
 _WAIT_S = 0.09  # for a sender's next burst; just under the Controller's limit, so that the fault names the sensor
-_HOLD_S = 0.02
+_HOLD_S = 0.02  # a sender's sample stands for this long beyond a tick, which covers a slower sender
 
 
 class Merge:
     """At each tick, every sender's nearest sample. Nothing is interpolated, so a spike stays one sample and a rail
-    stays a rail. A silent sender's channels are NaN.
+    stays a rail. Each sender's stamps are evened first, and a silent sender's channels are NaN.
     """
 
     def __init__(self, channels: int, rate_hz: float, after_s: float) -> None:
         self._channels, self._rate_hz, self._after_s = channels, rate_hz, after_s
         self._queues: dict[Hashable, deque[tuple[float, Sequence[int], Sequence[float]]]] = {}
+        self._stamps: dict[Hashable, Structs[Stamps]] = {}
+        self._given_s, self._even_s = np.empty(1), np.empty(1)
         self._origin_s, self._tick = math.nan, 0
 
-    def add(self, sender: Hashable, time_s: float, columns: Sequence[int], values: Sequence[float]) -> None:
+    def add(self, sender: Hashable, time_s: float, columns: Sequence[int], values: Sequence[float]) -> bool:
+        """False, and nothing is added, if the stamp is bad."""
+        self._given_s[0] = time_s
+        while sender not in self._stamps or not arrive(
+            self._given_s, self._even_s, 0, 1 / self._rate_hz, self._stamps[sender]
+        ):
+            self._stamps[sender] = Stamps.many(1)
+        if math.isnan(time_s := self._even_s.item()):
+            return False
         if math.isnan(self._origin_s):
             self._origin_s = max(time_s, self._after_s) + 1 / self._rate_hz
         self._queues.setdefault(sender, deque()).append((time_s, columns, values))
+        return True
 
     def take(self, now_s: float, times_s: list[float], rows: list[Sequence[float]]) -> None:
         """Append the ticks that every live sender has reached."""

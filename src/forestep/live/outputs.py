@@ -1,18 +1,13 @@
 """All the sinks of a run, with the promise that the last thing each hears is zero."""
 
-import gc
-import signal
-import sys
-import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Sequence
+from contextlib import ExitStack
 
 from forestep.control.command import Command, ramp_down
 from forestep.live.sink import Sink
 
 _LAST_ZEROS = 3  # a datagram can be lost
-_SWITCH_INTERVAL_S = 0.0002  # how long a sink's thread may keep the loop from the interpreter
 
 
 class Outputs:
@@ -21,7 +16,7 @@ class Outputs:
     def __init__(self, sinks: Sequence[Sink], first: Command, slew_nm_per_s: float) -> None:
         self._sinks, self._slew_nm_per_s = sinks, slew_nm_per_s
         self._failures: dict[Sink, str] = {}
-        self.last, self._sent_s = first, time.monotonic()
+        self.last, self._sent_s = first, time.perf_counter()
 
     def __enter__(self) -> "Outputs":
         with ExitStack() as stack:
@@ -29,7 +24,7 @@ class Outputs:
                 sink.open(self.last)
                 stack.callback(sink.close)
             self._opened = stack.pop_all()
-        self._sent_s = time.monotonic()
+        self._sent_s = time.perf_counter()
         self.last = self.last._replace(time_s=self._sent_s)
         return self
 
@@ -44,7 +39,7 @@ class Outputs:
                     self.send(zero._replace(sequence=zero.sequence + count))
 
     def send(self, command: Command) -> None:
-        self.last, self._sent_s = command, time.monotonic()
+        self.last, self._sent_s = command, time.perf_counter()
         for sink in self._sinks:
             try:
                 sink.send(command)
@@ -55,20 +50,3 @@ class Outputs:
         return [
             f"{sink.name}: {found}" for sink in self._sinks if (found := self._failures.get(sink) or sink.problem())
         ]
-
-
-@contextmanager
-def real_time(stop: Callable[[], None], arm: Callable[[], None] | None = None) -> Iterator[None]:
-    """Signals ask the loop to stop, or to arm, instead of breaking into it, and nothing else holds it up for long."""
-    actions = {"SIGINT": stop, "SIGTERM": stop, "SIGHUP": stop, "SIGQUIT": stop, "SIGTSTP": stop, "SIGUSR1": arm}
-    with ExitStack() as stack:
-        if threading.current_thread() is threading.main_thread():
-            for name, action in actions.items():
-                if action is not None and (number := getattr(signal, name, None)) is not None:
-                    earlier = signal.signal(number, lambda *_, action=action: action())  # type: ignore[misc]
-                    stack.callback(signal.signal, number, signal.SIG_DFL if earlier is None else earlier)
-        stack.callback(sys.setswitchinterval, sys.getswitchinterval())
-        sys.setswitchinterval(_SWITCH_INTERVAL_S)
-        gc.freeze()  # a full collection over numba's objects takes tens of milliseconds
-        stack.callback(gc.unfreeze)
-        yield

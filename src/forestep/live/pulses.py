@@ -1,4 +1,4 @@
-"""One small, slow pulse to each joint in turn, to confirm the motors' signs before anyone wears the device."""
+"""Small pulses to each joint in turn, to confirm the motors before anyone wears the device."""
 
 import math
 import threading
@@ -8,11 +8,23 @@ from collections.abc import Iterable
 from forestep.control.controller import Controller
 from forestep.control.settings import require_number
 from forestep.errors import ForestepError
-from forestep.live.connect import SinkLike, make_sinks
-from forestep.live.loop import IDLE_S
-from forestep.live.outputs import Outputs, real_time
+from forestep.live.connect import SinkLike, make_sinks, refuse_needless_network
+from forestep.live.interrupts import real_time
+from forestep.live.outputs import Outputs
+from forestep.live.session import IDLE_S
 
-PULSE_NM, PULSE_S, PAUSE_S = 1.0, 2.0, 1.0
+PULSE_NM = 1.0  # moves a bare joint, and can be held with a finger
+PULSE_S = 2.0  # slow enough to follow by eye
+
+
+def pulse_heights_nm(controller: Controller, pulse_nm: float | None) -> dict[str, float]:
+    """By joint: `pulse_nm`, or else 1 Nm or a fifth of the peak, and never more than the joint's gain allows."""
+    settings = controller.settings
+    if not (joints := [joint for joint in controller.assisted_joints if settings.gains.get(joint, 1) > 0]):
+        raise ForestepError("no joint gets torque with this model and these gains, so there is nothing to test.")
+    pulse_nm = min(PULSE_NM, settings.peak_nm / 5) if pulse_nm is None else pulse_nm
+    require_number("the bench pulse in Nm", pulse_nm, settings.peak_nm / 1000, settings.peak_nm)
+    return {joint: min(pulse_nm, settings.peak_nm * settings.gains.get(joint, 1)) for joint in joints}
 
 
 def pulse_motors(
@@ -23,27 +35,24 @@ def pulse_motors(
     pulse_s: float = PULSE_S,
     lsl_network: bool = False,
 ) -> None:
-    """Each assisted joint should flex, and no other move. The pulse is 1 Nm, or a fifth of the peak if that is less."""
-    settings, first = controller.settings, controller.command._replace(state="bench")
-    pulse_nm = min(PULSE_NM, settings.peak_nm / 5) if pulse_nm is None else pulse_nm
-    require_number("the bench pulse in Nm", pulse_nm, 0, settings.peak_nm)
+    """One slow pulse for the eye, after a pause of half its length. The named joint should flex, and no other move."""
+    slew_nm_per_s, first = controller.settings.slew_nm_per_s, controller.command._replace(state="bench")
+    heights_nm = pulse_heights_nm(controller, pulse_nm)
     require_number("pulse_s", pulse_s, 0.1, 60)
-    pulse_s = max(pulse_s, math.pi * pulse_nm / settings.slew_nm_per_s)
-    pause_s = PAUSE_S * pulse_s / PULSE_S
-    if not (joints := [joint for joint in controller.assisted_joints if settings.gains.get(joint, 1) > 0]):
-        raise ForestepError("no joint gets torque with this model and these gains, so there is nothing to test.")
-    stopping = threading.Event()
-    opened = make_sinks(sinks, pulse_nm or 1.0, lsl_network)
-    with real_time(stopping.set), Outputs(opened, first, settings.slew_nm_per_s) as outputs:
-        began_s = time.monotonic()
+    pulse_s = max(pulse_s, math.pi * max(heights_nm.values()) / slew_nm_per_s)
+    pause_s, joints, stopping = pulse_s / 2, list(heights_nm), threading.Event()
+    opened = make_sinks(sinks, max(heights_nm.values()), lsl_network)
+    refuse_needless_network(lsl_network, opened)
+    with real_time(stopping.set), Outputs(opened, first, slew_nm_per_s) as outputs:
+        began_s = time.perf_counter()
         while not stopping.is_set():
-            turn, into_s = divmod((now_s := time.monotonic()) - began_s, pause_s + pulse_s)
+            turn, into_s = divmod((now_s := time.perf_counter()) - began_s, pause_s + pulse_s)
             if turn >= len(joints):
                 break
             if into_s > pause_s and (problems := outputs.problems()):
                 raise ForestepError(f"the bench test was stopped: {problems[0]}.")
             joint = joints[int(turn)]
-            torque_nm = pulse_nm * math.sin(math.pi * max(into_s - pause_s, 0) / pulse_s) ** 2
+            torque_nm = heights_nm[joint] * math.sin(math.pi * max(into_s - pause_s, 0) / pulse_s) ** 2
             outputs.send(
                 first._replace(
                     sequence=outputs.last.sequence + 1,

@@ -6,10 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from forestep.errors import about
+from forestep.errors import ForestepError, about
 from forestep.files import PathLike
 from forestep.live.source import Layout, Packet, Source
 from forestep.runtime.pipeline import RawStream
+
+_RATE_TOLERANCE = 0.05  # a stated rate this near the clock's, as a share, does not contradict it
 
 
 class ReplaySource(Source):
@@ -17,11 +19,18 @@ class ReplaySource(Source):
 
     name = "replay"
 
-    def __init__(self, streams: Mapping[tuple[str, ...], RawStream]) -> None:
-        """`streams` has the rows of each set of channels."""
-        first_s = min(stream.times_s[0] for stream in streams.values())
+    def __init__(
+        self, streams: Mapping[tuple[str, ...], RawStream], units: Mapping[str, str | None] | None = None
+    ) -> None:
+        """`streams` has the rows of each set of channels, and `units` those channels' that may need converting."""
+        first_s, unit_of = min(stream.times_s[0] for stream in streams.values()), (units or {}).get
         self._parts = [
-            (Layout(self.name, channels, exact=True), times_s - first_s, np.fmax.accumulate(times_s - first_s), rows)
+            (
+                Layout(self.name, channels, tuple(map(unit_of, channels)), exact=True),
+                times_s - first_s,
+                np.fmax.accumulate(times_s - first_s),
+                rows,
+            )
             for channels, (times_s, rows) in streams.items()
         ]
         self._done = [0] * len(streams)
@@ -44,17 +53,45 @@ class ReplaySource(Source):
 
 
 def replay_file(
-    path: PathLike, wanted: Sequence[tuple[str, Mapping[str, str | None]]], rate_hz: float | None, study: Any
+    path: PathLike,
+    wanted: Sequence[tuple[str, Mapping[str, str | None]]],
+    rate_hz: float | None,
+    study: Any,
+    everything: bool = False,
 ) -> ReplaySource:
-    """`wanted` has each stream's name and its columns with their units, and `study` is the model's, as written."""
-    from forestep.loading.binding import as_recording, find_stream, raw_columns
+    """`wanted` has each stream's name and its columns with their units, and `study` is the model's, as written.
 
-    if rate_hz is None and study:
-        rate_hz = study.get("recordings", {}).get("rate_hz")
-    recording = as_recording(path, "", (), rate_hz, study)
+    A column whose unit is None comes with the file's. With `everything`, so do all the columns that are not wanted.
+    """
+    from forestep.loading.binding import as_recording, clock_of, find_stream, raw_columns
+    from forestep.readers import find_channel
+
+    studied_hz = (study or {}).get("recordings", {}).get("rate_hz")
+    recording = as_recording(path, "", (), rate_hz or studied_hz, study)
     streams: dict[tuple[str, ...], RawStream] = {}
+    units: dict[str, str | None] = {}
+    taken: set[tuple[str, int | None]] = set()
     with about(path):
+        rates_hz = [stream.rate_hz for stream in recording.streams.values() if stream.rate_hz]
+        if rate_hz and rates_hz and not np.isclose(rates_hz, rate_hz, rtol=_RATE_TOLERANCE).any():
+            raise ForestepError(f"its clock shows {rates_hz[0]:.4g} Hz. --rate-hz is for a file that has no clock.")
         for name, columns in wanted:
             if not any(set(columns) <= set(channels) for channels in streams):
-                streams[tuple(columns)] = raw_columns(find_stream(recording, list(columns), name), columns)
-    return ReplaySource(streams)
+                stream = find_stream(recording, list(columns), name)
+                streams[tuple(columns)] = raw_columns(stream, columns)
+                for column, unit in columns.items():
+                    taken.add((stream.name, index := find_channel(stream.channels, column)))
+                    units[column] = stream.units[index or 0] if unit is None else None
+        for stream in recording.streams.values() if everything else ():
+            if stream.name.startswith("forestep-") or (wanted and stream.times_s is None) or stream.samples < 2:
+                continue
+            # Two streams may call a channel alike, and one name must not have two senders.
+            others = {name: i for i, name in enumerate(stream.channels) if (stream.name, i) not in taken}
+            others = {f"{stream.name}.{name}" if name in units else name: i for name, i in others.items()}
+            if others or stream.text:
+                rows = np.column_stack([stream.values[:, list(others.values())], *stream.text.values()])
+                streams[(*others, *stream.text)] = RawStream(clock_of(stream)[0], rows)
+                units |= {name: stream.units[index] for name, index in others.items()}
+        if not streams:
+            raise ForestepError("it holds nothing to replay.")
+    return ReplaySource(streams, units)

@@ -1,84 +1,158 @@
-"""`run`: open the sources and sinks, run the loop, and close everything at zero torque."""
+"""What running and recording share: waiting for input, marks, and serving the observers."""
 
 import math
-import os
-import threading
-from collections.abc import Callable, Iterable, Mapping
-from contextlib import ExitStack, suppress
-from pathlib import Path
+import select
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 
-from forestep.calibration.opening import Opening
 from forestep.control.controller import Controller
-from forestep.control.settings import require_number
-from forestep.files import PathLike
-from forestep.live.connect import SinkLike, SourceLike, make_sinks, make_sources
-from forestep.live.loop import Loop
-from forestep.live.outputs import Outputs, real_time
-from forestep.live.record import Recorder
-from forestep.live.replay import ReplaySource
-from forestep.live.summary import Summary
-from forestep.live.wiring import Wiring
+from forestep.errors import ForestepError, printable
+from forestep.live.feed import Feed
+from forestep.live.observer import Observer, Sender
+from forestep.live.rates import RateMeter
+from forestep.live.recorder import Recorder
+from forestep.live.source import Source
 
-WAIT_S = 10.0
-
-
-def run(
-    controller: Controller,
-    sources: Iterable[SourceLike] | SourceLike,
-    sinks: Iterable[SinkLike] | SinkLike = "terminal",
-    *,
-    record: PathLike | None = None,
-    duration_s: float = math.inf,
-    wait_s: float = WAIT_S,
-    channels: Mapping[str, str] | None = None,
-    angles: Mapping[str, str] | None = None,
-    rate_hz: float | None = None,
-    lsl_network: bool = False,
-    leg_lift: bool | None = None,
-    calibrate: bool = False,
-    calibrate_to: PathLike | None = None,
-    on_start: Callable[[Loop], None] | None = None,
-) -> Summary:
-    """Run until Ctrl-C or SIGTERM, the end of a replay, or `duration_s`.
-
-    Sources and sinks are written as on the command line; a sink may also be a function of a Command. `channels` maps
-    the model's names to the sources', and `angles` a joint to the channel that measures it. `rate_hz` times a replayed
-    file that has no clock. `on_start` gets the loop, whose `arm` and `stop` work from any thread.
-
-    Before the first torque the wearer lifts a named leg, unless `leg_lift` is false or all is replayed, and with
-    `calibrate` stands and walks. `calibrate_to` does that and keeps the calibrated model.
-    """
-    require_number("the duration in seconds", duration_s, 0, math.inf)
-    require_number("the wait in seconds", wait_s, 0.1, 86_400)
-    controller.reset()
-    wiring = Wiring(controller, channels or {}, angles or {})
-    recorder = None if record is None else Recorder(Path(record), controller.recognizer)
-    all_sinks = make_sinks(sinks, controller.settings.peak_nm, lsl_network) + ([recorder] if recorder else [])
-    all_sources = make_sources(sources, wiring, rate_hz, wait_s, lsl_network)
-    outputs = Outputs(all_sinks, controller.command, controller.settings.slew_nm_per_s)
-    if leg_lift is None:
-        leg_lift = not all(isinstance(source, ReplaySource) for source in all_sources)
-    opening = Opening(controller, leg_lift=leg_lift, calibrate=calibrate, calibrate_to=calibrate_to)
-    loop = Loop(controller, wiring, all_sources, outputs, recorder, opening)
-    with ExitStack() as stack:
-        for source in all_sources:
-            source.open()
-            stack.callback(source.close)
-        stack.enter_context(real_time(loop.stop, loop.arm))
-        stack.enter_context(outputs)
-        if on_start is not None:
-            on_start(loop)
-        return loop.run(duration_s, wait_s)
+IDLE_S = 0.02  # without input, the loop still turns this often: a fifth of a command's usual validity
+WAIT_S = 10.0  # for the first samples, by default
+ACTIVITIES = ("stand", "walk", "stairs_up", "stairs_down", "ramp_up", "ramp_down", "sit")
+_LONGEST_MARK = 60  # characters
 
 
-def arm_on_enter(loop: Loop) -> None:
-    """For `on_start`. Only a terminal in the foreground is listened to: a pipe's lines are nobody's consent."""
+class Session:
+    """The observers' `Desk`. All times are on `time.perf_counter`, since `time.monotonic` is coarse on Windows."""
 
-    def listen() -> None:
-        with suppress(OSError):
-            while os.read(0, 1024):
-                loop.arm()
+    controller: Controller | None = None
+    prompt = ""
+    waiting_to_begin = False
 
-    with suppress(OSError):
-        if os.isatty(0) and (not hasattr(os, "tcgetpgrp") or os.tcgetpgrp(0) == os.getpgrp()):
-            threading.Thread(target=listen, daemon=True).start()
+    def __init__(
+        self,
+        feed: Feed,
+        sources: Sequence[Source],
+        recorder: Recorder | None = None,
+        observers: Sequence[Observer] = (),
+        activities: Sequence[str] = (),
+    ) -> None:
+        self.activities = tuple(activities)
+        self.activity: str | None = None
+        self.problems: list[str] = []  # of the observers
+        self._feed, self._sources, self._recorder = feed, sources, recorder
+        self._observers = [*observers, *([recorder] if recorder else [])]
+        feed.watched = bool(self._observers)
+        self._meters: dict[str, RateMeter] = {}
+        self._heard: set[Source] = set()
+        self._now_s = self._answered_s = -math.inf
+        self._stopping = False
+
+    def stop(self) -> None:
+        """From any thread or a signal handler."""
+        self._stopping = True
+
+    def begin(self) -> None:
+        self.waiting_to_begin = False
+
+    def mark(self, activity: str) -> None:
+        if (name := printable(activity).strip()[:_LONGEST_MARK] or None) != self.activity:
+            self.activity = name
+            if self._recorder is not None:
+                self._recorder.mark(self._now_s, name or "")
+
+    def note(self, text: str) -> None:
+        if self._recorder is not None:
+            self._recorder.note(self._now_s, text)
+
+    def senders(self) -> list[Sender]:
+        return [Sender(meter.name, meter.rate_hz(self._now_s), meter.lost) for meter in list(self._meters.values())]
+
+    @contextmanager
+    def opened(self) -> Iterator[None]:
+        """Sources open last, so that no backlog builds up while an observer starts."""
+        with ExitStack() as stack:
+            for observer in self._observers:
+                observer.open(self)
+                stack.callback(self._close, observer)
+            for source in self._sources:
+                source.open()
+                stack.callback(source.close)
+            self._now_s = time.perf_counter()
+            yield
+
+    def cycle(self, now_s: float) -> None:
+        """Take the input that has come, and answer it."""
+        raise NotImplementedError
+
+    def _turn(self, duration_s: float, wait_s: float) -> float:
+        """Cycle until stopped, the time is up or a replay ends. Gives the seconds that it took."""
+        wakers = [source.waker for source in self._sources if source.waker is not None]
+        began_s = now_s = time.perf_counter()
+        check_s = began_s + min(wait_s, duration_s)
+        while not self._stopping and now_s - began_s < duration_s:
+            until_s = self._answered_s + IDLE_S
+            for source in self._sources:
+                until_s = min(until_s, source.due_s)
+            timeout_s = max(until_s - time.perf_counter(), 0.0)
+            if wakers:
+                select.select(wakers, (), (), timeout_s)
+            else:
+                time.sleep(timeout_s)
+            self.cycle(now_s := time.perf_counter())
+            if any(source.finished for source in self._sources):
+                break
+            if now_s >= check_s:
+                check_s = math.inf
+                self._require_input()
+        return now_s - began_s
+
+    def _receive(self, now_s: float) -> None:
+        self._now_s = now_s
+        for source in self._sources:
+            for packet in source.receive(now_s):
+                self._heard.add(source)
+                self._feed.add(packet, now_s)
+
+    def _show(self, now_s: float, latency_s: float | None) -> None:
+        packets, self._feed.arrived = self._feed.arrived, []
+        for packet in packets:
+            if (meter := self._meters.get(name := packet.layout.sender)) is None:
+                meter = self._meters[name] = RateMeter(name)
+            meter.add(packet.stamps_s)
+        for observer in self._observers:
+            try:
+                for packet in packets:
+                    observer.take(packet)
+                observer.tick(now_s, latency_s)
+            except Exception as error:  # what only watches must not end the run
+                self.problems.append(f"{observer.name}: failed ({error!r})")
+                self._observers = [other for other in self._observers if other is not observer]
+
+    def _close(self, observer: Observer) -> None:
+        observer.close()
+        if problem := observer.problem():
+            self.problems.append(f"{observer.name}: {problem}")
+
+    def _discarded(self) -> list[str]:
+        return [
+            f"{source.name}, {source.discarded}x: {source.why_discarded}"
+            for source in self._sources
+            if source.discarded
+        ]
+
+    def _require_input(self) -> None:
+        """Every source must have sent something, and every wanted channel must have come."""
+        silent = [source.name for source in self._sources if source not in self._heard]
+        complaints = [f"no samples came from {' or '.join(silent)}. Is it sending?"] if silent else []
+        if self._heard and (missing := self._feed.complaint()):
+            complaints.append(missing[0].upper() + missing[1:] if silent else missing)
+        if complaints:
+            complaints += [f"{source.name}: {source.problem}." for source in self._sources if source.problem]
+            raise ForestepError(" ".join([*complaints, *(f"Discarded from {what}." for what in self._discarded())]))
+
+
+def __getattr__(name: str) -> object:
+    from importlib import import_module
+
+    if name != "run":
+        raise AttributeError(name)
+    return import_module("forestep.workflows.run").run

@@ -9,7 +9,7 @@ from typing import Generic, TypeVar
 from forestep.control.command import Command
 
 _Item = TypeVar("_Item")
-_CLOSE_WAIT_S = 1.0
+_CLOSE_WAIT_S = 1.0  # for a thread to write its last items
 
 
 class Sink:
@@ -44,31 +44,33 @@ class Writer(Generic[_Item]):
         self._wake = threading.Event()
         self._closing = False
         self._busy_since_s: float | None = None
-        self._failure: str | None = None
+        self.failure: str | None = None
+        self.dropped = 0
         self._thread = threading.Thread(target=self._keep_writing, daemon=True)
         self._thread.start()
 
     def put(self, item: _Item) -> None:
-        if self._failure is not None:
+        if self.failure is not None:
             return
-        now_s = time.monotonic()
+        now_s = time.perf_counter()
         with self._lock:
             while self._waiting and self._waiting[0][0] < now_s - self._patience_s and self._busy_since_s is not None:
                 self._waiting.popleft()
+                self.dropped += 1
             self._waiting.append((now_s, item))
         if not self._wake.is_set():
             self._wake.set()
 
     def problem(self) -> str | None:
         since_s = self._busy_since_s
-        slow = since_s is not None and time.monotonic() - since_s > self._patience_s
-        return self._failure or ("too slow" if slow else None)
+        slow = since_s is not None and time.perf_counter() - since_s > self._patience_s
+        return self.failure or ("too slow" if slow else None)
 
-    def close(self) -> bool:
+    def close(self, wait_s: float = _CLOSE_WAIT_S) -> bool:
         """Whether the thread has ended. If not, it still uses what it writes to."""
         self._closing = True
         self._wake.set()
-        self._thread.join(_CLOSE_WAIT_S)
+        self._thread.join(wait_s)
         return not self._thread.is_alive()
 
     def _keep_writing(self) -> None:
@@ -85,7 +87,7 @@ class Writer(Generic[_Item]):
                 try:
                     self._write([item for _, item in batch])
                 except Exception as error:  # whatever it is, the loop must hear of it
-                    self._failure = f"failed ({getattr(error, 'strerror', None) or repr(error)})"
+                    self.failure = f"failed ({getattr(error, 'strerror', None) or repr(error)})"
                     return
                 self._busy_since_s = None
             if closing:

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
+MOST_AT_ONCE = 256  # packets in one cycle, so that a flood or a backlog cannot starve the watchdog
 _MOST_WAITING = 100_000  # packets; beyond this the oldest are lost, which the stamps then show
 
 
@@ -19,12 +20,22 @@ class Layout(NamedTuple):
     units: tuple[str | None, ...] | None = None  # where the sender states them
     offset_s: float | None = None  # our clock less the sender's, where the transport knows it
     exact: bool = False  # the stamps are on our clock already
+    rate_hz: float | None = None  # where the sender states it
+    drift: float = 0.0  # how much slower its clock may run than a crystal's, as a share; the user states it
 
 
 class Packet(NamedTuple):
     layout: Layout
     stamps_s: Sequence[float]
     rows: Sequence[Sequence[Any]]
+
+
+def as_number(value: Any) -> float:
+    """NaN for a value that is none."""
+    try:
+        return float(value)
+    except (TypeError, ValueError, OverflowError):
+        return math.nan
 
 
 class Source:
@@ -34,6 +45,7 @@ class Source:
     waker: socket.socket | None = None  # readable when there is something to receive
     due_s = math.inf  # or else, when there will be
     finished = False
+    drift = 0.0  # for its layouts
     problem: str | None = None  # such as a cut connection, for as long as it lasts
     discarded = 0
     why_discarded = ""
@@ -67,7 +79,9 @@ class ThreadedSource(Source):
         if self.waker is not None:
             with suppress(BlockingIOError):
                 self.waker.recv(4096)
-        return [self.waiting.popleft() for _ in range(len(self.waiting))]
+        packets = [self.waiting.popleft() for _ in range(min(len(self.waiting), MOST_AT_ONCE))]
+        self.due_s = now_s if self.waiting else math.inf
+        return packets
 
     def close(self) -> None:
         if self.waker is not None:

@@ -36,6 +36,8 @@ class Durations:
 
 @dataclass
 class Summary:
+    """What a run did. Printing it gives the lines that `forestep run` ends with."""
+
     duration_s: float = 0.0
     samples: int = 0
     commands: int = 0
@@ -44,6 +46,7 @@ class Summary:
     age: Durations = field(default_factory=Durations)  # of the newest sample, by its mapped stamp, when it is read
     faults: Counter[str] = field(default_factory=Counter)  # how often each began
     discarded: list[str] = field(default_factory=list)
+    problems: list[str] = field(default_factory=list)  # of the recorder and the page, which are no faults
     calibration: str = ""  # what was found, if the run calibrated
     ended: str = ""  # the last state and its reasons, if torque was not allowed then
 
@@ -55,6 +58,7 @@ class Summary:
             lines += [f"latency, sample in to command out: {self.latency}", f"age of a sample when read: {self.age}"]
         lines += [f"fault: {reason} ({count}x)" for reason, count in self.faults.most_common()] or ["faults: none"]
         lines += [f"discarded: {what}" for what in self.discarded]
+        lines += [f"problem: {what}" for what in self.problems]
         return "\n".join(
             [self.calibration] * bool(self.calibration) + lines + [f"last state: {self.ended}"] * bool(self.ended)
         )

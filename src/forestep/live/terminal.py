@@ -1,44 +1,71 @@
-"""A live view of the commands, on standard error."""
+"""Live views of a run and of a recording, on standard error. They only show, so their trouble is no fault."""
 
 import math
 import time
 from contextlib import suppress
+from typing import NamedTuple
 
 from rich.console import Console
 from rich.live import Live
 from rich.text import Text
 
 from forestep.control.command import Command
+from forestep.errors import printable
+from forestep.live.keys import has_keyboard, mark_keys
+from forestep.live.observer import Desk, Observer, Sender
 from forestep.live.sink import Sink, Writer
 
-_FRAME_S = 0.1
-_HALF_BAR = 15
+_FRAME_S = 0.1  # between redrawings
+_LINE_S = 5.0  # between lines of rates, where there is no terminal to redraw
+_HALF_BAR = 15  # characters
 _STYLES = {"active": "bold green", "fault": "bold red", "disarmed": "bold red"}
 
 
 def view(command: Command, peak_nm: float) -> Text:
-    text = Text(f"{'':12}{'extension':<{_HALF_BAR}} {'flexion':>{_HALF_BAR}}\n", style="")
-    for joint, torque_nm in command.torque_nm.items():
-        bar = "#" * min(math.ceil(_HALF_BAR * abs(torque_nm) / peak_nm), _HALF_BAR)
-        text.append(f"{joint:<12}")
-        text.append(f"{bar * (torque_nm < 0):>{_HALF_BAR}}", "cyan").append("|")
-        text.append(f"{bar * (torque_nm > 0):<{_HALF_BAR}}", "yellow").append(f"{torque_nm:+7.1f} Nm\n")
+    text = Text()
+    if peak_nm:
+        text.append(f"{'':12}{'extension':<{_HALF_BAR}} {'flexion':>{_HALF_BAR}}\n")
+        for joint, torque_nm in command.torque_nm.items():
+            bar = "#" * min(math.ceil(_HALF_BAR * abs(torque_nm) / peak_nm), _HALF_BAR)
+            text.append(f"{printable(joint):<12}")
+            text.append(f"{bar * (torque_nm < 0):>{_HALF_BAR}}", "cyan").append("|")
+            text.append(f"{bar * (torque_nm > 0):<{_HALF_BAR}}", "yellow").append(f"{torque_nm:+7.1f} Nm\n")
     return text.append(command.status, _STYLES.get(command.state, "bold"))
 
 
+def keys_line(desk: Desk) -> str:
+    return "  ".join(f"[{key}] {printable(name) or 'no mark'}" for key, name in mark_keys(desk).items())
+
+
+class _Screen:
+    def __init__(self) -> None:
+        self.console = Console(stderr=True)
+        self._live = Live(console=self.console, auto_refresh=False, redirect_stdout=False, redirect_stderr=False)
+
+    def draw(self, text: Text) -> None:
+        self._live.start()
+        self._live.update(text, refresh=True)
+
+    def log(self, elapsed_s: float, line: str) -> None:
+        self.console.print(Text(f"{elapsed_s:7.1f} s  {line}"), soft_wrap=True)
+
+    def close(self) -> None:
+        with suppress(OSError):
+            self._live.stop()
+
+
 class TerminalSink(Sink):
-    """Bars on a terminal, or else a line for each change of state. It only shows, so its trouble is no fault."""
+    """Bars on a terminal, or else a line for each change of state."""
 
     name = "terminal"
+    desk: Desk | None = None  # if given, its keys and its mark are shown too
 
     def __init__(self, peak_nm: float) -> None:
         self._peak_nm = peak_nm
         self._status = ""
 
     def open(self, first: Command) -> None:
-        self._began_s = time.monotonic()
-        self._console = Console(stderr=True)
-        self._live = Live(console=self._console, auto_refresh=False, redirect_stdout=False, redirect_stderr=False)
+        self._began_s, self._screen, self._has_keys = time.perf_counter(), _Screen(), has_keyboard()
         self._writer = Writer[Command](self._show, 1.0, _FRAME_S)
 
     def send(self, command: Command) -> None:
@@ -46,15 +73,65 @@ class TerminalSink(Sink):
 
     def close(self) -> None:
         if self._writer.close():
-            with suppress(OSError):
-                self._live.stop()
+            self._screen.close()
 
     def _show(self, commands: list[Command]) -> None:
-        if self._console.is_terminal:
-            self._live.start()
-            self._live.update(view(commands[-1], self._peak_nm), refresh=True)
+        if not self._screen.console.is_terminal:
+            for command in commands:
+                if (line := command.status) != self._status:
+                    self._status = line
+                    self._screen.log(command.time_s - self._began_s, line)
             return
-        for command in commands:
-            if (line := command.status) != self._status:
-                self._status = line
-                self._console.print(Text(f"{command.time_s - self._began_s:7.1f} s  {line}"), soft_wrap=True)
+        text = view(commands[-1], self._peak_nm)
+        if self.desk is not None and self._has_keys:
+            text.append(f"\nmark: {self.desk.activity}" * bool(self.desk.activity))
+            text.append(f"\n[Space] no torque  [Enter] arm  [Ctrl-C] end  {keys_line(self.desk)}", "dim")
+        self._screen.draw(text)
+
+
+class _Progress(NamedTuple):
+    elapsed_s: float
+    senders: list[Sender]
+    activity: str | None
+    prompt: str
+
+
+class RecordingView(Observer):
+    """Each sender's rate and lost samples, the mark and the prompt. The bell rings when a script moves on."""
+
+    name = "terminal"
+
+    def open(self, desk: Desk) -> None:
+        self._desk, self._screen, self._has_keys = desk, _Screen(), has_keyboard()
+        self._began_s = math.nan
+        self._shown_s = self._logged_s = -math.inf
+        self._activity: str | None = None
+        self._writer = Writer[_Progress](lambda frames: self._show(frames[-1]), 1.0)
+
+    def tick(self, now_s: float, latency_s: float | None) -> None:
+        if now_s - self._shown_s >= _FRAME_S:
+            desk, self._shown_s = self._desk, now_s
+            self._began_s = now_s if math.isnan(self._began_s) else self._began_s
+            self._writer.put(_Progress(now_s - self._began_s, desk.senders(), desk.activity, desk.prompt))
+
+    def close(self) -> None:
+        if self._writer.close():
+            self._screen.close()
+
+    def _show(self, progress: _Progress) -> None:
+        elapsed_s, senders, activity, prompt = progress
+        changed, self._activity = activity != self._activity, activity
+        rates = [f"{name}: {rate_hz:.1f} Hz, {lost} lost" for name, rate_hz, lost in senders] or ["no samples yet"]
+        doing = printable(prompt) or f"mark: {activity or 'none'}"
+        if not self._screen.console.is_terminal:
+            if senders and (changed or elapsed_s - self._logged_s >= _LINE_S):
+                self._logged_s = elapsed_s
+                self._screen.log(elapsed_s, "; ".join([*rates, doing]))
+            return
+        if changed and prompt:
+            self._screen.console.bell()
+        text = Text(f"recording, {elapsed_s:.0f} s\n")
+        for line, is_coming in zip(rates, [sender.rate_hz > 0 for sender in senders] or [False], strict=True):
+            text.append(f"  {line}\n", "" if is_coming else "bold red")
+        text.append(doing, "bold")
+        self._screen.draw(text.append(f"\n{keys_line(self._desk)}  [Ctrl-C] end" * self._has_keys, "dim"))

@@ -1,9 +1,11 @@
 """Samples and commands as JSON in UDP datagrams."""
 
+import errno
 import json
 import math
 import socket
 import time
+from collections import deque
 from contextlib import suppress
 from typing import Any
 from urllib.parse import urlsplit
@@ -14,10 +16,10 @@ from forestep.control.command import Command
 from forestep.errors import ForestepError
 from forestep.live.json_lines import encode
 from forestep.live.sink import Sink
-from forestep.live.source import Layout, Packet, Source
+from forestep.live.source import MOST_AT_ONCE, Layout, Packet, Source
 
-_MOST_AT_ONCE = 2000  # datagrams; a flood must not starve the watchdog
-_BUFFER_BYTES = 4 * 2**20
+_MOST_BYTES_AT_ONCE = 100_000  # to parse in one cycle: about a millisecond's work
+_BUFFER_BYTES = 4 * 2**20  # holds what comes during a stall of seconds
 _PROBLEM_LASTS_S = 0.05  # the system reports a closed port on every other send only
 
 
@@ -50,6 +52,7 @@ class UdpSource(Source):
     def __init__(self, address: str) -> None:
         self.name, self._address = f"udp:{address}", address
         self._layout = Layout(self.name, ())
+        self._samples: deque[Any] = deque()  # the rest of a datagram that held many
 
     def open(self) -> None:
         self._socket, place = _socket_for(self._address, lowest_port=0)
@@ -59,35 +62,39 @@ class UdpSource(Source):
             self._socket.bind(place)
         except OSError as error:
             self._socket.close()
-            raise ForestepError(f"cannot listen on {self.name}: {error.strerror}.") from None
+            hint = " End the program that has it, or choose another port." * (error.errno == errno.EADDRINUSE)
+            raise ForestepError(f"cannot listen on {self.name}: {error.strerror}.{hint}") from None
         self.waker = self._socket
         self.port = self._socket.getsockname()[1]
 
     def receive(self, now_s: float) -> list[Packet]:
-        packets = []
-        for _ in range(_MOST_AT_ONCE):
+        packets, parsed_bytes = [], 0
+        for _ in range(MOST_AT_ONCE):
             try:
-                datagram = self._socket.recv(65536)
+                if not self._samples:
+                    if parsed_bytes >= _MOST_BYTES_AT_ONCE:
+                        break
+                    parsed_bytes += len(datagram := self._socket.recv(65536))
+                    content = _decode(datagram)
+                    self._samples += content if type(content) is list else [content]
+                if self._samples:
+                    packets.append(self._packet(self._samples.popleft()))
             except OSError:
                 break
-            try:
-                packets += self._packets(datagram)
             except (ValueError, TypeError, KeyError, AttributeError, OverflowError, RecursionError):
+                self._samples.clear()
                 self.discarded += 1
                 self.why_discarded = 'datagrams must be JSON objects with a number in "time_s"'
+        self.due_s = now_s if self._samples else math.inf
         return packets
 
     def close(self) -> None:
         self._socket.close()
 
-    def _packets(self, datagram: bytes) -> list[Packet]:
-        content = _decode(datagram)
-        return [self._packet(sample) for sample in content] if type(content) is list else [self._packet(content)]
-
     def _packet(self, sample: dict[str, Any]) -> Packet:
         stamp_s = float(sample.pop("time_s"))
         if (channels := tuple(sample)) != self._layout.channels:
-            self._layout = Layout(self.name, channels)
+            self._layout = Layout(self.name, channels, drift=self.drift)
         return Packet(self._layout, (stamp_s,), (tuple(sample.values()),))
 
 
@@ -113,10 +120,10 @@ class UdpSink(Sink):
             except OSError as error:
                 refused = isinstance(error, ConnectionError)
                 self._failure = "nothing is listening" if refused else f"failed ({error.strerror})"
-                self._failed_s = time.monotonic()
+                self._failed_s = time.perf_counter()
 
     def problem(self) -> str | None:
-        return self._failure if time.monotonic() - self._failed_s < _PROBLEM_LASTS_S else None
+        return self._failure if time.perf_counter() - self._failed_s < _PROBLEM_LASTS_S else None
 
     def close(self) -> None:
         self._socket.close()

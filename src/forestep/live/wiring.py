@@ -2,28 +2,68 @@
 
 from collections.abc import Mapping
 
+import numpy as np
+
 from forestep.control.controller import Controller
 from forestep.errors import ForestepError, did_you_mean
+from forestep.live.conversion import conversion
 from forestep.live.feed import Feed, Intake
+from forestep.runtime.model import Model
+from forestep.signals.inputs.affine import Affine
+from forestep.units import quantity_of
 
 
 class Wiring:
     """The channels that a Controller needs, under the names that the sources use."""
 
-    def __init__(self, controller: Controller, channels: Mapping[str, str], angles: Mapping[str, str]) -> None:
-        known = controller.recognizer.channels
+    def __init__(
+        self,
+        controller: Controller,
+        channels: Mapping[str, str],
+        angles: Mapping[str, str],
+        units: Mapping[str, str] | None = None,
+    ) -> None:
+        known, model = controller.recognizer.channels, controller.recognizer.model
         for name in channels:
             if name not in known:
                 raise ForestepError(f'the model has no channel "{name}". {did_you_mean(name, known)}')
-        if len({channels.get(name, name) for name in known}) < len(set(known)):
+        model_names = {channels.get(name, name): name for name in known}
+        if len(model_names) < len(set(known)):
             raise ForestepError("two of the model's channels would come from one of the source's. Rename both.")
         if odd := angles.keys() ^ controller.settings.ranges_deg.keys():
             raise ForestepError(f"{odd.pop()} needs both a range and a channel that measures its angle.")
-        model = controller.recognizer.model
         self.study = model.about.get("study")  # as written; it says how to read a replayed file
         self.streams = {
             name: Intake(tuple(map(channels.get, stream.channels, stream.channels)), stream.units, stream.clock.rate_hz)
             for name, stream in model.streams.items()
         }
-        self.angles = {joint: Intake((name,), ("deg",), model.decision_rate_hz) for joint, name in angles.items()}
-        self.feed = Feed([*self.streams.values(), *self.angles.values()])
+        self.angles: dict[str, Intake] = {}
+        self.to_flexion_deg: dict[str, float] = {}
+        self._middles_deg = {joint: sum(ends) / 2 for joint, ends in controller.settings.ranges_deg.items()}
+        for joint, name in angles.items():
+            unit, self.to_flexion_deg[joint] = _as_angle(model, model_names.get(name))
+            self.angles[joint] = Intake((name,), (unit,), model.decision_rate_hz)
+        self.feed = Feed([*self.streams.values(), *self.angles.values()], units)
+
+    def flexion_deg(self, joint: str, value: float) -> float:
+        """From a value of the joint's intake, on the turn that lies nearest the joint's range."""
+        middle_deg = self._middles_deg[joint]
+        return (value * self.to_flexion_deg[joint] - middle_deg + 180) % 360 - 180 + middle_deg
+
+
+def _as_angle(model: Model, channel: str | None) -> tuple[str | None, float]:
+    """The unit in which to take a channel, and the factor from that to degrees of flexion.
+
+    Of one of its own inputs, the model knows the unit, and perhaps which way is flexion.
+    """
+    for stream in model.streams.values():
+        if channel is not None and channel in stream.channels:
+            unit = stream.units[column := stream.channels.index(channel)]
+            weights = next(block for block in stream.inputs if isinstance(block, Affine)).matrix[:, column]
+            for row in np.flatnonzero(weights[: len(stream.signals)]):
+                if stream.signals[row].endswith(".angle"):
+                    return unit, float(weights[row])
+            if unit is not None and quantity_of(unit) != "angle":
+                raise ForestepError(f'"{channel}" cannot be a joint\'s angle: the model knows it to be in {unit}.')
+            return unit or "deg", conversion(channel, unit, "deg")
+    return "deg", 1.0

@@ -1,0 +1,117 @@
+"""How far each joint has moved, by the model's own sensors, and the delay with which that followed a torque."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from forestep.control.controller import Controller
+from forestep.errors import ForestepError
+from forestep.live.wiring import Wiring
+from forestep.signals.block import Rows, Times
+from forestep.signals.inputs.affine import Affine
+
+LONGEST_DELAY_S = 0.5  # that can be measured
+_GRID_S = 0.001  # on which the joint is simulated
+# A joint's flexion, from the forward rotation of its segments.
+_SEGMENTS = {"hip": {"thigh": 1}, "knee": {"thigh": 1, "shank": -1}, "ankle": {"foot": 1, "shank": -1}}
+
+
+class Trace:
+    """One signal of one stream: an angle in degrees, or a rate in deg/s. Its times are when the loop had each value."""
+
+    def __init__(self, stream: str, weights: Rows, is_rate: bool) -> None:
+        self.stream, self._weights, self._is_rate = stream, weights, is_rate
+        self._times_s: list[float] = []
+        self._values: list[float] = []
+        self.newest_s = -np.inf
+
+    def take(self, times_s: Times, rows: Rows, now_s: float) -> None:
+        used = self._weights != 0
+        values = rows[:, used] @ self._weights[used]
+        if (good := np.isfinite(values) & np.isfinite(times_s)).any():
+            # A command answers the newest sample of a burst, so the others are dated back from that.
+            self._times_s += (times_s[good] + now_s - times_s[good][-1]).tolist()
+            self._values += values[good].tolist()
+            self.newest_s = now_s
+
+    def turned_deg(self, first_s: float, rested_s: float, last_s: float) -> tuple[Times, Times]:
+        """From `first_s` to `last_s`, with the mean position until `rested_s` as zero."""
+        times_s, values = np.maximum.accumulate(self._times_s), np.array(self._values)
+        chosen = (times_s >= first_s) & (times_s <= last_s)
+        times_s, values = times_s[chosen], values[chosen]
+        if (resting := times_s <= rested_s).sum() < 2:
+            return np.array([first_s]), np.array([np.nan])
+        if self._is_rate:
+            rates = values - values[resting].mean()
+            values = np.cumsum(np.diff(times_s, prepend=times_s[0]) * (rates + np.roll(rates, 1)) / 2)
+        else:
+            values = np.unwrap(values, period=360)
+        return times_s, values - values[resting].mean()
+
+    def forget(self, before_s: float) -> None:
+        old = int(np.searchsorted(self._times_s, before_s))
+        del self._times_s[:old], self._values[:old]
+
+
+def traces_of(joint: str, controller: Controller, wiring: Wiring) -> list[Trace]:
+    """The signals that add up to a joint's flexion: its measured angle, its encoder, or its segments' gyros."""
+    if joint in wiring.angles:
+        return [Trace(f"angle of {joint}", np.array([wiring.to_flexion_deg[joint]]), is_rate=False)]
+    targets = (wiring.study or {}).get("task", {}).get("targets", {}).values()
+    named = {key: name for target in targets if target.get("joint") == joint for key, name in target.items()}
+    side, _, kind = joint.rpartition("_")
+    gyros = {f"{named.get(part, f'{side}_{part}')}.gyro_z": sign for part, sign in _SEGMENTS.get(kind, {}).items()}
+    for signs in ({f"{named.get('angle', joint)}.angle": 1}, gyros):
+        traces = []
+        for name, stream in controller.recognizer.model.streams.items():
+            matrix = next(block for block in stream.inputs if isinstance(block, Affine)).matrix
+            for signal in signs.keys() & stream.signals:
+                weights = signs[signal] * matrix[stream.signals.index(signal), : len(stream.channels)]
+                traces.append(Trace(name, weights, is_rate=signs is gyros))
+        if traces:
+            return traces
+    raise ForestepError(f"none of the model's sensors shows how {joint} moves. Name its encoder with --angle.")
+
+
+def flexed_deg(traces: Sequence[Trace], first_s: float, rested_s: float, last_s: float) -> tuple[Times, Times]:
+    (times_s, flexion_deg), *others = (trace.turned_deg(first_s, rested_s, last_s) for trace in traces)
+    return times_s, flexion_deg + sum(np.interp(times_s, *other) for other in others)
+
+
+class Response(NamedTuple):
+    """One pulse and what followed. Times count from its first command with torque."""
+
+    sent_s: Times
+    torque_nm: Times
+    sensed_s: Times
+    flexion_deg: Times
+
+
+def fitted_delay_s(responses: Sequence[Response]) -> float:
+    """The delay with which a mass on a spring and damper best explains the responses.
+
+    A threshold on the motion would add the time that the joint needs to get going, which is no delay of the motor's.
+    Friction only lowers a pulse's effect while the joint moves one way, so each pulse has a gain of its own.
+    """
+    from scipy.optimize import least_squares
+    from scipy.signal import bilinear, lfilter
+
+    grid_s = np.arange(0, max(response.sensed_s[-1] for response in responses) + 2 * _GRID_S, _GRID_S)
+    held_nm = [torque_nm[np.searchsorted(sent_s, grid_s, "right") - 1] for sent_s, torque_nm, _, _ in responses]
+
+    def misfits_deg(guess: Times) -> Times:
+        delay_s, damping, stiffness = guess
+        shapes = lfilter(*bilinear([1], [1, np.exp(damping), np.exp(stiffness)], 1 / _GRID_S), held_nm)
+        misfits = []
+        for shape, (_, _, sensed_s, flexion_deg) in zip(shapes, responses, strict=True):
+            expected = np.interp(sensed_s - delay_s, grid_s + _GRID_S / 2, shape, left=0)
+            misfits.append(flexion_deg - expected * (expected @ flexion_deg) / max(expected @ expected, 1e-30))
+        return np.concatenate(misfits)
+
+    half_moved_s = np.mean([times[np.argmax(abs(deg) > abs(deg).max() / 2)] for _, _, times, deg in responses])
+    # Logarithms of damping in 1/s and stiffness in 1/s^2, each over the inertia: from a free link to a geared one.
+    bounds = (0, -2, -2), (LONGEST_DELAY_S, 7, 10)
+    starts = [(np.clip(share * half_moved_s, _GRID_S, LONGEST_DELAY_S / 1.01), 2, 3) for share in (0.2, 0.7)]
+    fits = [least_squares(misfits_deg, start, bounds=bounds, x_scale=(0.02, 1, 1), max_nfev=50) for start in starts]
+    return float(min(fits, key=lambda fit: fit.cost).x[0])

@@ -1,0 +1,80 @@
+"""Single keys from the terminal, with no Enter after them."""
+
+import os
+import select
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+
+from forestep.live.observer import Desk
+
+ENTER, SPACE = "\n", " "
+MARK_KEYS = "123456789"
+_POLL_S = 0.02  # between looks at the keyboard
+
+
+def has_keyboard() -> bool:
+    """Only a terminal in the foreground counts: a pipe's lines are nobody's consent."""
+    with suppress(OSError):
+        return os.isatty(0) and (sys.platform == "win32" or os.tcgetpgrp(0) == os.getpgrp())
+    return False
+
+
+def mark_keys(desk: Desk) -> dict[str, str]:
+    """The keys 1 to 9 stand for the first activities, and 0 ends a mark."""
+    return {**dict(zip(MARK_KEYS, desk.activities, strict=False)), "0": ""} if desk.activities else {}
+
+
+@contextmanager
+def listening(desk: Desk, actions: dict[str, Callable[[], None]]) -> Iterator[None]:
+    """While the block runs, keys set marks or call their actions, on a thread of their own."""
+    if not has_keyboard():
+        yield
+        return
+    marks, done = mark_keys(desk), threading.Event()
+
+    def listen() -> None:
+        with suppress(OSError, EOFError):
+            while not done.is_set():
+                if (key := _read_key(done).replace("\r", ENTER)) in marks:
+                    desk.mark(marks[key])
+                elif key in actions:
+                    actions[key]()
+
+    with _unbuffered():
+        (thread := threading.Thread(target=listen, daemon=True)).start()
+        try:
+            yield
+        finally:
+            done.set()
+            thread.join()
+
+
+if sys.platform == "win32":
+    import msvcrt
+    from contextlib import nullcontext as _unbuffered
+
+    def _read_key(done: threading.Event) -> str:
+        return "" if done.wait(_POLL_S) or not msvcrt.kbhit() else msvcrt.getwch()
+
+else:
+    import termios
+    import tty
+
+    @contextmanager
+    def _unbuffered() -> Iterator[None]:
+        earlier = termios.tcgetattr(0)
+        tty.setcbreak(0)  # which also drops what was typed before
+        try:
+            yield
+        finally:
+            with suppress(termios.error):  # the terminal may be gone
+                termios.tcsetattr(0, termios.TCSANOW, earlier)
+
+    def _read_key(done: threading.Event) -> str:
+        if not select.select((0,), (), (), _POLL_S)[0]:
+            return ""
+        if not (typed := os.read(0, 1)):
+            raise EOFError
+        return typed.decode(errors="ignore")

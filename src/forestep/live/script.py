@@ -1,0 +1,36 @@
+"""A script that prompts the wearer and marks each activity, such as "stand 5 s, walk 60 s"."""
+
+import math
+import re
+from typing import NamedTuple
+
+from forestep.errors import ForestepError
+
+_STEP = re.compile(r"\s*(\S.*?)\s+(\d+(?:\.\d+)?)\s*(s|min)\s*")
+_WARNING_S = 3.0  # the next activity is announced this long before it
+
+
+class Step(NamedTuple):
+    activity: str
+    duration_s: float
+
+
+def read_script(text: str) -> list[Step]:
+    steps = []
+    for part in text.split(","):
+        if not (found := _STEP.fullmatch(part)) or not float(found[2]):
+            raise ForestepError(f'"{part.strip()}" is not a step of a script. Write it as in "stand 5 s, walk 2 min".')
+        steps.append(Step("_".join(found[1].split()), float(found[2]) * (60 if found[3] == "min" else 1)))
+    return steps
+
+
+def prompt_at(steps: list[Step], elapsed_s: float) -> tuple[str, str] | None:
+    """The activity to mark and the words to show, or None after the end. Time before the start is negative."""
+    if elapsed_s < 0:
+        return "", f"get ready to {steps[0].activity} in {math.ceil(-elapsed_s)} s"
+    for index, (activity, duration_s) in enumerate(steps, 1):
+        if (left_s := duration_s - elapsed_s) > 0:
+            coming = f", then {steps[index].activity}" if left_s <= _WARNING_S and index < len(steps) else ""
+            return activity, f"{activity}, {math.ceil(left_s)} s left{coming}"
+        elapsed_s -= duration_s
+    return None

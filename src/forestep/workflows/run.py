@@ -1,0 +1,89 @@
+"""`run`: open the sources and sinks, run the loop, and close everything at zero torque."""
+
+import math
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import nullcontext
+from pathlib import Path
+
+from forestep.calibration.opening import Opening
+from forestep.control.controller import Controller
+from forestep.control.settings import require_number
+from forestep.files import PathLike
+from forestep.live.connect import SinkLike, SourceLike, make_sinks, make_sources, refuse_needless_network
+from forestep.live.interrupts import real_time
+from forestep.live.keys import ENTER, SPACE, listening
+from forestep.live.loop import Loop
+from forestep.live.observer import Observer
+from forestep.live.outputs import Outputs
+from forestep.live.recorder import Recorder
+from forestep.live.replay import ReplaySource
+from forestep.live.session import WAIT_S
+from forestep.live.summary import Summary
+from forestep.live.terminal import TerminalSink
+from forestep.live.wiring import Wiring
+
+
+def run(
+    controller: Controller,
+    sources: Iterable[SourceLike] | SourceLike,
+    sinks: Iterable[SinkLike] | SinkLike = "terminal",
+    *,
+    record: PathLike | None = None,
+    duration_s: float = math.inf,
+    wait_s: float = WAIT_S,
+    channels: Mapping[str, str] | None = None,
+    units: Mapping[str, str] | None = None,
+    angles: Mapping[str, str] | None = None,
+    rate_hz: float | None = None,
+    lsl_network: bool = False,
+    leg_lift: bool | None = None,
+    calibrate: bool = False,
+    calibrate_to: PathLike | None = None,
+    observers: Sequence[Observer] = (),
+    keys: bool = False,
+    on_start: Callable[[Loop], None] | None = None,
+) -> Summary:
+    """Turn live sensors into torque commands, until Ctrl-C or SIGTERM, the end of a replay, or `duration_s`.
+
+    Gives the run's counts, latency and faults.
+
+    `controller`: makes the commands. It is reset first.
+    `sources`: written as on the command line, such as "udp:5005" or a recording's path.
+    `sinks`: written as on the command line, or functions that take a `Command`.
+    `record`: a new XDF file for every channel, the decisions, the commands and the settings.
+    `duration_s`: the longest that the run may last, in seconds.
+    `wait_s`: how many seconds every channel has to come.
+    `channels`: the sources' names for the model's channels, by the model's names.
+    `units`: the units in which the sources' channels come, by their names or by patterns such as "*_acc_*".
+    `angles`: by joint, the channel that measures its flexion, for each joint in the Controller's `ranges_deg`.
+    `rate_hz`: the rate of a replayed file that has no clock, or the rate to set IM948 sensors to.
+    `lsl_network`: lets LSL look beyond this machine.
+    `leg_lift`: True asks the wearer to lift a named leg first. False says that left and right were checked in
+        another way. By default, live sensors need the lift and replays do not.
+    `calibrate`: the wearer first stands and walks, which shows how the sensors are worn.
+    `calibrate_to`: the same, and the calibrated model is kept in this new file.
+    `observers`: what watches the run, such as the live page.
+    `keys`: listens to the terminal: Space takes the torque away, Enter arms, and digits mark the recording.
+    `on_start`: called with the loop, whose `stop`, `arm`, `disarm` and `mark` work from any thread.
+    """
+    require_number("the duration in seconds", duration_s, 0, math.inf)
+    controller.reset()
+    wiring = Wiring(controller, channels or {}, angles or {}, units)
+    used = [channel for intake in wiring.streams.values() for channel in intake.channels]
+    recorder = None if record is None else Recorder(Path(record), controller, used)
+    all_sinks = make_sinks(sinks, controller.settings.peak_nm, lsl_network) + ([recorder.commands] if recorder else [])
+    all_sources = make_sources(sources, wiring, rate_hz, wait_s, lsl_network, everything=bool(recorder or observers))
+    refuse_needless_network(lsl_network, [*all_sources, *all_sinks])
+    outputs = Outputs(all_sinks, controller.command, controller.settings.slew_nm_per_s)
+    if leg_lift is None:
+        leg_lift = not all(isinstance(source, ReplaySource) for source in all_sources)
+    opening = Opening(controller, leg_lift=leg_lift, calibrate=calibrate, calibrate_to=calibrate_to)
+    loop = Loop(controller, wiring, all_sources, outputs, recorder, opening, observers)
+    for sink in all_sinks:
+        if keys and isinstance(sink, TerminalSink):
+            sink.desk = loop
+    keyboard = listening(loop, {ENTER: loop.arm, SPACE: loop.disarm}) if keys else nullcontext()
+    with loop.opened(), keyboard, real_time(loop.stop, loop.arm), outputs:
+        if on_start is not None:
+            on_start(loop)
+        return loop.run(duration_s, wait_s)
