@@ -1,0 +1,127 @@
+"""Translates kernels to C99. It takes the subset that docs/architecture.md describes, and refuses the rest."""
+
+import inspect
+from itertools import count
+from typing import Any, get_type_hints
+
+from forestep.errors import ForestepError
+from forestep.exporting.c.expressions import Function, MoreDimensions
+from forestep.exporting.c.statements import Body, WiderLocal, wrapped
+from forestep.exporting.c.values import (
+    ATOM,
+    Element,
+    Parameter,
+    Untranslatable,
+    Value,
+    c_name,
+    field_kinds,
+    parameter,
+    scalar_kind,
+)
+
+
+class Translator:
+    """The kernels of one program, with the structs and numbers that they name, each before its first use.
+
+    A name in C is its module's and then its own, such as `clock_emit`. With `checks_bounds`, an index out of range
+    aborts the program; tests need that, as a sanitizer cannot see an overrun inside the one struct of state.
+    """
+
+    def __init__(self, checks_bounds: bool = False) -> None:
+        self.checks_bounds = checks_bounds
+        self._names: dict[Any, str] = {}
+        self._functions: dict[Any, Function] = {}
+        self._structs: list[str] = []
+        self._constants: list[str] = []
+
+    @property
+    def structs(self) -> str:
+        return "\n\n".join(self._structs)
+
+    @property
+    def kernels(self) -> str:
+        return "\n\n".join(["\n".join(self._constants), *(function.code for function in self._functions.values())])
+
+    def function(self, kernel: Any) -> Function:
+        if kernel not in self._functions:
+            self._functions[kernel] = self._translated(kernel.py_func)
+        return self._functions[kernel]
+
+    def constant(self, module: str, name: str, value: Value) -> str:
+        if (key := (module, name)) not in self._names:
+            self._constants.append(
+                f"#define {self._unique(key, _qualified(module, name).upper())} {value.within(ATOM)}"
+            )
+        return self._names[key]
+
+    def type_name(self, element: Element) -> str:
+        if isinstance(element, str):
+            return public_type(element)
+        if element not in self._names:
+            fields = [f"    {public_type(kind)} {c_name(name)};" for name, kind in field_kinds(element).items()]
+            name = self._unique(element, f"forestep_{element.__name__.lstrip('_')}")
+            comment = _comment(f"{element.__module__}.{element.__name__}", element.__doc__)
+            self._structs.append("\n".join([*comment, "typedef struct {", *fields, f"}} {name};"]))
+        return self._names[element]
+
+    def _unique(self, key: object, wanted: str) -> str:
+        candidates = (f"{wanted}{number if number > 1 else ''}" for number in count(1))
+        self._names[key] = next(name for name in candidates if name not in self._names.values())
+        return self._names[key]
+
+    def _translated(self, function: Any) -> Function:
+        dimensions: dict[str, int] = {}
+        kinds: dict[str, str] = {}
+        while True:
+            body = None
+            try:
+                parameters, returns = _signature(function, dimensions)
+                body = Body(self, function, parameters, returns, kinds)
+                lines = body.translated(self.type_name)
+                break
+            except MoreDimensions as more:
+                dimensions[more.parameter.name] = (more.parameter.dimensions or 0) + 1
+            except WiderLocal as wider:
+                kinds[wider.name] = wider.kind
+            except Untranslatable as what:
+                line = body.line if body else function.__code__.co_firstlineno
+                raise ForestepError(
+                    f"{function.__code__.co_filename}, line {line}: the kernel {function.__name__} cannot become C, "
+                    f"because of {what}."
+                ) from None
+        name = self._unique(function, _qualified(function.__module__, function.__name__))
+        declared = [part for given in parameters.values() for part in self._declared(given)]
+        head = wrapped(f"static inline {returns or 'void'} {name}({', '.join(declared) or 'void'}) {{")
+        comment = _comment(f"{function.__module__}.{function.__name__}", function.__doc__)
+        return Function(name, list(parameters.values()), returns, "\n".join([*comment, *head, *lines, "}"]))
+
+    def _declared(self, given: Parameter) -> list[str]:
+        lengths = [f"int32_t {given.name}_shape{axis}" for axis in sorted(given.axes_used)]
+        if not given.used:
+            return lengths
+        if given.dimensions is None:
+            return [f"{given.element} {given.name}"]
+        const, restrict = "const " * (not given.written), "restrict " * isinstance(given.element, str)
+        return [f"{const}{self.type_name(given.element)} *{restrict}{given.name}", *lengths]
+
+
+def public_type(kind: str) -> str:
+    """The header is read by the user's program, where the short name could clash."""
+    return "forestep_time" if kind == "Time" else kind
+
+
+def _signature(function: Any, dimensions: dict[str, int]) -> tuple[dict[str, Parameter], str | None]:
+    hints = get_type_hints(function, include_extras=True)
+    parameters = {name: parameter(name, hints.get(name)) for name in inspect.signature(function).parameters}
+    for given in parameters.values():
+        given.dimensions = dimensions.get(given.name, given.dimensions)
+    return parameters, None if hints.get("return") is type(None) else scalar_kind(hints.get("return"))
+
+
+def _qualified(module: str, name: str) -> str:
+    stem, name = module.rpartition(".")[2].strip("_"), name.strip("_")
+    return f"{stem}_kernel" if name == stem else f"{stem}_{name}"
+
+
+def _comment(origin: str, docstring: str | None) -> list[str]:
+    return wrapped(f"// {origin}{': ' + ' '.join(docstring.split()) if docstring else ''}")
