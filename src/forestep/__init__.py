@@ -36,7 +36,8 @@ _MODULES = {
     "rank_sensors": "workflows.rank_sensors",
     "read": "readers",
     "read_study": "study.study",
-    "run": "live.session",
+    "record": "workflows.record",
+    "run": "workflows.run",
     "train": "workflows.train",
 }
 __all__ = sorted(_MODULES)

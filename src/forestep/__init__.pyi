@@ -8,7 +8,6 @@ from forestep.errors import ForestepError as ForestepError
 from forestep.exporting.onnx.bundle import export as export
 from forestep.intake.drafting.draft import init as init
 from forestep.intake.load import load_dataset as load_dataset
-from forestep.live.session import run as run
 from forestep.readers import describe as describe
 from forestep.readers import read as read
 from forestep.recording import Recording as Recording
@@ -30,6 +29,8 @@ from forestep.workflows.personalise import personalise as personalise
 from forestep.workflows.predict import predict as predict
 from forestep.workflows.predict import predict_files as predict_files
 from forestep.workflows.rank_sensors import rank_sensors as rank_sensors
+from forestep.workflows.record import record as record
+from forestep.workflows.run import run as run
 from forestep.workflows.train import train as train
 
 __version__: str

@@ -9,7 +9,9 @@ from forestep.runtime.stamps import MOST_AHEAD_S, Stamps, arrive
 
 
 def clumped(true_s, rng):
-    return np.ceil(true_s / 0.06) * 0.06
+    """The recording begins inside a clump, whose samples are stamped as they are read."""
+    came_s = np.ceil((true_s + 0.02) / 0.06) * 0.06
+    return came_s + (np.arange(len(came_s)) - np.searchsorted(came_s, came_s)) * rng.uniform(0, 0.03) * true_s[1]
 
 
 def overlapping(true_s, rng):

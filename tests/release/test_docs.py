@@ -28,8 +28,11 @@ TUTORIAL = ROOT / "docs" / "tutorial.md"
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 COMMANDS = typer.main.get_command(application()).commands
 
-# All that is left out: installs, and what takes real recordings and hours. The `lab` fixture runs the demo.
-NOT_RUN = re.compile(r"pip install |scripts/(demo|test)\b|(\w+=\S+ )*python benchmarks/")
+# All that is left out: installs, what takes real recordings and hours, and pulses that need a joint to answer.
+# The `lab` fixture runs the demo.
+NOT_RUN = re.compile(
+    r"pip install |scripts/(demo|test)\b|(\w+=\S+ )*python benchmarks/|forestep run .*--bench.*--source"
+)
 
 # Whichever of these a model has, in place of its own.
 TINY = {
@@ -37,7 +40,8 @@ TINY = {
     "windows_per_epoch": 32, "most_windows": 100, "stride": 20,
 }  # fmt: skip
 BRIEFLY = {
-    "run": "--duration-s 0.5", "bench": "--updates 100", "compare": "--runs 1 --loso none",
+    "run": "--duration-s 0.5", "record": "--duration-s 0.5",
+    "bench": "--updates 100", "compare": "--runs 1 --loso none",
     "evaluate": "--folds 2", "analyse": "--folds 2", "subsets": "--folds 2",
 }  # fmt: skip
 SHORT_SWEEPS = {

@@ -17,6 +17,7 @@ LONGEST_STALL_S = 0.2  # a longer gap is a fault at once, whether or not the sam
 
 _LARGEST_STAMP_S = 1e11  # beyond it a float cannot count ticks
 _SHORT_STEP = 0.6  # of a period; the clock block rounds away anything milder
+_SAME_INSTANT = 0.02  # of the model's period: samples of one clump are stamped microseconds apart
 _NEAR_PERIOD = 0.03  # as a share: a mean step this near the model's period is that period
 _CATCH_UP_S = 0.04  # a loop that has stalled can stay busy for this long before it gains
 _PULL_S = 0.5  # how long the count takes to follow the stamps: slow beside jitter, and quick beside drift
@@ -104,7 +105,7 @@ def _evened(time_s: Time, usual_period_s: float, stamps: Stamps) -> Time:
 def _follow_steps(step_s: float, period_s: float, usual_period_s: float, stamps: Stamps) -> None:
     mean_s = stamps.span_s / max(stamps.steps, 1.0)
     # A sender that is faster than the model is not ragged, so one step must be known first.
-    short = step_s <= 0 or (stamps.steps > 0 and step_s < _SHORT_STEP * period_s)
+    short = step_s < _SAME_INSTANT * usual_period_s or (stamps.steps > 0 and step_s < _SHORT_STEP * period_s)
     # A coarse clock makes several steps a little short, and then a long one.
     coarse = abs(mean_s / usual_period_s - 1) < _NEAR_PERIOD and step_s < (1 - _NEAR_PERIOD) * usual_period_s
     stamps.short_run_s = stamps.short_run_s + period_s - step_s if short or coarse else 0.0
@@ -119,7 +120,7 @@ def _follow_steps(step_s: float, period_s: float, usual_period_s: float, stamps:
     if step_s < LONGEST_STALL_S:
         steady = stamps.ragged_s == 0 and stamps.steps > 0  # then a long step is a gap, and counts for little
         stamps.steps = stamps.steps * fade + 1
-        stamps.span_s = stamps.span_s * fade + (min(step_s, 2 * period_s) if steady else step_s)
+        stamps.span_s = stamps.span_s * fade + (min(step_s, 2 * max(period_s, usual_period_s)) if steady else step_s)
 
 
 @bare_kernel
