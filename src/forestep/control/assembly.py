@@ -10,8 +10,9 @@ import numpy as np
 from forestep.control import core, limiter, supervisor, tuning
 from forestep.control.effort import AxisRate, Effort, EffortRule, turning_axes
 from forestep.control.laws.modes import Mode, ModeGate, ModeRule
-from forestep.control.laws.motion import QUICK_RAMP_S, Motion, MotionSource
+from forestep.control.laws.motion import Motion, MotionSource
 from forestep.control.laws.stride import POINTS, Stride, StrideSource
+from forestep.control.laws.swings import QUICK_RAMP_S, Rhythm
 from forestep.control.limp import FITTED_SLICES, SLICE_S, TERMS, Pendulum, Slice, Swing
 from forestep.control.profile import Profile
 from forestep.control.settings import ControlSettings
@@ -64,6 +65,7 @@ class Core:
             "mode_gate": ModeGate.many(1),
             "modes": Mode.many(len(mode_gains), gain=mode_gains),
             "motions": Motion.many(len(joints)),
+            "rhythms": Rhythm.many(len(joints)),
             "strides": Stride.many(len(joints)),
             "start": Start.many(1),
             "tuning": tuning.Tuning.many(

@@ -9,8 +9,9 @@ import math
 
 from forestep.control.effort import Axis, AxisRate, Effort, EffortRule, is_engaged, track_effort, track_rates
 from forestep.control.laws.modes import Mode, ModeGate, ModeRule, blend_modes, gate_modes
-from forestep.control.laws.motion import Motion, MotionSource, in_time, is_swinging, read_motion, smooth_follow
+from forestep.control.laws.motion import Motion, MotionSource, read_motion, smooth_follow
 from forestep.control.laws.stride import Stride, StrideSource, fade_trust, profile_share, read_stride
+from forestep.control.laws.swings import Rhythm, in_time_nm, is_swinging
 from forestep.control.limiter import Joint, Limits, limited
 from forestep.control.limp import Pendulum, Slice, Swing, track_swing
 from forestep.control.reasons import Reason, State
@@ -104,6 +105,7 @@ def decide(
     mode_gate: Structs[ModeGate],
     modes: Structs[Mode],
     motions: Structs[Motion],
+    rhythms: Structs[Rhythm],
     strides: Structs[Stride],
     start: Structs[Start],
 ) -> None:
@@ -116,7 +118,7 @@ def decide(
         note_health(features[i], rules[0], fault_columns, sensors)
         gate_modes(step_s, scores[i], mode_rule[0], mode_columns, mode_gate[0], modes)
         for joint in range(len(motions)):
-            read_motion(step_s, scores[i], motion_sources[joint], motions[joint])
+            read_motion(step_s, scores[i], motion_sources[joint], motions[joint], rhythms[joint])
             if stride_sources[joint].column >= 0:
                 read_stride(times[i], step_s, scores[i], stride_sources[joint], strides[joint])
         if start_source[0].started_column >= 0:
@@ -143,6 +145,7 @@ def command(
     mode_gate: Structs[ModeGate],
     modes: Structs[Mode],
     motions: Structs[Motion],
+    rhythms: Structs[Rhythm],
     strides: Structs[Stride],
     start: Structs[Start],
     tuning: Structs[Tuning],
@@ -168,7 +171,7 @@ def command(
     for joint in range(len(joints)):
         smooth_follow(elapsed_s, motion_sources[joint], motions[joint])
         fade_trust(elapsed_s, strides[joint])
-        moving = moving or is_swinging(motions[joint]) or strides[joint].trust > 0
+        moving = moving or is_swinging(rhythms[joint]) or strides[joint].trust > 0
     fade_in(elapsed_s, active, moving and gate.is_open, tuned)
     if watch.state == _DISARMED:
         tuned.faded_in = 0.0
@@ -180,7 +183,7 @@ def command(
             motion = motions[joint]
             share = law_shares[_FOLLOW] * motion.follow * gate.blended * tuned.faded_in
             share += law_shares[_SWITCH] * motion.switch * gate.level
-            wanted_nm = in_time(share * peak_nm, slew_nm_per_s, motion)
+            wanted_nm = in_time_nm(share, peak_nm, slew_nm_per_s, rhythms[joint])
             if law_shares[_PROFILE] > 0:
                 ramp_s, first, source = peak_nm / slew_nm_per_s, joint * len(modes), stride_sources[joint]
                 share = profile_share(watch.time_s, ramp_s, first, curves, source, strides[joint], modes)

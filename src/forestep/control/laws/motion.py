@@ -5,21 +5,26 @@ Each gives a share of the peak, from -1 for extension to 1 for flexion.
 
 import math
 
+from forestep.control.laws.swings import Rhythm, time_left_s, time_swing
 from forestep.kernels import bare_kernel
 from forestep.signals.block import Vector
 from forestep.structs import Struct
 
-FULL_RATE_DEG_S = (
-    80.0  # `follow` gives tanh(rate / this): a hip's extension in walking, about three quarters of the peak
-)
-QUICK_RAMP_S = 0.05  # a ramp this short ends before a turning joint has gathered speed
-_TREND_S = 0.02  # a probability's trend is read over this long
-_REOPEN_S = 0.1  # `switch` leaves a gate that has closed shut for this long, so that it cannot chatter
-_MOVES_ABOVE = 0.25  # of the aim: a rate of 20 deg/s, where a phase begins
-_PAUSE_S = 0.25  # motion that goes on after this long is a new swing
-_LONGEST_SWING_S = 2.0
-_SWING_MARGIN = 0.85  # a swing may be this much shorter than the last two
+FULL_RATE_DEG_S = 80.0  # `follow` gives tanh(rate / this); a hip extends about this fast in walking
 _NEGLIGIBLE = 1e-3  # of the peak
+_TREND_S = 0.02  # a probability's trend is read over this long
+
+# `follow` from probabilities. They are nearly a square wave, and leave no time in hand for smoothing it.
+_FALL_LEAD_S = 0.035  # so a falling one is read this far ahead along its trend,
+_DOUBT = 0.15  # a lead of one phase over the other that is smaller than this gives nothing,
+_RISE_S, _FALL_S = 0.06, 0.15  # and the wave's corners are cut, by the time that the swing has had and has left,
+_CORNER = 0.3  # down to this share
+
+# `switch`.
+_JITTER_S = 0.015  # trees' probabilities jitter from one decision to the next, so they are smoothed over this long
+_DIP_S = 0.05  # and over this long in mid-swing, where a dip is seldom the end
+_ENDING_S = 0.1  # mid-swing lasts until this long before the joint is due to turn
+_REOPEN_S = 0.08  # a gate that has closed stays shut for this long
 
 
 class MotionSource(Struct):
@@ -38,44 +43,35 @@ class MotionSource(Struct):
 class Motion(Struct):
     """Of one joint."""
 
-    aim: float  # what `follow` smooths
-    halfway: float
     follow: float
+    halfway: float
+    aim: float  # what `follow` smooths
+    earlier_lead: float  # of flexion's probability over extension's
+
     switch: float
-    flexion_trend: float  # the probabilities of a moment ago
-    extension_trend: float
+    flexion: float  # probabilities
+    extension: float
+    earlier_flexion: float
+    earlier_extension: float
+    open_chance: float
     closed_way: float
     closed_s: float
-    # How long the joint's swings last.
-    way: float
-    swing_s: float
-    pause_s: float
-    flexion_s: float
-    earlier_flexion_s: float
-    extension_s: float
-    earlier_extension_s: float
 
 
 @bare_kernel
-def read_motion(step_s: float, scores: Vector, source: MotionSource, motion: Motion) -> None:
+def read_motion(step_s: float, scores: Vector, source: MotionSource, motion: Motion, rhythm: Rhythm) -> None:
     """Takes a decision."""
     flexion, extension = _chance(scores, source.flexion_column), _chance(scores, source.extension_column)
-    flexion_change, extension_change = flexion - motion.flexion_trend, extension - motion.extension_trend
-    motion.flexion_trend += flexion_change * min(step_s / _TREND_S, 1.0)
-    motion.extension_trend += extension_change * min(step_s / _TREND_S, 1.0)
-    lead = source.lead_s / max(step_s, _TREND_S)
-    if flexion >= extension:
-        _gate(step_s, 1.0, flexion, flexion + flexion_change * lead, source, motion)
-    else:
-        _gate(step_s, -1.0, extension, extension + extension_change * lead, source, motion)
-
     if source.rate_column >= 0:
-        motion.aim = math.tanh(scores[source.rate_column] / FULL_RATE_DEG_S)
+        rate_deg_s = scores[source.rate_column]
+        motion.aim = 0.0 if math.isnan(rate_deg_s) else math.tanh(rate_deg_s / FULL_RATE_DEG_S)
+        time_swing(step_s, motion.aim, rhythm)
     else:
-        motion.aim = flexion - extension
-    if math.isnan(motion.aim) or (source.gates_follow and motion.aim * motion.switch <= 0):
+        time_swing(step_s, flexion - extension, rhythm)
+        motion.aim = _aim_by_phases(step_s, flexion - extension, motion, rhythm)
+    _switch(step_s, flexion, extension, source, motion, rhythm)
+    if source.gates_follow and motion.aim * motion.switch <= 0:
         motion.aim = 0.0
-    _time_swing(step_s, motion)
 
 
 @bare_kernel
@@ -89,54 +85,43 @@ def smooth_follow(elapsed_s: float, source: MotionSource, motion: Motion) -> Non
 
 
 @bare_kernel
-def is_swinging(motion: Motion) -> bool:
-    return motion.way != 0 and motion.pause_s < _PAUSE_S
-
-
-@bare_kernel
-def in_time(wanted_nm: float, slew_nm_per_s: float, motion: Motion) -> float:
-    """No more than the slew can take back before the joint turns, going by its last two swings the same way."""
-    left_s = 0.0
-    if wanted_nm > 0 and motion.way > 0:
-        left_s = _SWING_MARGIN * min(motion.flexion_s, motion.earlier_flexion_s) - motion.swing_s
-    elif wanted_nm < 0 and motion.way < 0:
-        left_s = _SWING_MARGIN * min(motion.extension_s, motion.earlier_extension_s) - motion.swing_s
-    most_nm = slew_nm_per_s * max(left_s, QUICK_RAMP_S)
-    return min(max(wanted_nm, -most_nm), most_nm)
-
-
-@bare_kernel
 def _chance(scores: Vector, column: int) -> float:
     """NaN counts as zero."""
     return scores[column] if column >= 0 and scores[column] > 0 else 0.0
 
 
 @bare_kernel
-def _gate(step_s: float, way: float, chance: float, ahead: float, source: MotionSource, motion: Motion) -> None:
+def _aim_by_phases(step_s: float, lead: float, motion: Motion, rhythm: Rhythm) -> float:
+    way, change = 1.0 if lead > 0 else -1.0, lead - motion.earlier_lead
+    motion.earlier_lead += change * min(step_s / _TREND_S, 1.0)
+    size = abs(lead) + min(way * change, 0.0) * _FALL_LEAD_S / max(step_s, _TREND_S)
+    inside = min(rhythm.swing_s / _RISE_S, time_left_s(way, rhythm) / _FALL_S, 1.0)
+    return way * max(size - _DOUBT, 0.0) / (1 - _DOUBT) * (_CORNER + (1 - _CORNER) * inside)
+
+
+@bare_kernel
+def _switch(
+    step_s: float, flexion: float, extension: float, source: MotionSource, motion: Motion, rhythm: Rhythm
+) -> None:
+    motion.flexion += (flexion - motion.flexion) * min(step_s / _JITTER_S, 1.0)
+    motion.extension += (extension - motion.extension) * min(step_s / _JITTER_S, 1.0)
+    if motion.flexion >= motion.extension:
+        way, chance, change = 1.0, motion.flexion, motion.flexion - motion.earlier_flexion
+    else:
+        way, chance, change = -1.0, motion.extension, motion.extension - motion.earlier_extension
+    motion.earlier_flexion += (motion.flexion - motion.earlier_flexion) * min(step_s / _TREND_S, 1.0)
+    motion.earlier_extension += (motion.extension - motion.earlier_extension) * min(step_s / _TREND_S, 1.0)
+    ahead = chance + change * source.lead_s / max(step_s, _TREND_S)
+
     motion.closed_s = min(motion.closed_s + step_s, _REOPEN_S)
     if way == motion.switch:
-        is_open = ahead >= source.confidence_off
+        motion.open_chance += (chance - motion.open_chance) * min(step_s / _DIP_S, 1.0)
+        is_open = (motion.open_chance if time_left_s(way, rhythm) > _ENDING_S else ahead) >= source.confidence_off
     else:
+        motion.open_chance = 1.0
         is_open = ahead >= source.confidence_on and (way != motion.closed_way or motion.closed_s >= _REOPEN_S)
     # However fast it rises, a phase must also be more likely than not.
     switch = way if is_open and chance >= 0.5 else 0.0
     if motion.switch != 0 and switch != motion.switch:
         motion.closed_way, motion.closed_s = motion.switch, 0.0
     motion.switch = switch
-
-
-@bare_kernel
-def _time_swing(step_s: float, motion: Motion) -> None:
-    motion.swing_s = min(motion.swing_s + step_s, _LONGEST_SWING_S)
-    motion.pause_s = min(motion.pause_s + step_s, _LONGEST_SWING_S)
-    if abs(motion.aim) < _MOVES_ABOVE:
-        return
-    way = 1.0 if motion.aim > 0 else -1.0
-    if way != motion.way or motion.pause_s >= _PAUSE_S:
-        lasted_s = motion.swing_s - motion.pause_s
-        if motion.way > 0:
-            motion.earlier_flexion_s, motion.flexion_s = motion.flexion_s, lasted_s
-        else:
-            motion.earlier_extension_s, motion.extension_s = motion.extension_s, lasted_s
-        motion.way, motion.swing_s = way, 0.0
-    motion.pause_s = 0.0
