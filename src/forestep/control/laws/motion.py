@@ -15,10 +15,10 @@ _NEGLIGIBLE = 1e-3  # of the peak
 _TREND_S = 0.02  # a probability's trend is read over this long
 
 # `follow` from probabilities. They are nearly a square wave, and leave no time in hand for smoothing it.
-_FALL_LEAD_S = 0.035  # so a falling one is read this far ahead along its trend,
+_FALL_LEAD_S = 0.04  # so a falling one is read this far ahead along its trend,
 _DOUBT = 0.15  # a lead of one phase over the other that is smaller than this gives nothing,
 _RISE_S, _FALL_S = 0.06, 0.15  # and the wave's corners are cut, by the time that the swing has had and has left,
-_CORNER = 0.3  # down to this share
+_CORNER = 0.25  # down to this share
 
 # `switch`.
 _JITTER_S = 0.015  # trees' probabilities jitter from one decision to the next, so they are smoothed over this long
