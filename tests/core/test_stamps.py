@@ -74,7 +74,7 @@ def test_a_real_gap_shows_soon_on_a_ragged_clock(clock, gap_s):
     true_s = np.arange(4000) / 200
     given_s = CLOCKS[clock](true_s, np.random.default_rng(0))[(true_s < 16) | (true_s >= 16 + gap_s)]
     steps_s = np.diff(evened(given_s, 200))
-    assert steps_s.max() == pytest.approx(gap_s, abs=0.035) and 0 <= steps_s.argmax() - 3199 <= 12
+    assert steps_s.max() == pytest.approx(gap_s, abs=0.025) and 0 <= steps_s.argmax() - 3199 <= 20
 
 
 def test_a_stuck_clock_is_bad_soon():

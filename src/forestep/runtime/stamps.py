@@ -17,7 +17,7 @@ LONGEST_STALL_S = 0.2  # a longer gap is a fault at once, whether or not the sam
 
 _LARGEST_STAMP_S = 1e11  # beyond it a float cannot count ticks
 _SHORT_STEP = 0.6  # of a period; the clock block rounds away anything milder
-_SAME_INSTANT = 0.02  # of the model's period: samples of one clump are stamped microseconds apart
+_SAME_INSTANT = 0.05  # of the model's period: samples of one clump are stamped microseconds apart
 _NEAR_PERIOD = 0.03  # as a share: a mean step this near the model's period is that period
 _CATCH_UP_S = 0.04  # a loop that has stalled can stay busy for this long before it gains
 _PULL_S = 0.5  # how long the count takes to follow the stamps: slow beside jitter, and quick beside drift
@@ -89,7 +89,7 @@ def _evened(time_s: Time, usual_period_s: float, stamps: Stamps) -> Time:
         return min(stamps.even_s + (period_s + pull_s), time_s + MOST_AHEAD_S)
     if stamps.overdue_s == 0:
         stamps.gap_s = step_s - period_s if step_s < LONGEST_STALL_S else 0.0
-    if stamps.overdue_s == 0 or late_s < stamps.overdue_s - 0.25 * period_s:
+    if stamps.overdue_s == 0 or late_s < stamps.overdue_s - max(0.25 * period_s, 0.5 * stamps.ragged_s):
         stamps.overdue_s, stamps.stalled_s = late_s, 0.0
     else:
         stamps.stalled_s += period_s
@@ -118,9 +118,10 @@ def _follow_steps(step_s: float, period_s: float, usual_period_s: float, stamps:
     elif stamps.ragged_s < 0.1 * period_s:
         stamps.ragged_s = stamps.overdue_s = 0.0
     if step_s < LONGEST_STALL_S:
-        steady = stamps.ragged_s == 0 and stamps.steps > 0  # then a long step is a gap, and counts for little
+        # On a steady clock a long step is a gap, and counts for little; after far too short ones it ends a clump.
+        steady = stamps.ragged_s == 0 and stamps.steps > 0 and period_s > 0.25 * usual_period_s
         stamps.steps = stamps.steps * fade + 1
-        stamps.span_s = stamps.span_s * fade + (min(step_s, 2 * max(period_s, usual_period_s)) if steady else step_s)
+        stamps.span_s = stamps.span_s * fade + (min(step_s, 2 * period_s) if steady else step_s)
 
 
 @bare_kernel
