@@ -1,57 +1,65 @@
 """A limp leg hangs from the hip as a damped pendulum, and the motor answers 100 ms late."""
 
-from collections import deque
-
 import numpy as np
 import pytest
 from control import rig
 
-INERTIA_KG_M2, STIFFNESS_NM = 2.0, 45.0
+from forestep.simulation.pendulum import Pendulum
 
 
-def swing(controller, nudge_deg_s, damping_ratio, legs=(0,), duration_s=24):
-    """After a climb and a rest, a nudge. Gives the first leg's speed and all torques from then on."""
+def swing(controller, speeds_deg_s, damping_ratio, rest_s, duration_s=24, delay_s=0.1):
+    """After a climb, the legs hang. Gives the first leg's speed and the commands, from when they are set swinging."""
     rng = np.random.default_rng(0)
     _, climb, at = rig.bout()
+    at += 150
     for row in climb[:at]:
         controller.step(row)
     assert any(controller.command.torques)
-    damping = 2 * damping_ratio * np.sqrt(INERTIA_KG_M2 * STIFFNESS_NM)
-    angle, speed, motor = np.zeros(2), np.zeros(2), deque([np.zeros(2)] * 10)
-    speeds, torques = [], []
-    for step in range(-400, 100 * duration_s):
-        if step == 0:
-            speed[list(legs)] = np.radians(nudge_deg_s)
-        torque_nm = motor.popleft() * (step >= 0)
-        speed += (torque_nm - STIFFNESS_NM * np.sin(angle) - damping * speed) / INERTIA_KG_M2 / rig.RATE_HZ
-        angle += speed / rig.RATE_HZ
-        legs_read = np.column_stack([np.sin(angle), np.cos(angle), np.zeros((2, 3)), np.degrees(speed)])
-        row = np.repeat(legs_read, 2, axis=0) + rng.normal(0, 1, (4, 6)) * np.repeat([0.008, 1.0], 3)
-        climbing = max(-step - 300, 0) / 100  # the climb fades out over a second
-        command = controller.step((1 - climbing) * row.ravel() + climbing * climb[at + min(step + 400, 100)])
-        motor.append(np.array(command.torques[::2]))
+    legs = [Pendulum(rig.RATE_HZ, damping_ratio, delay_s) for _ in speeds_deg_s]
+    speeds, commands, rest = [], [], round(100 * rest_s)
+    for step in range(-rest, 100 * duration_s):
+        for leg, speed_deg_s, torque_nm in zip(legs, speeds_deg_s, controller.command.torques[::2], strict=True):
+            leg.rate_deg_s += speed_deg_s * (step == 0)
+            leg.step(torque_nm * (step >= 0))
+        angles = np.radians([leg.angle_deg for leg in legs])
+        read = np.column_stack([np.sin(angles), np.cos(angles), np.zeros((2, 3)), [leg.rate_deg_s for leg in legs]])
+        row = np.repeat(read, 2, axis=0) + rng.normal(0, 1, (4, 6)) * np.repeat([0.008, 1.0], 3)
+        fading = 100 if rest else 20  # the climb fades out over this many rows
+        climbing = max(1 - (step + rest) / fading, 0)
+        command = controller.step((1 - climbing) * row.ravel() + climbing * climb[at + min(step + rest, fading)])
         if step >= 0:
-            assert command.state in ("active", "waiting")
-            speeds.append(np.degrees(speed[0]))
-            torques.append(command.torques)
-    return np.abs(speeds), np.array(torques)
+            speeds.append(legs[0].rate_deg_s)
+            commands.append(command)
+    return np.abs(speeds), commands
 
 
 @pytest.mark.parametrize(
-    ("nudge_deg_s", "damping_ratio", "legs"),
-    [(40, 0.3, (0,)), (100, 0.1, (0,)), (-250, 0.04, (0,)), (150, 0.1, (0, 1))],
+    ("nudges_deg_s", "damping_ratio"), [((40, 0), 0.3), ((100, 0), 0.1), ((-250, 0), 0.04), ((150, 150), 0.1)]
 )
 @pytest.mark.parametrize("model", ["threshold", "trees"])
-def test_a_nudge_at_rest_dies_out(model, nudge_deg_s, damping_ratio, legs):
+def test_a_nudge_at_rest_dies_out(model, nudges_deg_s, damping_ratio):
     controller = rig.controller(rig.threshold_model(), modes="all") if model == "threshold" else rig.controller()
-    speeds, torques = swing(controller, nudge_deg_s, damping_ratio, legs)
-    assert not torques.any()
+    speeds, commands = swing(controller, nudges_deg_s, damping_ratio, rest_s=4)
+    assert {command.state for command in commands} <= {"active", "waiting"}
+    assert not rig.torques(commands).any()
     assert speeds[-100:].max() < 5
 
 
-def test_without_the_guard_it_would_grow():
-    speeds, torques = swing(
-        rig.controller(rig.threshold_model(), modes="all", engage_after_s=0), 100, 0.1, duration_s=6
-    )
+@pytest.mark.parametrize(("damping_ratio", "delay_s"), [(0.1, 0.1), (0.2, 0.07), (0.3, 0.13)])
+@pytest.mark.parametrize("law", ["follow", "switch"])
+@pytest.mark.parametrize("model", [rig.threshold_model, rig.assist_model])
+def test_a_leg_that_goes_limp_in_mid_gait_is_left_to_die_out(model, law, damping_ratio, delay_s):
+    controller = rig.controller(model(), modes="all", law=law)
+    speeds, commands = swing(controller, (150, -150), damping_ratio, rest_s=0, duration_s=10, delay_s=delay_s)
+    assert rig.torques(commands[:100]).any()
+    assert {command.state for command in commands} <= {"active", "waiting"}
+    assert not rig.torques(commands[200:]).any()
+    assert speeds[-100:].max() < 10
+
+
+@pytest.mark.parametrize("rest_s", [0, 4])
+def test_without_the_guards_it_would_grow(rest_s):
+    controller = rig.controller(rig.threshold_model(), modes="all", engage_after_s=0)
+    speeds, commands = swing(controller, (100, 0), 0.1, rest_s, duration_s=6)
     assert speeds[-100:].max() > 100
-    assert torques[-100:].any()
+    assert rig.torques(commands[-100:]).any()

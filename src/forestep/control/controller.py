@@ -129,6 +129,11 @@ class Controller:
         return dict(self._sources.strides)
 
     @property
+    def must_be_told_sides(self) -> bool:
+        """Whether torque waits for `confirm_sides`, since the model cannot tell left from right by itself."""
+        return bool(self._core.constants["rules"]["must_be_told_sides"][0])
+
+    @property
     def sides_confirmed(self) -> bool:
         """Whether `confirm_sides` is in force."""
         return bool(self._sides_confirmed.item())
