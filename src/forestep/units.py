@@ -18,13 +18,16 @@ _FACTORS: dict[str, dict[str, float]] = {
     "time": {"s": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9},
 }
 _SPELLINGS = (
-    (" ", ""), ("²", "2"), ("^", ""), (".", ""), ("·", ""), ("*", ""), ("μ", "u"), ("°", "deg"), ("degrees", "deg"),
-    ("degree", "deg"), ("radians", "rad"), ("seconds", "s"), ("second", "s"), ("sec", "s"), ("/s/s", "/s2"),
-    ("dps", "deg/s"), ("volts", "v"), ("volt", "v"), ("(", ""), (")", ""), ("newtons", "n"),
+    (" per ", "/"), (" squared", "2"), ("micro", "u"), ("milli", "m"), ("centi", "c"), ("kilo", "k"),
+    ("metre", "meter"), ("meters", "m"), ("meter", "m"), ("-", ""), (" ", ""), ("²", "2"), ("^", ""), (".", ""),
+    ("·", ""), ("*", ""), ("μ", "u"), ("°", "deg"), ("degrees", "deg"), ("degree", "deg"), ("radians", "rad"),
+    ("seconds", "s"), ("second", "s"), ("sec", "s"), ("/s/s", "/s2"), ("dps", "deg/s"), ("volts", "v"), ("volt", "v"),
+    ("(", ""), (")", ""), ("newtons", "n"), ("newton", "n"), ("radian", "rad"),
 )  # fmt: skip
 
 
-def _folded(unit: str) -> str:
+def folded(unit: str) -> str:
+    """The same for every spelling of one unit."""
     unit = unit.casefold()
     for spelling, plain in _SPELLINGS:
         unit = unit.replace(spelling, plain)
@@ -33,7 +36,7 @@ def _folded(unit: str) -> str:
 
 def known_factor(unit: str, quantity: str) -> float | None:
     """What turns `unit` into the inner unit of `quantity`; None if it is no unit of that quantity."""
-    return {_folded(name): value for name, value in _FACTORS[quantity].items()}.get(_folded(unit))
+    return {folded(name): value for name, value in _FACTORS[quantity].items()}.get(folded(unit))
 
 
 def factor(unit: str, quantity: str) -> float:

@@ -152,3 +152,54 @@ def write_bag(path, kind, topics, times_s):
                 raw = (store.serialize_ros1 if ros1 else store.serialize_cdr)(message, connection.msgtype)
                 bag.write(connection, stamp_ns + index % 3 * 10**6, raw)
     return path
+
+
+def write_raw_c3d(path, counts, floats, parameters, first_and_last=None, order="<"):
+    """One marker and one analog channel of 0.25 a count, byte by byte from the format's description."""
+    parameters = {
+        "POINT:USED": [1], "POINT:RATE": [100.0], "POINT:SCALE": [-1.0 if floats else 1.0], "POINT:FRAMES": [min(len(counts), 65_535)],
+        "ANALOG:USED": [1], "ANALOG:RATE": [100.0], "ANALOG:OFFSET": [0], "ANALOG:SCALE": [0.5], "ANALOG:GEN_SCALE": [0.5],
+    } | parameters  # fmt: skip
+
+    def record(group, name, body):
+        return (
+            struct.pack("bb", len(name), group) + name.encode() + struct.pack(f"{order}H", len(body) + 3) + body + b"\0"
+        )
+
+    groups = list(dict.fromkeys(key.split(":")[0] for key in parameters))
+    section = bytes([1, 80, 2, 84 if order == "<" else 86]) + b"".join(
+        record(-i, name, b"") for i, name in enumerate(groups, 1)
+    )
+    for key, value in parameters.items():
+        kind = -1 if isinstance(value, str) else 4 if isinstance(value[0], float) else 2
+        raw = (
+            value.encode() if kind == -1 else np.array(value).astype(f"{order}{'f4' if kind == 4 else 'i2'}").tobytes()
+        )
+        section += record(
+            groups.index(key.split(":")[0]) + 1, key.split(":")[1], struct.pack("bBB", kind, 1, len(value)) + raw
+        )
+    first, last = first_and_last or (1, min(len(counts), 65_535))
+    header = struct.pack(f"{order}BB5HfHHf", 2, 80, 1, 1, first, last, 0, parameters["POINT:SCALE"][0], 4, 1, 100)
+    frames = np.column_stack([np.tile([1, 2, 3, 0], (len(counts), 1)), counts]).astype(
+        f"{order}{'f4' if floats else 'i2'}"
+    )
+    path.write_bytes(
+        header.ljust(512, b"\0") + section.ljust(1024, b"\0") + frames.tobytes() + bytes(-frames.nbytes % 512)
+    )
+
+
+def write_messages(path, kind, definition, messages, arrivals_s, stamps_s=None):
+    """A ROS 1 bag with the topic /exo, of a lab's own type."""
+    from rosbags import rosbag1
+    from rosbags.typesys import Stores, get_types_from_msg, get_typestore
+
+    store = get_typestore(Stores.ROS1_NOETIC)
+    store.register(get_types_from_msg(f"std_msgs/Header header\n{definition}", kind))
+    with rosbag1.Writer(path) as bag:
+        connection = bag.add_connection("/exo", kind, typestore=store)
+        for fields, *times_s in zip(messages, arrivals_s, arrivals_s if stamps_s is None else stamps_s, strict=True):
+            arrival_ns, stamp_ns = (17 * 10**17 + round(time_s * 1e9) for time_s in times_s)
+            stamp = store.types["builtin_interfaces/msg/Time"](*divmod(stamp_ns, 10**9))
+            message = store.types[kind](header=store.types["std_msgs/msg/Header"](0, stamp, ""), **fields)
+            bag.write(connection, arrival_ns, store.serialize_ros1(message, kind))
+    return path

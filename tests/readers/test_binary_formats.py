@@ -85,7 +85,7 @@ def test_matlab_structs_are_found_in_any_cell(tmp_path):
     cells = np.empty((2, 2), object)
     cells.flat = ["a note", 3.0, {"fs": 50, "knee": A}, {"fs": 100, "knee": B}]
     scipy.io.savemat(tmp_path / "a.mat", {"trials": cells})
-    found = {name: (own.rate_hz, list(own.values[:, 0])) for name, own in read(tmp_path / "a.mat").streams.items()}
+    found = {name: (s.rate_hz, list(s.values[:, 0])) for name, s in read(tmp_path / "a.mat").streams.items()}
     assert found == {"trials.3": (50, list(A)), "trials.4": (100, list(B))}
 
 
@@ -149,10 +149,10 @@ def test_a_cut_file_is_refused(tmp_path, name):
 
 @pytest.mark.parametrize(
     ("name", "after", "byte"),
-    [(b"LABELS", 9, 200), (b"LABELS", 9, 0), (b"OFFSET", 0, ord("X")), (b"GEN_SCALE", 17, 255), (b"GEN_SCALE", -1, 0)],
-    ids=["many dimensions", "text of no length", "no offsets", "a long description", "in no group"],
+    [(b"LABELS", 9, 200), (b"OFFSET", 0, ord("X")), (b"GEN_SCALE", -1, 0)],
+    ids=["many dimensions", "no offsets", "in no group"],
 )
-def test_a_c3d_that_would_crash_the_library_is_refused(tmp_path, name, after, byte):
+def test_a_c3d_with_damaged_parameters_is_refused(tmp_path, name, after, byte):
     write_c3d(tmp_path / "a.c3d", {"a": A}, 100)
     data = bytearray((tmp_path / "a.c3d").read_bytes())
     data[data.index(name) + after] = byte

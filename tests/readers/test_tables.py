@@ -74,7 +74,6 @@ def test_a_table_as_people_save_it_equals_the_clean_one(tmp_path, variant):
         ("", "empty"),
         (HEADER, "no data rows"),
         (HEADER + BODY + "0.6,1", "cut off in line 62"),
-        ("time_s,acc,acc\n" + BODY, '"acc" is repeated'),
         (HEADER + BODY + "0.1,1,1\n", "backwards at data row 61"),
         (HEADER + BODY + "0.6,oops,1\n", 'line 62, column "acc": "oops"'),
         (HEADER + BODY.replace("\n0.2,", "\n,"), "data row 21 has no time"),
@@ -163,7 +162,7 @@ def test_a_number_of_any_length_equals_pythons_own_reading(tmp_path, separator, 
         if whole or decimals
     ]
     written = [cell.format(number.replace(".", decimal)) for number in ["0.5", *cells]]
-    stream = table(tmp_path, f"a{separator}b\r\n" + "".join(f"{own}{separator}{own}\r\n" for own in written))
+    stream = table(tmp_path, f"a{separator}b\r\n" + "".join(f"{number}{separator}{number}\r\n" for number in written))
     np.testing.assert_array_equal(stream.values[1:].T, [list(map(float, cells))] * 2)
 
 

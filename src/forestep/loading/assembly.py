@@ -10,7 +10,6 @@ import numpy as np
 from forestep import readers
 from forestep.errors import ForestepError, about, did_you_mean
 from forestep.loading import alignment
-from forestep.loading.locating import input_files  # noqa: F401  (moved)
 from forestep.readers.streams import FileRecording
 from forestep.recording import Floats, Recording, Stream
 from forestep.study.parts import Part, alignment_order

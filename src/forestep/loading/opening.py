@@ -33,14 +33,19 @@ def as_recording(
     """
     if rate_hz is not None and not 0 < rate_hz < np.inf:
         raise ForestepError(f"a rate must be above zero, not {rate_hz}.")
-    parts = study.streams if isinstance(study, Study) else (study or {}).get("streams")
-    if not study or not parts or isinstance(source, Assembled):
-        recording = _opened(source, name, channels, rate_hz)
+    written = study.written if isinstance(study, Study) else study or {}
+    column_names = written.get("recordings", {}).get("columns", ())
+    column_names = [column_names] if isinstance(column_names, str) else column_names
+    if not study or not written.get("streams") or isinstance(source, Assembled):
+        recording = _opened(source, name, channels, rate_hz, column_names)
         return _timed(recording, recording.streams.values(), rate_hz)
     study = read_study(study)
     if isinstance(source, str | os.PathLike):
         name, files = locate(study.streams, Path(source))
-        read = {part: read_path(path, study.streams[part].rate_hz or rate_hz) for part, path in files.items()}
+        read = {
+            key: read_path(path, study.streams[key].rate_hz or rate_hz, study.streams[key].columns or column_names)
+            for key, path in files.items()
+        }
         return on_one_clock(study, replace(combined(read), name=name), tuple(files.values()))
     recording = _opened(source, name, channels, None)
     for key, part in study.streams.items():
@@ -48,11 +53,13 @@ def as_recording(
     return on_one_clock(study, _timed(recording, recording.streams.values(), rate_hz))
 
 
-def _opened(source: RecordingLike, name: str, channels: Sequence[str], rate_hz: float | None) -> Recording:
+def _opened(
+    source: RecordingLike, name: str, channels: Sequence[str], rate_hz: float | None, column_names: Sequence[str] = ()
+) -> Recording:
     if isinstance(source, Recording):
         return source
     if isinstance(source, str | os.PathLike):
-        return readers.read(source, rate_hz=rate_hz)
+        return readers.read(source, rate_hz=rate_hz, columns=column_names)
     if isinstance(source, Mapping):
         parts = {key: _opened(part, name, channels, rate_hz).streams.values() for key, part in source.items()}
         return Recording(name, {key: replace(next(iter(part)), name=key) for key, part in parts.items()})

@@ -1,6 +1,7 @@
 """From a lab's file, or folder of files, to a Recording. Libraries load only when a file needs them."""
 
 import os
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -18,20 +19,17 @@ if TYPE_CHECKING:
 __all__ = ["describe", "find_channel", "from_frame", "numbers", "read", "read_sheet"]
 
 
-def read(path: PathLike, *, rate_hz: float | None = None) -> Recording:
-    """Read a recording.
+def read(path: PathLike, *, rate_hz: float | None = None, columns: Sequence[str] = ()) -> Recording:
+    """A recording, whose streams keep the file's names and units.
 
-    Args:
-        path: A file in any format of docs/formats.md, or a folder of files on one clock.
-        rate_hz: Samples a second, used only for streams that have no clock and state no rate.
-
-    Returns:
-        The recording, whose streams keep the file's names and units.
+    `path`: a file in any format of docs/formats.md, or a folder of files on one clock.
+    `rate_hz`: samples a second, used only for streams that have no clock and state no rate.
+    `columns`: a name for each column, used only for a file that has no header.
     """
     from forestep.readers.formats import read_path
 
     path = Path(path)
-    recording = read_path(path, None if rate_hz is None else limits.checked_rate(rate_hz))
+    recording = read_path(path, None if rate_hz is None else limits.checked_rate(rate_hz), columns)
     return replace(recording, name=Path(os.path.abspath(path)).name if path.is_dir() else path.stem)  # noqa: PTH100
 
 

@@ -2,7 +2,7 @@
 
 import re
 import zipfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -10,16 +10,16 @@ import numpy as np
 
 from forestep.errors import ForestepError
 from forestep.readers import limits
-from forestep.readers.columns import first_column_name, is_time_name, table_stream
+from forestep.readers.columns import first_column_name, is_time_name, positional_names, table_stream
 from forestep.readers.names import folded, numbered, tidy
-from forestep.readers.streams import TABLE, FileRecording, FileStream, recording_of, stream_of
+from forestep.readers.streams import TABLE, FileRecording, FileStream, left_out_note, recording_of, stream_of
 
-_FEWEST_SAMPLES = 10  # a shorter array is a setting or a calibration
+FEWEST_SAMPLES = 10  # a shorter array is a setting or a calibration
 _FEWEST_NESTED_SAMPLES = 100
 _NESTED = (dict, list)
-_RATE = r"(?:fs|sr|srate|rate|rate_hz|hz|freq|frequency|(?:sampl(?:e|ing)|frame)_?(?:rate|freq|frequency))"
-_SOME_RATE = rf"{_RATE}.*|.*{_RATE}"
-_LABELS = re.compile(r"(?:channel|column|col|ch|var|variable)?_?(?:labels?|names|headers?)|channels|columns")
+RATE = r"(?:fs|sr|srate|rate|rate_hz|hz|freq|frequency|(?:sampl(?:e|ing)|frame)_?(?:rate|freq|frequency))"
+_SOME_RATE = rf"{RATE}.*|.*{RATE}"
+LABELS = re.compile(r"(?:channel|column|col|ch|var|variable)?_?(?:labels?|names|headers?)|channels|columns")
 
 
 class _Table(NamedTuple):
@@ -28,7 +28,7 @@ class _Table(NamedTuple):
     columns: np.ndarray | list[np.ndarray]
 
 
-def read(path: Path, rate_hz: float | None) -> FileRecording:
+def read(path: Path, rate_hz: float | None, column_names: Sequence[str] = ()) -> FileRecording:
     if zipfile.is_zipfile(path):
         with np.load(path, allow_pickle=False) as archive:
             unpacked = sum(item.file_size for item in archive.zip.infolist())
@@ -36,10 +36,10 @@ def read(path: Path, rate_hz: float | None) -> FileRecording:
             return from_tree("NumPy", dict(archive), rate_hz)
     array = np.load(path, mmap_mode="r", allow_pickle=False)
     if array.dtype.names:
-        names, columns = list(array.dtype.names), [_column(array[name]) for name in array.dtype.names]
-    elif _is_signal(array, fewest=2):
-        columns = list(_by_channel(array))
-        names = [first_column_name(columns[0]), *(f"column_{index + 1}" for index in range(1, len(columns)))]
+        names, columns = list(array.dtype.names), [as_column(array[name]) for name in array.dtype.names]
+    elif is_signal(array, fewest=2):
+        columns = list(by_channel(array))
+        names = positional_names(columns, column_names)
     else:
         raise ForestepError(f"this array is {array.dtype} of shape {array.shape}. Save numbers as samples by channels.")
     return recording_of("NumPy", [table_stream(names, columns, rate_hz)])
@@ -47,21 +47,23 @@ def read(path: Path, rate_hz: float | None) -> FileRecording:
 
 def from_tree(format: str, tree: Mapping[str, Any], rate_hz: float | None) -> FileRecording:
     notes: list[str] = []
-    streams = list(_walk(dict(tree), (), rate_hz, notes))
+    unread: list[str] = []
+    streams = list(_walk(dict(tree), (), rate_hz, notes, unread))
     if not streams:
         raise ForestepError(
-            f"this {format} file holds no array of {_FEWEST_SAMPLES} or more samples. A MATLAB table or timetable "
+            f"this {format} file holds no array of {FEWEST_SAMPLES} or more samples. A MATLAB table or timetable "
             "cannot be read: save table2struct(T, 'ToScalar', true), or use writetable."
         )
+    notes += left_out_note("they are short, have over two dimensions, or are objects such as tables", unread)
     return recording_of(format, streams, notes=notes)
 
 
-def _is_signal(value: Any, fewest: int = _FEWEST_SAMPLES) -> bool:
+def is_signal(value: Any, fewest: int = FEWEST_SAMPLES) -> bool:
     numeric = isinstance(value, np.ndarray) and value.dtype.kind in "fiub"
     return numeric and value.ndim in (1, 2) and value.size > 0 and max(value.shape) >= fewest
 
 
-def _column(array: np.ndarray) -> np.ndarray:
+def as_column(array: np.ndarray) -> np.ndarray:
     if array.ndim != 1:
         raise ForestepError("a field of this array holds several numbers a row. Save one field for each channel.")
     if array.dtype.kind in "US":
@@ -69,7 +71,7 @@ def _column(array: np.ndarray) -> np.ndarray:
     return np.asarray(array, None if array.dtype == np.float32 else float)
 
 
-def _by_channel(array: np.ndarray) -> np.ndarray:
+def by_channel(array: np.ndarray) -> np.ndarray:
     """Time runs along the longer side."""
     rows = np.atleast_2d(array)
     rows = rows.T if rows.shape[0] >= rows.shape[1] else rows
@@ -77,23 +79,28 @@ def _by_channel(array: np.ndarray) -> np.ndarray:
     return np.asarray(rows, None if rows.dtype == np.float32 else float)
 
 
-def _walk(node: dict | list, path: tuple[str, ...], rate_hz: float | None, notes: list[str]) -> Iterator[FileStream]:
+def _walk(
+    node: dict | list, path: tuple[str, ...], rate_hz: float | None, notes: list[str], unread: list[str]
+) -> Iterator[FileStream]:
     limits.within(len(path), limits.MAX_NESTING, "levels of nesting")
     if isinstance(node, list):
         node = {str(number): item for number, item in enumerate(node, 1)}
     # Deep in a struct, the short arrays are lists of events and results.
-    fewest = _FEWEST_SAMPLES if len(path) < 4 else _FEWEST_NESTED_SAMPLES
+    fewest = FEWEST_SAMPLES if len(path) < 4 else _FEWEST_NESTED_SAMPLES
     signals, branches = {}, {}
     for name, value in node.items():
-        if isinstance(value, np.ndarray):
-            if value.size >= fewest and _is_signal(value, fewest):
-                signals[name] = _by_channel(value)
-        elif isinstance(value, _NESTED) and value and not name.startswith("__"):
+        if name.startswith("__"):  # MATLAB's header, and the bytes of its objects
+            continue
+        if is_signal(value, fewest):
+            signals[name] = by_channel(value)
+        elif isinstance(value, _NESTED):
             branches[name] = value
+        elif value is None or (isinstance(value, np.ndarray) and value.size > 1 and not _is_words(value)):
+            unread.append(".".join((*path, name)))
     if signals:
         yield from _siblings(node, signals, path, rate_hz, notes)
     for name, branch in branches.items():
-        yield from _walk(branch, (*path, name), rate_hz, notes)
+        yield from _walk(branch, (*path, name), rate_hz, notes, unread)
 
 
 def _is_words(value: Any) -> bool:
@@ -115,7 +122,7 @@ def _siblings(
     rates = {name: value for name, value in node.items() if _matches(_SOME_RATE, name)}
     # One rate for arrays of very different lengths cannot be right for them all.
     long = [length for length in lengths if length > max(lengths) / 50]
-    shared_hz = _scalar(rates, _RATE) if min(long) > 0.98 * max(long) else None
+    shared_hz = scalar(rates, RATE) if min(long) > 0.98 * max(long) else None
     for length in lengths:
         group = {name: rows for name, rows in signals.items() if rows.shape[1] == length}
         clock = {name: group.pop(name)[0] for name in list(group) if len(group[name]) == 1 and is_time_name(name)}
@@ -139,7 +146,7 @@ def _tables(
 ) -> dict[str, _Table]:
     """By title. Each matrix is a table, and the vectors together make one."""
     vectors = {name: rows[0] for name, rows in group.items() if len(rows) == 1}
-    vectors |= {name: _column(np.array(value)) for name, value in words.items() if len(value) == length}
+    vectors |= {name: as_column(np.array(value)) for name, value in words.items() if len(value) == length}
     tables = {
         ".".join((*path, name)): _Table(name, _labels(words, len(rows)), rows)
         for name, rows in group.items()
@@ -178,7 +185,7 @@ def _matches(pattern: str, name: str) -> bool:
     return re.fullmatch(pattern, folded(name)) is not None
 
 
-def _scalar(node: Mapping[str, Any], pattern: str) -> float | None:
+def scalar(node: Mapping[str, Any], pattern: str) -> float | None:
     for name, value in node.items():
         if _matches(pattern, name) and np.size(value) == 1 and np.asarray(value).dtype.kind in "fiu":
             return rate if (rate := float(np.asarray(value).item())) > 0 else None
@@ -189,13 +196,13 @@ def _own_rate(node: Mapping[str, Any], name: str) -> float | None:
     """From `Fs.Acc`, `fs_acc` or `accFs`."""
     key = re.escape(folded(name))
     for field, value in node.items():
-        if isinstance(value, dict) and _matches(_RATE, field):
-            return _scalar(value, key)
-    return _scalar(node, rf"{_RATE}_?{key}|{key}_?{_RATE}")
+        if isinstance(value, dict) and _matches(RATE, field):
+            return scalar(value, key)
+    return scalar(node, rf"{RATE}_?{key}|{key}_?{RATE}")
 
 
 def _labels(words: Mapping[str, Any], count: int) -> list[str]:
     for name, value in words.items():
-        if len(value) == count and _LABELS.fullmatch(folded(name)):
+        if len(value) == count and LABELS.fullmatch(folded(name)):
             return numbered(tidy(str(word)) for word in value)
     return [str(index) for index in range(count)]

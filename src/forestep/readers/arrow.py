@@ -12,7 +12,7 @@ from forestep.readers import limits
 from forestep.readers.cells import Column, word
 from forestep.readers.columns import is_time_name, may_place_rows, table_stream
 from forestep.readers.names import tidy
-from forestep.readers.streams import FileRecording, recording_of
+from forestep.readers.streams import FileRecording, left_out_note, recording_of
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -75,7 +75,8 @@ def _recording(
         if rows > _MANY_ROWS:  # Arrow would keep it for itself, where NumPy cannot use it
             pa.default_memory_pool().release_unused()
     stream = table_stream(list(names.values()), [columns[i] for i in kept], rate_hz, units=[units.get(i) for i in kept])
-    return recording_of(format, [stream])
+    others = [label for index, label in enumerate(labels) if index not in names]
+    return recording_of(format, [stream], notes=left_out_note("they hold lists or bytes", others))
 
 
 def _holds_numbers(kind: pa.DataType) -> bool:

@@ -2,15 +2,18 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
 from functools import lru_cache
 
 import numpy as np
 
-from forestep.errors import ForestepError
+from forestep.errors import ForestepError, listed
 from forestep.readers import limits, timing
 from forestep.readers.cells import Column, all_blank, blank
-from forestep.readers.names import folded, refuse_repeats, split_unit
-from forestep.readers.streams import TABLE, FileStream, side_by_side, stream_of
+from forestep.readers.markers import hide_unseen_in_table
+from forestep.readers.names import all_numbered, folded, split_unit
+from forestep.readers.streams import TABLE, FileStream, left_out_note, side_by_side, stream_of
 from forestep.readers.text import NO_ROWS
 from forestep.recording import Floats
 
@@ -27,19 +30,21 @@ _TIME_NAMES = [
     re.compile(rf"(?:{name})(?:[_/,.]*(?:in_)?({_TICK}))?")
     for name in (
         r"times?|t(?![a-z])|zeit|temps|tiempo|tijd",
-        r"(?:abs|rel|relative|elapsed|sample|sensor|device|state)_?time(?:_?stamp)?|elapsed|time_?elapsed",
-        r"time_?stamps?|stamp|ts|(?:unix|epoch)(?:_?time(?:_?stamp)?)?|date_?time|date|utc",
+        r"(?:abs|rel|relative|elapsed|sample|sensor|device|state|chip)_?time(?:_?stamp)?|elapsed|time_?elapsed",
+        r"time_?stamps?|stamp|ts|(?:unix|epoch?)(?:_?time(?:_?stamp)?)?|date_?time|date|utc",
         r"(?:.*_)?timestamp(?:sync)?(?:_unix|_formattedunix)?(?:_cal)?",
         r"(?=sec|milli|micro|ms$)",
     )
 ]
 MOMENT = re.compile(r"[\d/.\-T _]*\d:\d\d")
 _COUNTER = re.compile(
-    r"(?:packet|sample|frame)_?(?:counter|count|number|num|no|index|id|#)?|counter|seq|index|item"
+    r"(?:packet|sample|frame)_?(?:counter|count|number|num|no|index|id|#)?|counter|n?seq|index|item"
     r"||unnamed:_0|index_level_0"  # as pandas writes its row numbers
 )
 _WRAPS = (2.0**16, 2.0**24, 2.0**31, 2.0**32)
 _LARGEST_STAMP = 1e20
+_FROM_ZERO_S = 1.0  # a clock that starts before this was started with the recording
+_CALENDAR_SLACK_S = 0.1  # a calendar column that strays further from the clock is too coarse to place it
 
 
 def table_stream(
@@ -55,7 +60,6 @@ def table_stream(
     rows = len(columns[0]) if columns else 0
     if not rows:
         raise ForestepError(NO_ROWS)
-    refuse_repeats(names)
     bare, in_header = zip(*map(split_unit, names), strict=True)
     units = [unit or other for unit, other in zip(units or in_header, in_header, strict=True)]
     keys = [folded(label) for label in bare]
@@ -65,10 +69,15 @@ def table_stream(
         lost = unstamped & np.logical_and.reduce([blank(column) for column in columns])
         columns, rows = [column[~lost] for column in columns], int((~lost).sum())
     counters = {index: count for index, key in enumerate(keys) if (count := _counts(key, columns[index])) is not None}
-    times_s, origin = None, None
+    times_s, origin, notes = None, None, []
     if time is not None:
         times_s, origin = _seconds(names[time], columns[time], tick_s, rate_hz)
+        origin = origin or _calendar_origin(times_s, names, columns)
         rate_hz = timing.confirmed(stated_rate_hz, times_s)
+        counts = next((counts for index, counts in counters.items() if keys[index]), None)
+        if stated_rate_hz and counts is not None and timing.came_in_bursts(times_s * stated_rate_hz, counts):
+            times_s, rate_hz = times_s[0] + (counts - counts[0]) / stated_rate_hz, stated_rate_hz
+            notes.append(f'"{names[time]}" shows when bursts of rows arrived, so the counter places the rows.')
     elif counters and rate_hz:
         index = max(counters, key=lambda index: bool(keys[index]))
         times_s, origin = timing.from_counts(counters[index], limits.checked_rate(rate_hz), names[index])
@@ -77,14 +86,20 @@ def table_stream(
         *counters,
         *(index for index, label in enumerate(names) if not label and all_blank(columns[index])),
     }
-    labels = [label or f"column_{index + 1}" for index, label in enumerate(names)]
+    labels = all_numbered([label or f"column_{index + 1}" for index, label in enumerate(names)])
     numeric = [index for index, column in enumerate(columns) if column.dtype != object and index not in unused]
     text = {labels[i]: column for i, column in enumerate(columns) if column.dtype == object and i not in unused}
     if not numeric and not text:
         raise ForestepError("the table has a clock but no other column.")
     values = side_by_side([columns[index] for index in numeric], rows)
     channels, channel_units = [labels[index] for index in numeric], [units[index] for index in numeric]
-    return stream_of(name, channels, values, channel_units, times_s=times_s, rate_hz=rate_hz, text=text, origin=origin)
+    notes += left_out_note("they only count the rows", [names[index] for index in counters if keys[index]])
+    if hidden := hide_unseen_in_table(channels, values, channel_units):
+        notes.append(f"These markers are gaps where they are at 0, 0, 0: {listed(hidden, 20)}.")
+    stream = stream_of(
+        name, channels, values, channel_units, times_s=times_s, rate_hz=rate_hz, text=text, origin=origin
+    )
+    return replace(stream, notes=tuple(notes))
 
 
 @lru_cache(maxsize=4096)
@@ -110,6 +125,32 @@ def first_column_name(column: Column) -> str:
     if np.mean(np.abs(steps / step - 1) < 0.51) < 0.7:
         return "column_1"
     return "counter" if step == 1 else "time"
+
+
+def positional_names(columns: Sequence[Column], given: Sequence[str] = ()) -> list[str]:
+    """For a table that has no names: those that the study gives, or else by position."""
+    if given and len(given) != len(columns):
+        raise ForestepError(f"it has {len(columns)} columns, but the study's `columns` names {len(given)}.")
+    return list(given) or [first_column_name(columns[0]), *(f"column_{i + 1}" for i in range(1, len(columns)))]
+
+
+def _calendar_origin(times_s: Floats, names: Sequence[str], columns: Sequence[Column]) -> timing.Origin | None:
+    """When a clock that counts from zero began, if another column has the date or Unix time of each row."""
+    rows = np.linspace(0, len(times_s) - 1, 50).astype(int)
+    for name, column in zip(names, columns, strict=True) if 0 <= times_s[0] < _FROM_ZERO_S else ():
+        if not re.search("time|epoc|date|utc|unix|stamp", name, re.IGNORECASE):
+            continue
+        with suppress(ForestepError):
+            if column.dtype == object:
+                moments_s, origin = timing.from_dates(column[rows], name)
+            elif tick_s := timing.unix_tick_s(column[0]):
+                moments_s, origin = _from_stamps(column[rows].astype(float), tick_s, wraps=False)
+            else:
+                continue
+            lags_s = moments_s - times_s[rows]
+            if origin and np.median(np.abs(lags_s - np.median(lags_s))) < _CALENDAR_SLACK_S and (moments_s % 1).any():
+                return replace(origin, start_s=origin.start_s + round(float(np.median(lags_s)), 6))
+    return None
 
 
 def _time_column(
@@ -147,6 +188,8 @@ def _counts(key: str, column: Column) -> Floats | None:
         return None
     if 2 * np.count_nonzero(column[1:] - column[:-1] == 1) < len(column) - 1:
         return None
+    if key == "nseq" and column.max() < 16:  # BITalino's four bits, which any loss may wrap
+        return np.concatenate([[0.0], np.cumsum((np.diff(column) - 1) % 16 + 1)])
     return timing.unwrapped(column.astype(float), (2.0**8, 2.0**10, 2.0**12, *_WRAPS))
 
 

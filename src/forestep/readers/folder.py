@@ -10,7 +10,7 @@ from forestep.readers.timing import DEVICE, Origin, since_earliest
 
 SUFFIXES = (
     ".csv", ".tsv", ".txt", ".asc", ".dat", ".parquet", ".pq", ".c3d", ".mot", ".sto", ".trc", ".xdf", ".bag", ".mcap",
-    ".db3", ".xlsx", ".xlsm", ".mat", ".npy", ".npz",
+    ".db3", ".xlsx", ".xlsm", ".mat", ".npy", ".npz", ".anc", ".edf", ".bdf", ".h5", ".hdf5",
 )  # fmt: skip
 _NOT_RECORDINGS = ("readme", "license", "licence", "notes", "manifest")
 

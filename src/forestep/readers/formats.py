@@ -4,7 +4,7 @@ import csv
 import importlib
 import re
 import stat
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -12,9 +12,9 @@ from pathlib import Path
 import numpy as np
 
 from forestep.errors import ForestepError, about, printable
-from forestep.readers import limits
+from forestep.readers import foreign, limits
 from forestep.readers.folder import combined, is_recording_file, is_ros_bag
-from forestep.readers.streams import FileRecording
+from forestep.readers.streams import NO_SIGNALS, FileRecording, left_out_note
 from forestep.readers.text import NO_NUMBERS, NO_ROWS, Text, open_text
 from forestep.readers.text_formats import read_text
 
@@ -27,8 +27,11 @@ _BINARY = (
     (rb"MATLAB \d", "matlab", "MATLAB"),
     (rb"\x93NUMPY", "arrays", "NumPy"),
     (rb"PK\x03\x04", "workbook", "Excel"),
+    (rb"\x89HDF|.{512}\x89HDF", "hdf5", "HDF5"),
+    (rb"0 {7}[^\n]{160}\d\d\D\d\d\D|\xffBIOSEMI", "edf", "EDF"),
 )
-_OLD_EXCEL = b"\xd0\xcf\x11\xe0"
+_MAY_LACK_NAMES = ("arrays", "workbook")
+_SNIFFED_BYTES = 2**14
 
 
 @contextmanager
@@ -38,15 +41,14 @@ def reading(path: Path) -> Iterator[None]:
         try:
             yield
         except ForestepError as error:  # it may quote a cell that holds line breaks
-            raise ForestepError(printable(str(error))) from None
+            raise ForestepError(foreign.by_suffix(path) or printable(str(error))) from None
         except FileNotFoundError:
             raise ForestepError("there is no such file or folder.") from None
         except OSError as error:
             raise ForestepError(f"it cannot be read: {error.strerror or error}.") from None
         except UnicodeError:
-            raise ForestepError(
-                "it is neither UTF-8 text nor a format that forestep reads. Save it as UTF-8."
-            ) from None
+            message = "this text is in an encoding that forestep does not read. Save it as UTF-8."
+            raise ForestepError(foreign.by_suffix(path) or message) from None
         except csv.Error:
             raise ForestepError("a quote is never closed, or a cell is far too long.") from None
         except MemoryError:
@@ -60,28 +62,30 @@ def binary_format(path: Path) -> tuple[str, str] | None:
         raise ForestepError("this is not an ordinary file.")
     limits.within(status.st_size, limits.MAX_FILE_BYTES, "bytes")
     with path.open("rb", buffering=0) as file:
-        start = file.read(16)
-    if start.startswith(_OLD_EXCEL):
-        raise ForestepError("this is an old or password-protected Excel file. Save it as .xlsx or .csv.")
+        start = file.read(_SNIFFED_BYTES)
     if start.startswith(b"PK") and path.suffix.lower() == ".npz":
         return "arrays", "NumPy"
-    return next(((module, name) for magic, module, name in _BINARY if re.match(magic, start, re.DOTALL)), None)
+    found = next(((module, name) for magic, module, name in _BINARY if re.match(magic, start, re.DOTALL)), None)
+    if not found and ((message := foreign.by_content(start)) or foreign.is_binary(start)):
+        raise ForestepError(message or foreign.UNKNOWN_BINARY)
+    return found
 
 
-def read_path(path: Path, rate_hz: float | None) -> FileRecording:
+def read_path(path: Path, rate_hz: float | None, column_names: Sequence[str] = ()) -> FileRecording:
+    """`column_names` serve only a table or array that has no names."""
     if (is_folder := path.is_dir()) and not is_ros_bag(path):
-        return _read_folder(path, rate_hz)
+        return _read_folder(path, rate_hz, column_names)
     with reading(path):
         found = ("ros", "ROS bag") if is_folder else binary_format(path)
         if found:
             reader = importlib.import_module(f"forestep.readers.{found[0]}")
             with through_library(found[1]):
-                return reader.read(path, rate_hz)
+                return reader.read(path, rate_hz, *[column_names] * (found[0] in _MAY_LACK_NAMES))
         with open_text(path) as source:
-            return read_text(Text(source), rate_hz)
+            return read_text(Text(source), rate_hz, column_names)
 
 
-def _read_folder(folder: Path, rate_hz: float | None) -> FileRecording:
+def _read_folder(folder: Path, rate_hz: float | None, column_names: Sequence[str]) -> FileRecording:
     with reading(folder):
         files = sorted(path for path in folder.iterdir() if (is_ros_bag if path.is_dir() else is_recording_file)(path))
         limits.within(len(files), limits.MAX_FILES, "files in one recording")
@@ -89,12 +93,14 @@ def _read_folder(folder: Path, rate_hz: float | None) -> FileRecording:
     parts, left_out = {}, []
     for file in files:
         try:
-            parts[file.stem if stems.count(file.stem) == 1 else file.name] = read_path(file, rate_hz)
+            parts[file.stem if stems.count(file.stem) == 1 else file.name] = read_path(file, rate_hz, column_names)
         except ForestepError as error:
             # Devices write a file for each kind of message, also for those that never came.
-            if not str(error).endswith((NO_ROWS, NO_NUMBERS)):
+            if not any(cause in str(error) for cause in (NO_ROWS, NO_NUMBERS, NO_SIGNALS)):
                 raise
             left_out.append(f"{file.name} is left out, as it holds no rows of numbers.")
+    others = [path.name for path in sorted(folder.iterdir()) if path not in files and not path.name.startswith(".")]
+    left_out += left_out_note("forestep does not take them for recordings", others)
     if not parts:
         raise ForestepError(" ".join([f"{folder}: the folder holds no file that forestep reads.", *left_out[:1]]))
     recording = combined(parts)

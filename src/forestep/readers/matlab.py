@@ -20,13 +20,17 @@ def read(path: Path, rate_hz: float | None) -> FileRecording:
         if file.read(10) == b"MATLAB 7.3":
             import h5py
 
+            from forestep.readers.hdf5 import Budget
+
             with h5py.File(path) as root:
-                return from_tree("MATLAB", _Hdf5().node(root, 0), rate_hz)
+                return from_tree("MATLAB", _from_hdf5(root, 0, Budget()), rate_hz)
         from scipy.io import loadmat
 
         limits.within(_unpacked_bytes(path), limits.MAX_UNPACKED_BYTES, "bytes when unpacked")
         file.seek(0)
         variables = loadmat(file, struct_as_record=False)
+        if (first_object := variables.pop("None", None)) is not None:  # where SciPy puts a table, with its name inside
+            variables[first_object.item()[0].decode(errors="replace")] = None
         return from_tree("MATLAB", {name: _plain(value) for name, value in variables.items()}, rate_hz)
 
 
@@ -36,6 +40,8 @@ def _plain(value: Any) -> Any:
         if (names := getattr(value, "_fieldnames", None)) is None:
             return value
         return {name: _plain(getattr(value, name)) for name in names}
+    if value.dtype.names:  # an object
+        return None
     if value.dtype.kind != "O":
         return value.item() if value.size == 1 else value.squeeze()
     return _plain(value.item()) if value.size == 1 else [_plain(item) for item in value.flat]
@@ -56,26 +62,18 @@ def _unpacked_bytes(path: Path) -> int:
     return total
 
 
-class _Hdf5:
-    """Turns groups and datasets into what `_plain` gives for older files."""
+def _from_hdf5(item: Any, depth: int, budget: Any) -> Any:
+    """Groups and datasets as what `_plain` gives for older files."""
+    import h5py
 
-    def __init__(self) -> None:
-        self.bytes = 0
-
-    def node(self, item: Any, depth: int) -> Any:
-        import h5py
-
+    if isinstance(item, h5py.Group):
+        members = budget.members(item, depth)
+        return {name: _from_hdf5(member, depth + 1, budget) for name, member in members.items() if name[0] != "#"}
+    if item.external or item.is_virtual or "MATLAB_object_decode" in item.attrs:
+        return None
+    array = np.empty(0) if item.attrs.get("MATLAB_empty") else np.squeeze(item[()].T)
+    if h5py.check_ref_dtype(item.dtype):
         limits.within(depth, limits.MAX_NESTING, "levels of nesting")
-        self.bytes += 4096 + getattr(item, "nbytes", 0)  # something for each item, as references can form a loop
-        limits.within(self.bytes, limits.MAX_UNPACKED_BYTES, "bytes when unpacked")
-        if isinstance(item, h5py.Group):
-            held = [name for name in item if name[0] != "#" and isinstance(item.get(name, getlink=True), h5py.HardLink)]
-            return {name: self.node(item[name], depth + 1) for name in held}
-        if item.external or item.is_virtual or item.attrs.get("MATLAB_empty") or "MATLAB_object_decode" in item.attrs:
-            return None
-        array = np.squeeze(item[()].T)
-        if h5py.check_ref_dtype(item.dtype):
-            return [self.node(item.file[reference], depth + 1) for reference in array.flat]
-        if item.attrs.get("MATLAB_class") == b"char":
-            return "".join(map(chr, array.flat))
-        return array
+        budget.spend(*(cells := [item.file[reference] for reference in array.flat]))
+        return [_from_hdf5(cell, depth + 1, budget) for cell in cells]
+    return "".join(map(chr, array.flat)) if item.attrs.get("MATLAB_class") == b"char" else array

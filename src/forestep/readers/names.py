@@ -13,6 +13,7 @@ _ONE_UNIT = (
     r"(?:[kmuμnc]?(?:s|m|g|v|n|a|t|w|hz|pa|nm|nmm)|sec(?:ond)?s?|min|h|deg(?:ree)?s?|°[cf]?|rad(?:ian)?s?|dps|rpm|"
     r"volts?|newtons?|gauss|bw|bpm|counts?|lsb|raw|bits?|a\.?u\.?|no_units|unitless|local_flux|%|1|-)(?:\^?-?[123])?"
 )
+_NUMBERED = re.compile(r" #\d+$")
 _UNIT = re.compile(rf"{_ONE_UNIT}(?:\s?[/.*· -]\s?{_ONE_UNIT}){{0,3}}")
 
 
@@ -47,7 +48,7 @@ def folded(name: str) -> str:
 @lru_cache(maxsize=64)
 def _positions(names: tuple[str, ...]) -> tuple[dict[str, list[int]], ...]:
     """Where each name is, under ever looser spellings. Cached, as a study's files share their header."""
-    levels: tuple[dict[str, list[int]], ...] = ({}, {}, {}, {})
+    levels: tuple[dict[str, list[int]], ...] = ({}, {}, {}, {}, {})
     for index, name in enumerate(names):
         for level, spelling in zip(levels, _spellings(name), strict=True):
             level.setdefault(spelling, []).append(index)
@@ -55,20 +56,42 @@ def _positions(names: tuple[str, ...]) -> tuple[dict[str, list[int]], ...]:
 
 
 def _spellings(name: str) -> tuple[str, ...]:
-    return name, tidy(name), folded(name), folded(split_unit(tidy(name))[0])
+    bare, unnumbered = (folded(split_unit(tidy(whole))[0]) for whole in (name, _NUMBERED.sub("", name)))
+    return name, tidy(name), folded(name), bare, unnumbered
 
 
 def find_channel(names: Iterable[str], wanted: str) -> int | None:
     """The position of `wanted`, ignoring case, stray spaces and a unit in the header. The closest spelling wins."""
     names = tuple(names)
-    for level, spelling in zip(_positions(names), _spellings(wanted), strict=True):
+    spellings = _spellings(wanted)
+    *levels, unnumbered = _positions(names)
+    for level, spelling in zip(levels, spellings, strict=False):
         found = level.get(spelling, [])
         if len(found) > 1:
             both = " and ".join(f'"{names[index]}"' for index in found[:2])
             raise ForestepError(f'"{wanted}" could be {both}. Write the name exactly as the file has it.')
         if found:
             return found[0]
+    if len(found := unnumbered.get(spellings[-2], [])) > 1:
+        raise ForestepError(
+            f'the column "{wanted}" is repeated. Give each its own name, or ask for "{names[found[0]]}" or '
+            f'"{names[found[1]]}".'
+        )
     return None
+
+
+def axis_groups(names: Sequence[str], axes: str = "xyz") -> dict[str, list[int]]:
+    """The positions of columns whose names differ only in the axis, by their pattern: `Gyr_{axis}`."""
+    bare = [split_unit(name)[0] for name in names]
+    places = {name.casefold(): index for index, name in enumerate(bare)}
+    found = {}
+    for name in bare:
+        for match in re.finditer("[xX]", name):
+            pattern = f"{name[: match.start()]}{{axis}}{name[match.end() :]}"
+            spelled = [pattern.replace("{axis}", axis).casefold() for axis in axes]
+            if all(column in places for column in spelled):
+                found[pattern] = [places[column] for column in spelled]
+    return found
 
 
 def refuse_repeats(names: Sequence[str]) -> None:
@@ -92,6 +115,16 @@ def numbered(names: Iterable[str]) -> list[str]:
             name = f"{name} #{seen[name]}"
         seen[name] += 1
         result.append(name)
+    return result
+
+
+def all_numbered(names: Sequence[str]) -> list[str]:
+    """In a table no column of a repeated name is the right one, so none keeps it: `acc #1`, `acc #2`."""
+    counts, seen = Counter(names), Counter[str]()
+    result = []
+    for name in names:
+        seen[name] += 1
+        result.append(f"{name} #{seen[name]}" if counts[name] > 1 else name)
     return result
 
 

@@ -7,9 +7,10 @@ import numpy as np
 from forestep.errors import ForestepError
 from forestep.readers import limits
 from forestep.readers.cells import stated_number
+from forestep.readers.markers import hide_unseen_markers
 from forestep.readers.names import padded, without_people
 from forestep.readers.rows import RowParser
-from forestep.readers.streams import FileRecording, hide_unseen_markers, recording_of, stream_of
+from forestep.readers.streams import FileRecording, recording_of, stream_of
 from forestep.readers.text import Text
 
 _END = r"endheader"
@@ -30,6 +31,8 @@ _NO_ANGLES = re.compile(
     r"activat|force|control|moment|dynamics|length|power|emg|excit|veloc|accel|reserve|marker|error|grf|_v[xyz]$",
     re.IGNORECASE,
 )
+_POSITIONS = re.compile(r"\W*(?:point)?positions?\b", re.IGNORECASE)
+_BODY_ANGLE = re.compile(r"_O[xyz]$|^center_of_mass_[XYZ]$")
 
 
 def matches(text: Text) -> bool:
@@ -64,6 +67,8 @@ def _storage(text: Text) -> FileRecording:
         angle = {"yes": "deg", "no": "rad"}.get(keys.get("indegrees", "")) if has_angles else None
         speeds = bool(re.match(r"\W*speeds", text.lines[0], re.IGNORECASE))
         units = [_unit(name, angle, speeds) for name in names]
+        if _POSITIONS.match(title := text.lines[text.next_filled(0)]) or any(map(_BODY_ANGLE.search, names)):
+            units = [_body_unit(name, unit, title) for name, unit in zip(names, units, strict=True)]
     parser = RowParser(text, header + 1, ["time", *names], numbers_only=True)
     unpacked = bytes.maketrans(b",", text.separator.encode())
     times_s, *columns = parser.parse(lambda block: block.translate(unpacked, b'"') if parts else block)
@@ -76,6 +81,13 @@ def _unit(name: str, angle: str | None, speeds: bool) -> str | None:
     if unit is None and angle and not _NO_ANGLES.search(name):
         return f"{angle}/s" if speeds or name.endswith(("/speed", "_u")) else angle
     return "m/s" if speeds and unit == "m" else unit
+
+
+def _body_unit(name: str, unit: str | None, title: str) -> str | None:
+    """BodyKinematics and PointKinematics give each body's place as _X, _Y and _Z, beside its angles _Ox to _Oz."""
+    if not name.endswith(("_X", "_Y", "_Z")):
+        return unit
+    return "m/s^2" if "accel" in title.lower() else "m/s" if "veloc" in title.lower() else "m"
 
 
 def _markers(text: Text) -> FileRecording:

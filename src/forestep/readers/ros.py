@@ -1,6 +1,7 @@
 """ROS 1 bags, ROS 2 bags and MCAP through rosbags: a stream for each topic that holds numbers or words."""
 
 import dataclasses
+import re
 from collections.abc import Iterator
 from operator import attrgetter
 from pathlib import Path
@@ -14,10 +15,22 @@ from rosbags.typesys import Stores, get_typestore
 from forestep.errors import ForestepError, about
 from forestep.readers import limits, timing
 from forestep.readers.names import tidy
-from forestep.readers.streams import FileRecording, FileStream, quoting_mean_rate, recording_of, stream_of
+from forestep.readers.streams import (
+    FileRecording,
+    FileStream,
+    left_out_note,
+    quoting_mean_rate,
+    recording_of,
+    stream_of,
+)
 
-_NOT_SIGNALS = ("Image", "PointCloud", "CameraInfo", "LaserScan", "Log", "TFMessage", "Marker", "OccupancyGrid")
+# By package too, as a lab's own type may be called Log or Marker and hold signals.
+_NOT_SIGNALS = re.compile(
+    r"sensor_msgs/msg/(?:(?:Compressed)?Image|PointCloud2?|CameraInfo|LaserScan)|nav_msgs/msg/OccupancyGrid|"
+    r"(?:rosgraph_msgs|rcl_interfaces|foxglove_msgs)/msg/Log|(?:visualization_msgs|tf2_msgs|tf)/.*"
+)
 _LONGEST_ARRAY = 256
+_JOINT_NAMES = ("JointState", "name")
 _IMU = [f"{field}.{axis}" for field in ("linear_acceleration", "angular_velocity", "orientation") for axis in "xyz"]
 # What the message definitions promise. Drivers do not always keep to it, which `check` finds.
 _UNITS = {
@@ -31,17 +44,20 @@ _UNITS = {
 class _Topic:
     """Collects one topic's messages, in the shape of its first."""
 
-    def __init__(self, kind: str, first: Any) -> None:
+    def __init__(self, kind: str, first: Any, definitions: Any) -> None:
         self.kind = kind
-        leaves = dict(_leaves(first, "", 0))
+        leaves = dict(_leaves(first, "", 0, definitions))
         self.scalars = [path for path, value in leaves.items() if isinstance(value, int | float | np.number)]
         if kind == "Imu" and set(_IMU) <= set(self.scalars):
             self.scalars = [*_IMU, "orientation.w"]
-        self.arrays = [path for path, value in leaves.items() if isinstance(value, np.ndarray)]
+        self.arrays = [path for path, value in leaves.items() if _is_short_array(value)]
         self.words = [path for path, value in leaves.items() if isinstance(value, str) and "frame_id" not in path]
+        self.left_out = [path for path in leaves if path not in {*self.scalars, *self.arrays, *self.words}]
+        self.left_out = [path for path in self.left_out if "frame_id" not in path and (kind, path) != _JOINT_NAMES]
         self.get_scalars = attrgetter(*self.scalars) if self.scalars else lambda message: ()
         self.stamped = hasattr(getattr(first, "header", None), "stamp")
         self.no_orientation = kind == "Imu" and getattr(first, "orientation_covariance", [0])[0] == -1
+        self.step_back: tuple[int, float] | None = None  # of the stamps: at which message, and by how many seconds
         self.received_ns: list[int] = []
         self.stamps_ns: list[int] = []
         self.rows: list[Any] = []
@@ -67,6 +83,10 @@ class _Topic:
         received, stamps = np.array(self.received_ns, np.int64), np.array(self.stamps_ns, np.int64)
         if not self.stamped or not stamps[1:].all() or (len(stamps) > 1 and not np.ptp(stamps)):
             return received
+        if not _only_overtaken(stamps):
+            back = np.diff(stamps)
+            self.step_back = int(back.argmin()) + 2, -back.min() / 1e9
+            return received
         behind_ns = int((received - stamps).min())
         return stamps + (behind_ns if abs(behind_ns) > 60 * 10**9 else 0)
 
@@ -75,7 +95,7 @@ def read(path: Path, rate_hz: float | None) -> FileRecording:
     if path.is_file() and path.suffix not in (".bag", ".db3", ".mcap"):
         raise ForestepError("a ROS recording's name must end in .bag, .db3 or .mcap, in lower case. Rename it.")
     topics: dict[str, _Topic] = {}
-    notes = []
+    notes, other_kinds = [], []
     with AnyReader([path], default_typestore=get_typestore(Stores.EMPTY)) as bag:
         limits.within(bag.message_count, limits.MAX_MESSAGES, "messages")
         if any(connection.msgdef.format == MessageDefinitionFormat.NONE for connection in bag.connections):
@@ -85,30 +105,59 @@ def read(path: Path, rate_hz: float | None) -> FileRecording:
         for connection in bag.connections:
             if connection.msgtype not in bag.typestore.types:
                 notes.append(f"{connection.topic} is left out: the bag does not define {connection.msgtype}.")
-            elif not connection.msgtype.rpartition("/")[2].startswith(_NOT_SIGNALS):
+            elif _NOT_SIGNALS.fullmatch(connection.msgtype):
+                other_kinds.append(connection.topic)
+            else:
                 wanted.append(connection)
         for connection, received_ns, raw in bag.messages(wanted) if wanted else ():
             message = bag.deserialize(raw, connection.msgtype)
             if connection.topic not in topics:
-                topics[connection.topic] = _Topic(connection.msgtype.rpartition("/")[2], message)
+                kind = connection.msgtype.rpartition("/")[2]
+                topics[connection.topic] = _Topic(kind, message, bag.typestore.fielddefs)
             topics[connection.topic].add(message, received_ns)
     notes += [f"{name} has no messages." for name in dict.fromkeys(c.topic for c in wanted) if name not in topics]
     times_ns = {name: topic.times_ns() for name, topic in topics.items()}
     start_ns = min((int(times.min()) for times in times_ns.values()), default=0)
     streams = [_stream(name, topics[name], times_ns[name] - start_ns, start_ns) for name in sorted(topics)]
-    return recording_of("ROS bag", [stream for stream in streams if stream.channels or stream.text], notes=notes)
+    notes += left_out_note("they hold images, scans, transforms or log text", list(dict.fromkeys(other_kinds)))
+    notes += left_out_note("they hold no numbers or words", [s.name for s in streams if not (s.channels or s.text)])
+    fields = [f"{name}.{path}" for name, topic in topics.items() for path in topic.left_out]
+    notes += left_out_note("they are covariances, long arrays or lists of messages", fields)
+    doubts = [
+        f"The stamps of {name} step back by {topic.step_back[1]:.3g} s at message {topic.step_back[0]}, so it is timed "
+        "by when its messages arrived."
+        for name, topic in topics.items()
+        if topic.step_back
+    ]
+    return recording_of("ROS bag", [stream for stream in streams if stream.channels or stream.text], (), notes, doubts)
 
 
-def _leaves(message: Any, prefix: str, depth: int) -> Iterator[tuple[str, Any]]:
+def _leaves(message: Any, prefix: str, depth: int, definitions: Any) -> Iterator[tuple[str, Any]]:
+    """A definition lists its constants, which are no data, apart from its fields."""
     limits.within(depth, limits.MAX_NESTING, "levels of nesting")
-    for field in dataclasses.fields(message):
-        name, value = field.name, getattr(message, field.name)
-        if name in ("header", "layout") or name.endswith("covariance") or name.isupper() or name.startswith("__"):
-            continue
-        if dataclasses.is_dataclass(value):
-            yield from _leaves(value, f"{prefix}{name}.", depth + 1)
-        elif not isinstance(value, np.ndarray) or len(value) <= _LONGEST_ARRAY:
-            yield prefix + name, value
+    for name, _ in definitions[message.__msgtype__][1]:
+        value = getattr(message, name)
+        if not dataclasses.is_dataclass(value):
+            yield prefix + name, None if name.endswith("covariance") else value
+        elif name not in ("header", "layout"):
+            yield from _leaves(value, f"{prefix}{name}.", depth + 1, definitions)
+
+
+def _is_short_array(value: Any) -> bool:
+    return isinstance(value, np.ndarray) and len(value) <= _LONGEST_ARRAY
+
+
+def _only_overtaken(stamps_ns: np.ndarray) -> bool:
+    """Whether any stamp that steps back is a message that arrived late, and not a clock that was set back.
+
+    A late message falls into a free place when sorted. Those of a clock that was set back crowd in between others.
+    """
+    order = np.argsort(stamps_ns, kind="stable")
+    moved, steps = order != np.arange(len(order)), np.diff(stamps_ns[order])
+    if not moved.any():
+        return True
+    beside_moved = steps[moved[1:] | moved[:-1]]
+    return np.diff(stamps_ns).min() > -(10**9) and bool(np.mean(beside_moved < 0.6 * np.median(steps)) < 0.2)
 
 
 def _stream(name: str, topic: _Topic, times_ns: np.ndarray, start_ns: int) -> FileStream:
@@ -119,9 +168,7 @@ def _stream(name: str, topic: _Topic, times_ns: np.ndarray, start_ns: int) -> Fi
     limits.check_shape(len(times_ns), len(extra))
     if extra:
         values = np.hstack([values, [[other.get(key, np.nan) for key in extra] for other in topic.others]])
-    # Messages can arrive a little out of order. A longer step back is a restarted clock, and is reported.
-    slightly = np.diff(times_ns).min(initial=0) > -(10**9)
-    order = np.argsort(times_ns, kind="stable") if slightly else np.arange(len(times_ns))
+    order = np.argsort(times_ns, kind="stable")
     text = {key: np.array([other[key] for other in topic.others], object)[order] for key in topic.words}
     channels = topic.scalars + extra
     known = _UNITS.get(topic.kind, {})

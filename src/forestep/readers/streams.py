@@ -8,12 +8,14 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 from numpy.typing import NDArray
 
-from forestep.errors import ForestepError
+from forestep.errors import ForestepError, listed
 from forestep.readers import limits, timing
 from forestep.readers.names import numbered
 from forestep.recording import Event, Floats, Recording, Stream
 
 TABLE = "table"
+NO_SIGNALS = "holds no signals."
+_MOST_LISTED = 200
 _WORTH_SHARING_ROWS = 10_000  # fewer are quicker to copy than to look at
 
 
@@ -22,6 +24,7 @@ class FileStream(Stream):
     origin: timing.Origin | None = None
     repeated_rows: int = 0  # exact copies of the row before, left out
     quoted_rate_hz: float | None = None  # what the file or its maker's tools call the rate, where that is not it
+    notes: tuple[str, ...] = ()  # which become its recording's
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +43,7 @@ def recording_of(
 ) -> FileRecording:
     """A recording that `read` has yet to name."""
     if not streams:
-        raise ForestepError(f"this {format} file holds no signals.")
+        raise ForestepError(" ".join([f"this {format} file {NO_SIGNALS}", *notes[:1]]))
     names = numbered(stream.name for stream in streams)
     origins = list({stream.origin for stream in streams if isinstance(stream, FileStream) and stream.origin})
     shifted = [on_shared_clock(stream, origins) for stream in streams]
@@ -48,9 +51,15 @@ def recording_of(
         name: stream if stream.name == name else replace(stream, name=name)
         for name, stream in zip(names, shifted, strict=True)
     }
+    notes = list(dict.fromkeys([*notes, *(note for stream in streams for note in getattr(stream, "notes", ()))]))
     return FileRecording(
         "", by_name, tuple(sorted(events, key=lambda event: event.time_s)), format, tuple(notes), tuple(doubts)
     )
+
+
+def left_out_note(why: str, names: Sequence[str]) -> tuple[str, ...]:
+    """A note that names them, or none if there are none."""
+    return (f"These are left out, as {why}: {listed(names, _MOST_LISTED)}.",) if names else ()
 
 
 def on_shared_clock(stream: Stream, origins: list[timing.Origin]) -> Stream:
@@ -134,14 +143,6 @@ def quoting_mean_rate(stream: FileStream) -> FileStream:
     if stream.rate_hz is None or stream.times_s is None or stream.samples < 2:
         return stream
     return replace(stream, quoted_rate_hz=(stream.samples - 1) / float(stream.times_s[-1] - stream.times_s[0]))
-
-
-def hide_unseen_markers(columns: Sequence[NDArray] | NDArray) -> None:
-    """Motion capture writes a marker that no camera saw as exactly 0, 0, 0. The columns are x, y, z, x, y, z..."""
-    for x, y, z in zip(columns[::3], columns[1::3], columns[2::3], strict=True):
-        if not x.all():
-            unseen = (x == 0) & (y == 0) & (z == 0)
-            x[unseen] = y[unseen] = z[unseen] = np.nan
 
 
 def _not_copies(times_s: Floats, values: NDArray, text: Mapping[str, NDArray]) -> NDArray[np.bool_]:

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from forestep.readers import timing
 from forestep.readers.streams import FileRecording, FileStream
 from forestep.recording import Floats, Recording, Stream
 
@@ -20,7 +21,8 @@ def lost_after(times_s: Floats | None, rate_hz: float | None) -> tuple[Floats, F
     # A late stamp that the next ones make up for is jitter. Short steps show how much of that there is.
     jitter = max(0.0, 1 - float(np.quantile(steps, 0.02)))
     long = np.flatnonzero(steps > 1.5 + (0 if jitter < 0.25 else 1.5 * jitter))
-    return times_s[long], np.round(steps[long]) - 1
+    lost = np.round(steps[long] - 1 if jitter < 0.25 else timing.rows_lost(times_s * rate_hz, long))
+    return times_s[long[lost > 0]], lost[lost > 0]
 
 
 def describe(recording: Recording) -> dict[str, Any]:

@@ -13,6 +13,8 @@ from forestep.recording import Floats
 CALENDAR, DEVICE = "calendar", "device"
 SHARED_STAMP = 0.1  # of a step
 _LONG_ROWS = 2**17
+_SPAN_ROWS = 50  # long enough to even out jitter, and short enough that most such stretches lose no row
+_LONGEST_BURST = 250  # rows; a longer wait is a dropout
 _SECONDS = (1.0, 1e-3, 1e-6, 1e-9)
 _UNIX_S = (6e8, 4e9)  # the years 1989 to 2096
 
@@ -52,21 +54,60 @@ def typical_step(stamps: Floats) -> float:
         pieces = np.array_split(stamps, len(stamps) // _LONG_ROWS)
         return float(np.median([typical_step(piece) for piece in pieces])) or mean
     median = float(np.median(steps))
+    span = max(1, min(_SPAN_ROWS, len(steps) // 4))
+    spans = (stamps[span:] - stamps[:-span]) / span  # each the mean step of a stretch
+    rough = float(np.median(spans))
     if median > 0 and not _rounded_to(median, stamps, steps):
         counts = np.maximum(np.floor(steps / median + 0.4), 1)
         near = counts <= 5
-        far = steps[~near]
-        if len(far) >= 5 and len(far) * np.median(far) > 2 * steps[near].sum():
-            packets = np.flatnonzero(~near)  # stamped as they were unpacked
-            between = steps[packets[0] : packets[-1]]
-            return float(between[between <= 2.5 * np.median(far)].mean())
+        if step := _step_in_packets(steps, near):
+            return step
         if np.mean(np.abs(steps[near] / median - counts[near]) < 0.25) > 0.9:
-            return float(steps[near].sum() / counts[near].sum())
-    # Coarse stamps or much jitter: only a step far beyond the others is a loss.
-    span = max(1, min(50, len(steps) // 4))
-    rough = float(np.median(stamps[span:] - stamps[:-span])) / span
-    kept = steps[steps <= max(2.5 * rough, 2 * float(np.quantile(steps, 0.98, method="lower")))]
-    return float(kept.mean()) or mean
+            if 2 * np.count_nonzero(steps < 0.5 * median) < max(np.count_nonzero(counts > 1), 1) or counts.max() == 1:
+                return float(steps[near].sum() / counts[near].sum())
+            # The long steps are late stamps, which short ones make up for, and not lost rows.
+            regular = spans[np.abs(spans - rough) <= 0.5 * rough / span]
+            return rough if 2 * np.count_nonzero(np.isclose(spans, rough, 1e-7, 0)) >= len(regular) else regular.mean()
+    # Coarse stamps or much jitter: only a step far beyond the others, and not made up for, is a loss.
+    kept = steps <= max(2.5 * rough, 2 * float(np.quantile(steps, 0.98, method="lower")))
+    if step := _step_in_packets(steps, kept):
+        return step
+    if rough > 0:
+        long = np.flatnonzero(~kept)
+        kept[long] = rows_lost(stamps / rough, long) < 0.5 * steps[long] / rough
+    return float(steps[kept].mean()) or mean
+
+
+def _step_in_packets(steps: Floats, near: NDArray[np.bool_]) -> float | None:
+    """Where most of the time lies in the steps that are not `near`, rows were stamped as packets were unpacked."""
+    far = steps[~near]
+    if len(far) < 5 or len(far) * np.median(far) <= 2 * steps[near].sum():
+        return None
+    packets = np.flatnonzero(~near)
+    between = steps[packets[0] : packets[-1]]
+    return float(between[between <= 2.5 * np.median(far)].mean())
+
+
+def rows_lost(ticks: Floats, after: NDArray[np.intp]) -> Floats:
+    """How many rows are missing after each of these, once the quick rows that follow a stall have made up for it.
+
+    `ticks` are the stamps in units of one step.
+    """
+    least = np.full(len(after), np.inf)
+    for ahead in range(1, 2 * _SPAN_ROWS):
+        later = np.minimum(after + ahead, len(ticks) - 1)
+        least = np.minimum(least, ticks[later] - ticks[after] - (later - after))
+    return least
+
+
+def came_in_bursts(ticks: Floats, counts: Floats) -> bool:
+    """Whether most rows follow each other far too quickly, and yet keep up with their counter on the whole.
+
+    `ticks` are the stamps in units of one step.
+    """
+    if len(ticks) < 2 or shortest_step(counts) <= 0 or np.median(steps := np.diff(ticks)) >= 0.5:
+        return False
+    return bool(np.ptp(ticks - counts) < 0.005 * len(ticks) + 2 * min(steps.max(), _LONGEST_BURST))
 
 
 def _rounded_to(resolution: float, stamps: Floats, steps: Floats) -> bool:

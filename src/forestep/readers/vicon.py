@@ -8,9 +8,10 @@ import numpy as np
 from forestep.errors import ForestepError, about
 from forestep.readers import limits
 from forestep.readers.cells import stated_number
+from forestep.readers.markers import hide_unseen_markers
 from forestep.readers.names import filled_forward, padded, without_people
 from forestep.readers.rows import RowParser
-from forestep.readers.streams import FileRecording, FileStream, hide_unseen_markers, recording_of, stream_of
+from forestep.readers.streams import FileRecording, FileStream, left_out_note, recording_of, stream_of
 from forestep.readers.text import Text
 from forestep.recording import Event
 
@@ -29,7 +30,7 @@ def read(text: Text, rate_hz: float | None) -> FileRecording:
     whole = b"".join(text.blocks(0))
     starts = _section_starts(whole)
     limits.within(len(starts), 100, "sections")
-    streams, events = [], []
+    streams, events, left_out = [], [], []
     for (line, start), (_, end) in pairwise([*starts, (0, len(whole))]):
         section = Text.of(whole[start:end])
         header = section.find(_FRAME_ROW, within=10)
@@ -42,7 +43,9 @@ def read(text: Text, rate_hz: float | None) -> FileRecording:
                 streams.append(_stream(section, title, header, line))
             elif title != "Gait Cycle Parameters" and len(section.last_lines) > 2:
                 raise ForestepError('the row that starts with "Frame, Sub Frame" is missing.')
-    return recording_of("Vicon Nexus CSV", streams, events)
+            else:
+                left_out.append(title)
+    return recording_of("Vicon Nexus CSV", streams, events, left_out_note("they hold no signals", left_out))
 
 
 def _section_starts(whole: bytes) -> list[tuple[int, int]]:

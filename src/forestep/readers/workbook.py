@@ -4,6 +4,7 @@ import csv
 import io
 import re
 import zipfile
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -60,6 +61,8 @@ def _written_quickly(rows: list[list]) -> bytes:
 def _check_size(path: Path) -> None:
     """calamine takes memory for the whole rectangle up to a sheet's farthest cell."""
     with zipfile.ZipFile(path) as archive:
+        if not any(name.startswith("xl/") or name == "content.xml" for name in archive.namelist()):
+            raise ForestepError("this is a ZIP archive, and no workbook. Unpack it, and give the files inside.")
         limits.within(
             sum(item.file_size for item in archive.infolist()), limits.MAX_UNPACKED_BYTES, "bytes when unpacked"
         )
@@ -74,13 +77,13 @@ def _check_size(path: Path) -> None:
                     limits.within(rows * columns, limits.MAX_WORKBOOK_CELLS, "cells in one sheet")
 
 
-def read(path: Path, rate_hz: float | None) -> FileRecording:
+def read(path: Path, rate_hz: float | None, column_names: Sequence[str] = ()) -> FileRecording:
     parts: dict[str, FileRecording] = {}
     notes: list[str] = []
     found = sheets(path)
     for name, text in found.items():
         try:
-            parts[name] = read_text(text, rate_hz)
+            parts[name] = read_text(text, rate_hz, column_names)
         except ForestepError as error:
             # A sheet of notes beside the data is no fault, but a broken table is.
             has_clock = any(is_time_name(cell) for line in range(10) for cell in text.row(line)[:2])
@@ -88,6 +91,7 @@ def read(path: Path, rate_hz: float | None) -> FileRecording:
                 raise ForestepError(f'sheet "{name}": {error}') from None
             notes.append(f'Sheet "{name}" is left out: {error}')
     notes += [note for part in parts.values() for note in part.notes]
+    doubts = [doubt for part in parts.values() for doubt in part.doubts]
     streams = [
         replace(
             stream, name=stream.name if len(parts) == 1 else name if len(part.streams) == 1 else f"{name}/{stream.name}"
@@ -95,4 +99,4 @@ def read(path: Path, rate_hz: float | None) -> FileRecording:
         for name, part in parts.items()
         for stream in part.streams.values()
     ]
-    return recording_of("Excel", streams, [event for part in parts.values() for event in part.events], notes)
+    return recording_of("Excel", streams, [event for part in parts.values() for event in part.events], notes, doubts)

@@ -1,9 +1,10 @@
 """XDF (Lab Streaming Layer) through pyxdf, on the recorder's clock and with dropouts left visible."""
 
+import io
 import logging
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 import pyxdf
@@ -13,6 +14,11 @@ from forestep.readers import limits, timing
 from forestep.readers.names import tidy
 from forestep.readers.streams import FileRecording, FileStream, recording_of, stream_of
 from forestep.recording import Event, Floats
+
+RECORDED_FORMAT = "XDF from forestep"
+LOOP_STREAMS = ("forestep-decisions", "forestep-commands", "forestep-states", "forestep-notes")  # these hold no sensor
+_HELD_STREAMS = ("forestep-marks", "forestep-text-")  # each word holds until the next
+_RECORDED = b"forestep"
 
 
 class _Damage(logging.Handler):
@@ -29,7 +35,10 @@ def read(path: Path, rate_hz: float | None) -> FileRecording:
     logger.addHandler(damage)
     try:
         with path.open("rb") as file:  # pyxdf's own dejittering would close gaps of up to 500 samples
-            loaded, _ = pyxdf.load_xdf(file, dejitter_timestamps=False)
+            whole_bytes = _whole_chunks(file) if _RECORDED in file.peek(4096) else None
+            file.seek(0)
+            source = file if whole_bytes is None else io.BytesIO(file.read(whole_bytes))
+            loaded, _ = pyxdf.load_xdf(source, dejitter_timestamps=False)
     finally:
         logger.removeHandler(damage)
     if damage.found:
@@ -49,7 +58,39 @@ def read(path: Path, rate_hz: float | None) -> FileRecording:
         for stream in streams
         if stream.quoted_rate_hz
     ]
-    return recording_of("XDF", streams, events, notes)
+    doubts = ["The recording was cut off while it was written, so its last moment is lost."] * (whole_bytes is not None)
+    if not any(_child(entry["info"], "type") == _RECORDED.decode() for entry in loaded):
+        return recording_of("XDF", streams, events, notes, doubts)
+    return recording_of(RECORDED_FORMAT, _with_held_words(streams), events, notes, doubts)
+
+
+def _whole_chunks(file: IO[bytes]) -> int | None:
+    """Where the last whole chunk ends, if a killed recorder has left half of one after it."""
+    size, at = file.seek(0, io.SEEK_END), len(b"XDF:")
+    while at < size:
+        file.seek(at)
+        length_bytes = file.read(1)[0]
+        if length_bytes not in (1, 4, 8):
+            return None
+        end = at + 1 + length_bytes + int.from_bytes(file.read(length_bytes), "little")
+        if end > size:
+            return at
+        at = end
+    return None
+
+
+def _with_held_words(streams: list[FileStream]) -> list[FileStream]:
+    """The marks of activity, and a sender's words, become columns of the first stream that has samples."""
+    held = [stream for stream in streams if stream.name.startswith(_HELD_STREAMS) and stream.times_s is not None]
+    first = next((s for s in streams if s.channels and s.samples and s.name not in LOOP_STREAMS), None)
+    if first is None or first.times_s is None:
+        return streams
+    text = {
+        name: np.append(None, words)[np.searchsorted(stream.times_s, first.times_s, "right")]  # type: ignore[arg-type]
+        for stream in held
+        for name, words in stream.text.items()
+    }
+    return [replace(first, text=text) if stream is first else stream for stream in streams if stream not in held]
 
 
 def _child(element: Any, *path: str) -> Any:
@@ -86,7 +127,7 @@ def _stream(entry: dict[str, Any], start_s: float) -> FileStream:
             units,
             times_s=times_s,
             rate_hz=timing.confirmed(nominal_hz, times_s),
-            irregular=nominal_hz is None,
+            irregular=nominal_hz is None and _child(info, "type") != _RECORDED.decode(),
             text=text,
             origin=timing.Origin("LSL", start_s),
         )

@@ -9,9 +9,9 @@ from forestep.errors import ForestepError
 from forestep.readers import limits, timing
 from forestep.readers.cells import all_blank, stated_number
 from forestep.readers.columns import is_time_name
-from forestep.readers.names import refuse_repeats
+from forestep.readers.names import all_numbered
 from forestep.readers.rows import RowParser
-from forestep.readers.streams import FileRecording, recording_of, stream_of
+from forestep.readers.streams import FileRecording, left_out_note, recording_of, stream_of
 from forestep.readers.text import Text
 from forestep.recording import Floats
 
@@ -20,6 +20,7 @@ _HEADER = rf"(?:{'|'.join(_CLOCKS)})\b"
 _RATE = re.compile(r"(?:Update Rate|Sample rate|Output ?Rate)[\s\":,;]*(\d+(?:[.,]\d+)?)", re.IGNORECASE)
 _CALENDAR = re.compile(r"(?:utc[_ ])?(?:year|month|day|hour|minute|second|nano|valid)|sampletimecoarse")
 _COUNTER_WRAP, _FINE_WRAP = 2.0**16, 2.0**32
+_DAY_WRAP = 864e6  # the MTi-10 and MTi-100 start SampleTimeFine again after a day
 
 
 def matches(text: Text) -> bool:
@@ -36,8 +37,7 @@ def read(text: Text, rate_hz: float | None) -> FileRecording:
     text.separate_like(header)
     preamble = "\n".join(text.lines[:header])
     is_mt = text.find("//", within=header) is not None
-    names = text.row(header)
-    refuse_repeats(names)
+    names = all_numbered(text.row(header))
     parser = RowParser(text, header + 1, names, short_rows=not is_mt)
     columns = dict(zip(names, parser.parse(), strict=True))
     clocks = {name.lower(): columns.pop(name) for name in list(columns) if name.lower() in _CLOCKS}
@@ -59,6 +59,7 @@ def read(text: Text, rate_hz: float | None) -> FileRecording:
         notes.append("The sensor was not synchronised, so its clock says nothing of other sensors.")
     kept = {name: column for name, column in columns.items() if not _CALENDAR.fullmatch(name.lower())}
     kept = {name: column for name, column in kept.items() if not all_blank(column)}
+    notes += left_out_note("they are blank, or give the date", [name for name in columns if name not in kept and name])
     words = {name: kept.pop(name) for name in list(kept) if kept[name].dtype == object}
     values = list(kept.values()) or np.empty((len(next(iter(clocks.values()), [])), 0))
     stream = stream_of("imu", list(kept), values, times_s=times_s, rate_hz=rate_hz, text=words, origin=origin)
@@ -67,10 +68,11 @@ def read(text: Text, rate_hz: float | None) -> FileRecording:
 
 def _from_fine(fine: Floats, stated_hz: float | None, is_mt: bool) -> tuple[Floats, timing.Origin, float | None]:
     """SampleTimeFine counts tenths of a millisecond on an MT and in some DOT logs, and microseconds in DOT's app."""
-    fine = timing.unwrapped(fine, (_FINE_WRAP,))
+    wrap = _DAY_WRAP if fine.max() < _DAY_WRAP and (fine[1:] < fine[:-1]).any() else _FINE_WRAP
+    fine = timing.unwrapped(fine, (wrap,))
     timing.refuse_backwards(fine, "SampleTimeFine")
     step = timing.typical_step(fine)
     ticks_per_s = 1e6 if (step * stated_hz > 1e5 if stated_hz else step > 4000 and not is_mt) else 1e4
     agrees = stated_hz and abs(step * stated_hz / ticks_per_s - 1) < 0.01
-    origin = timing.Origin("SampleTimeFine", fine[0] / ticks_per_s, _FINE_WRAP / ticks_per_s)
+    origin = timing.Origin("SampleTimeFine", fine[0] / ticks_per_s, wrap / ticks_per_s)
     return (fine - fine[0]) / ticks_per_s, origin, stated_hz if agrees else None

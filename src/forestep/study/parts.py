@@ -18,6 +18,7 @@ class Part(Table):
 
     file: str | dict[str, str]  # a pattern, or a file for each recording's name
     rate_hz: PositiveFloat | None = None  # where the file has no clock
+    columns: Names = ()  # where the file has no header
     offset_s: float | dict[str, float] = 0.0  # added to its times; by recording, with * allowed
     align_to: str | None = None  # alone: both files began at the same instant
     trigger: tuple[str, str] | None = None  # its own column and the other's; "start" is a file's first sample
@@ -67,9 +68,3 @@ def alignment_order(parts: Mapping[str, Part]) -> list[str]:
             raise ForestepError(f"the streams {', '.join(waiting)} are aligned to each other. Leave one as it is.")
         order += ready
     return order
-
-
-def grouped_recordings(parts: Mapping[str, Part], folder: Path) -> dict[str, Path]:  # moved
-    from forestep.loading import locating
-
-    return locating.grouped_recordings(parts, folder)

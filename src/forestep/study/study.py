@@ -1,6 +1,5 @@
 """Reads and checks a study."""
 
-import tomllib
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
@@ -15,6 +14,7 @@ from forestep.study.parts import Part, alignment_order
 from forestep.study.schema import Names, Table, kinds, validated
 from forestep.study.sensors import Sensor
 from forestep.study.tasks import Task
+from forestep.toml_text import parsed_toml
 
 MAX_STUDY_BYTES = 2**20
 UNANSWERED = "?"  # what `forestep init` writes where the files cannot tell
@@ -25,6 +25,7 @@ class Recordings(Table):
     files: Names = ()  # glob patterns; a folder that matches is one recording. [streams] may name them instead
     subject: str  # a recording's name with {subject} and * in it, or the one subject's name
     rate_hz: PositiveFloat | None = None  # for files with no clock
+    columns: Names = ()  # a name for each column, for files with no header
     exclude: Names = ()  # names of recordings, with * allowed
     accept: dict[str, Names] = Field(default_factory=dict)  # by check, recordings that are sound in spite of it
     simulated: bool = False
@@ -99,9 +100,9 @@ def read_study(study: StudyLike) -> Study:
         if path.stat().st_size > MAX_STUDY_BYTES:
             raise ForestepError(f"a study is a short TOML file, of at most {MAX_STUDY_BYTES >> 20} MiB.")
         try:
-            written = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-        except (tomllib.TOMLDecodeError, UnicodeDecodeError, RecursionError) as error:
-            raise ForestepError(f"not TOML in UTF-8: {error}.") from None
+            written = parsed_toml(path.read_text(encoding="utf-8-sig"))
+        except UnicodeDecodeError:
+            raise ForestepError("this is not TOML in UTF-8. Save it as UTF-8.") from None
         return _parsed(written, path)
 
 

@@ -1,0 +1,26 @@
+"""Parses the TOML that users write."""
+
+import re
+import tomllib
+from typing import Any
+
+from forestep.errors import ForestepError
+
+MAX_KEY_PARTS = 16  # real keys have up to five. tomllib's memory grows with the square of their number
+
+_STRING_OR_COMMENT = re.compile(
+    r'''"""(?:[^"\\]|\\.|"(?!""))*+(?:"{3,5})?|\'\'\'(?:[^']|'(?!''))*+(?:'{3,5})?|'''
+    r""""(?:[^"\\\n]|\\.)*+"?|'[^'\n]*+'?|#[^\n]*""",
+    re.DOTALL,
+)
+_DEEP_KEY = re.compile(rf"(?:\.[ \t]*+[\w-]++[ \t]*+){{{MAX_KEY_PARTS}}}")
+
+
+def parsed_toml(text: str) -> dict[str, Any]:
+    """As `tomllib.loads`, but with one clear line for text that is not TOML or has a key past the limit."""
+    if _DEEP_KEY.search(_STRING_OR_COMMENT.sub("_", text)):
+        raise ForestepError(f"a key has more than {MAX_KEY_PARTS} parts between its dots, which is past the limit.")
+    try:
+        return tomllib.loads(text)
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise ForestepError(f"this is not TOML: {error}.") from None
