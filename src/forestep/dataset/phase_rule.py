@@ -53,7 +53,7 @@ def phase_track(recording: Recording, target: Target, sensors: Mapping[str, Sens
     return Track(times_s, rate_hz, PHASES, np.select(cases, [1, 2, 0], UNLABELLED).astype(np.int16), motion_deg_s)
 
 
-def shsensor_signal(dataset: Dataset, trial: Trial, target: Target, times_s: Floats) -> tuple[str, Floats]:
+def shown_signal(dataset: Dataset, trial: Trial, target: Target, times_s: Floats) -> tuple[str, Floats]:
     """A name and values to draw labels over: the joint's rate if it has sensors, else a signal of the model's."""
     try:
         track = phase_track(trial.recording, target, dataset.study.sensors)
