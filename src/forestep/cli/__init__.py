@@ -9,7 +9,20 @@ import typer
 from forestep.errors import ForestepError, printable
 from forestep.plugins import modules
 
-_FIRST = ("demo", "record", "inspect", "init", "check", "label", "train", "predict", "evaluate", "calibrate", "run")
+_FIRST = (
+    "demo",
+    "record",
+    "inspect",
+    "init",
+    "check",
+    "label",
+    "train",
+    "predict",
+    "evaluate",
+    "torque",
+    "calibrate",
+    "run",
+)
 
 
 def application() -> typer.Typer:

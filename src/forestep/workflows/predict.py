@@ -1,6 +1,6 @@
 """`predict`: a model's decisions on whole recordings."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from pathlib import Path
 
 import pandas as pd
@@ -20,8 +20,9 @@ from forestep.files import PathLike, refuse_overwrite, staged
 from forestep.loading.binding import RecordingLike
 from forestep.progress import tracked
 from forestep.runtime.model import Model
+from forestep.runtime.pipeline import Raw
 from forestep.runtime.recognizer import ModelLike, as_model
-from forestep.runtime.replay import DecisionTable, decided_pieces, joined
+from forestep.runtime.replay import decided_pieces, joined
 from forestep.study.study import StudyLike, read_study
 
 
@@ -35,12 +36,11 @@ def predict(
     `study`: describes the device that made the recording, if it is not the device that the model was trained on.
     `rate_hz`: the rate of a recording that has no clock. An array is otherwise taken to be at the model's rate.
     """
-    return as_frame(model := as_model(model), joined(list(_predicted_pieces(model, recording, study, rate_hz))))
+    return as_frame(model := as_model(model), joined(list(decided_pieces(*ready(model, recording, study, rate_hz)))))
 
 
-def _predicted_pieces(
-    model: Model, recording: RecordingLike, study: StudyLike | None, rate_hz: float | None
-) -> Iterator[DecisionTable]:
+def ready(model: Model, recording: RecordingLike, study: StudyLike | None, rate_hz: float | None) -> tuple[Model, Raw]:
+    """The model for the recording's device, calibrated if it must be, and the recording as it takes it."""
     if study is None:
         raw = bound(model, recording, rate_hz, only_sliced=True)
     else:
@@ -49,7 +49,7 @@ def _predicted_pieces(
             with about(recording_name(recording)):
                 model = calibrated(model, raw).model
     require_calibration(model)
-    yield from decided_pieces(model, raw)
+    return model, raw
 
 
 def predict_files(
@@ -66,17 +66,23 @@ def predict_files(
     `out`: the folder to write to. Only unedited predictions in it are replaced.
     `model`, `study` and `rate_hz` are as for `predict`.
     """
+    sources = csv_names(recordings)
+    written = [Path(out) / name for name in sources]
+    refuse_overwrite(written, input_paths(model, sources.values(), study))
+    model, study = as_model(model), None if study is None else read_study(study)
+    with staged(out, "predict") as scratch:
+        for name, path in tracked(sources.items(), "Predicting"):
+            pieces = decided_pieces(*ready(model, path, study, rate_hz))
+            write_decisions((as_frame(model, piece) for piece in pieces), scratch / name)
+    return written
+
+
+def csv_names(recordings: Iterable[PathLike]) -> dict[str, Path]:
+    """Each recording, by the name of the file that is written for it."""
     sources: dict[str, Path] = {}
     for path in map(Path, recordings):
         name = f"{path.resolve().name if path.is_dir() else path.stem}.csv"
         if other := next((known for key, known in sources.items() if key.casefold() == name.casefold()), None):
             raise ForestepError(f"{other} and {path} have one stem, and would both be written to {name}.")
         sources[name] = path
-    written = [Path(out) / name for name in sources]
-    refuse_overwrite(written, input_paths(model, sources.values(), study))
-    model, study = as_model(model), None if study is None else read_study(study)
-    with staged(out, "predict") as scratch:
-        for name, path in tracked(sources.items(), "Predicting"):
-            pieces = _predicted_pieces(model, path, study, rate_hz)
-            write_decisions((as_frame(model, piece) for piece in pieces), scratch / name)
-    return written
+    return sources
