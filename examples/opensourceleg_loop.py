@@ -1,81 +1,128 @@
-"""forestep inside an opensourceleg loop, with a mock actuator at each joint. Needs `pip install opensourceleg`.
+"""forestep inside an opensourceleg loop, driving Dephy or moteus actuators. Written for opensourceleg 3.5.0.
 
     python examples/opensourceleg_loop.py MODEL RECORDING --modes stairs_up
+    ... --gear-ratio 9 --dephy left_hip=/dev/ttyACM0 right_hip=/dev/ttyACM1 --firmware 12.0.0
+    ... --gear-ratio 9 --moteus left_hip=1 right_hip=2 --bus 1
 
-This is for an exoskeleton. A prosthetic knee buckles at zero torque, and needs its own controller beneath this one.
+With no motor named, nothing moves. A recording stands in for the sensors, so nobody may wear the device until you
+have put your own in their place. This is for an exoskeleton: a prosthetic knee buckles at zero torque.
+
+opensourceleg turns off the watchdog of both kinds of actuator, so a killed process would leave its last torque on.
+The two subclasses below turn it on again.
 """
 
+import argparse
+import asyncio
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 
-from control_loop import LOOP_S, Sensors, arguments
-from opensourceleg.actuators.base import (
-    CONTROL_MODE_CONFIGS,
-    CONTROL_MODES,
-    MOTOR_CONSTANTS,
-    ActuatorBase,
-    ControlModeConfig,
-)
+from control_loop import LOOP_S, Sensors
+from opensourceleg.actuators.base import CONTROL_MODES
 from opensourceleg.utilities import SoftRealtimeLoop
 
 import forestep
 
-NOTHING_TO_DO = ControlModeConfig(entry_callback=lambda actuator: None, exit_callback=lambda actuator: None)
+HEARTBEAT_MS = 50  # the least that a Dephy allows. It stops its motor when five have been missed.
 
 
-class MockActuator(ActuatorBase):
-    """Keeps the torques that it is given. Put a DephyActuator or a MoteusActuator in its place."""
+def dephy_motors(stack, ports, gear_ratio, firmware):
+    """By joint, a function that takes the torque in Nm. The heartbeat needs firmware 9.1 or later."""
+    from opensourceleg.actuators.dephy import DephyActuator
 
-    _CONTROL_MODE_CONFIGS = CONTROL_MODE_CONFIGS(IDLE=NOTHING_TO_DO, TORQUE=NOTHING_TO_DO)
-    motor_position = motor_velocity = motor_voltage = motor_current = motor_torque = 0.0
-    case_temperature = winding_temperature = 25.0
+    class WatchedDephy(DephyActuator):
+        def start_streaming(self, frequency):
+            super().start_streaming(frequency, heartbeat=HEARTBEAT_MS, useSafety=True)
 
-    def __init__(self, joint):
-        constants = MOTOR_CONSTANTS(16384, NM_PER_AMP=0.1, MAX_CASE_TEMPERATURE=80, MAX_WINDING_TEMPERATURE=110)
-        super().__init__(tag=joint, gear_ratio=9.0, motor_constants=constants)
-        self.torques_nm = []
+        def drive(self, torque_nm):
+            self.update()  # raises if the motor is too hot
+            self.set_output_torque(torque_nm)
 
-    def set_output_torque(self, value):
-        self.torques_nm.append(value)
+    motors = {}
+    for joint, port in ports.items():
+        actuator = stack.enter_context(WatchedDephy(joint, firmware, port, gear_ratio, frequency=round(1 / LOOP_S)))
+        actuator.set_control_mode(CONTROL_MODES.CURRENT)  # it has no torque mode
+        actuator.set_current_gains()
+        motors[joint] = actuator.drive
+    return motors
 
-    def _unused(self, *values, **named):
-        pass
 
-    start = stop = update = home = set_motor_voltage = set_motor_current = set_motor_position = _unused
-    set_motor_torque = set_current_gains = set_position_gains = _set_impedance_gains = _unused
+def moteus_motors(stack, servo_ids, gear_ratio, bus, timeout_s):
+    """The same for moteus, whose calls are coroutines. Its own servo.timeout_mode says what it does on a timeout."""
+    import moteus
+    from opensourceleg.actuators.moteus import MoteusActuator
+
+    wait_for = stack.enter_context(closing(asyncio.new_event_loop())).run_until_complete
+
+    class WatchedMoteus(MoteusActuator):
+        def make_position(self, **fields):
+            return super().make_position(**fields | {"watchdog_timeout": timeout_s})
+
+        def drive(self, torque_nm):
+            self.set_output_torque(torque_nm)
+            wait_for(self.update())  # only this sends it
+
+    query = moteus.QueryResolution()  # opensourceleg's own lacks fields that a current moteus needs
+    query.q_current = moteus.F32
+    # All must exist before the first starts, as they share one map of the buses.
+    actuators = [
+        WatchedMoteus(joint, int(servo_id), bus, gear_ratio, round(1 / LOOP_S), query=query)
+        for joint, servo_id in servo_ids.items()
+    ]
+    for actuator in actuators:
+        wait_for(actuator.start())
+        stack.callback(lambda actuator=actuator: wait_for(actuator.stop()))
+        actuator.set_control_mode(CONTROL_MODES.TORQUE)
+    return {actuator.tag: actuator.drive for actuator in actuators}
+
+
+def arguments():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("model")
+    parser.add_argument("recording")
+    parser.add_argument("--modes", nargs="+", required=True)
+    parser.add_argument("--seconds", type=float, default=10)
+    parser.add_argument("--dephy", nargs="+", default=[], metavar="JOINT=PORT")
+    parser.add_argument("--firmware", help="of the Dephy actuators")
+    parser.add_argument("--moteus", nargs="+", default=[], metavar="JOINT=ID")
+    parser.add_argument("--bus", type=int, default=1, help="of the moteus actuators")
+    parser.add_argument("--gear-ratio", type=float)
+    given = parser.parse_args()
+    if ((given.dephy or given.moteus) and not given.gear_ratio) or (given.dephy and not given.firmware):
+        parser.error("motors need --gear-ratio, and a Dephy needs --firmware too")
+    return given
 
 
 def main():
     given = arguments()
     recognizer = forestep.load(given.model)
     controller = forestep.Controller(recognizer, peak_nm=10, slew_nm_per_s=200, modes=given.modes)
-    actuators = {joint: MockActuator(joint) for joint in controller.assisted_joints}
+    controller.confirm_sides()  # true of a recording. With real sensors, check left and right first.
+    motors, sizes_nm = {}, []
 
     def send(command):
-        for joint, actuator in actuators.items():
-            actuator.set_output_torque(command.motor_nm[joint])
+        for joint, drive in motors.items():
+            drive(command.motor_nm[joint])
+        sizes_nm.append(max(map(abs, command.torques)))
 
     with ExitStack() as stack:
-        for actuator in actuators.values():
-            stack.enter_context(actuator).set_control_mode(CONTROL_MODES.TORQUE)
+        if ports := dict(pair.split("=") for pair in given.dephy):
+            motors |= dephy_motors(stack, ports, given.gear_ratio, given.firmware)
+        if servo_ids := dict(pair.split("=") for pair in given.moteus):
+            motors |= moteus_motors(stack, servo_ids, given.gear_ratio, given.bus, controller.command.valid_for_s)
         sensors = Sensors(given.recording, recognizer.channels)
         try:
             # The loop ends by itself on Ctrl-C and SIGTERM.
             for elapsed_s in SoftRealtimeLoop(dt=LOOP_S, report=False):
                 if elapsed_s > given.seconds:
                     break
-                now_s = time.monotonic()
-                for actuator in actuators.values():
-                    actuator.update()
+                now_s = time.perf_counter()
                 for stamp_s, sample in sensors.read(now_s):
                     controller.step(sample, time_s=stamp_s)
                 send(controller.poll(now_s))
         finally:
             for command in controller.wind_down():
                 send(command)
-    largest_nm = max(abs(nm) for actuator in actuators.values() for nm in actuator.torques_nm)
-    last_nm = max(abs(actuator.torques_nm[-1]) for actuator in actuators.values())
-    print(f"largest torque {largest_nm:.1f} Nm, last {last_nm:.1f} Nm")
+    print(f"largest torque {max(sizes_nm):.1f} Nm, last {sizes_nm[-1]:.1f} Nm")
 
 
 if __name__ == "__main__":

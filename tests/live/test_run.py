@@ -2,11 +2,14 @@
 
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
 import time
 from contextlib import closing
+from importlib.util import find_spec
+from itertools import groupby
 from pathlib import Path
 
 import numpy as np
@@ -22,9 +25,10 @@ from forestep.live.pulses import pulse_motors
 from forestep.live.recorder import Recorder
 from forestep.live.replay import ReplaySource
 from forestep.live.terminal import view
+from forestep.live.wiring import Wiring
 from forestep.runtime.pipeline import RawStream
 
-LIMITS = ["--peak-nm", "10", "--slew-nm-per-s", "200", "--modes", "climb"]
+LIMITS = ["--peak-nm", "10", "--slew-nm-per-s", "200", "--modes", "climb", "--law", "switch"]
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
 
@@ -42,7 +46,18 @@ def test_signals_end_at_zero_and_a_record_survives_a_kill(files, tmp_path):
     runs = {}
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGKILL):
         log, record = tmp_path / f"{number}.jsonl", tmp_path / f"{number}.xdf"
-        arguments = ["run", files[0], *LIMITS, "--source", files[1], "--sink", f"jsonl:{log}", "--record", record]
+        arguments = [
+            "run",
+            files[0],
+            *LIMITS,
+            "--skip-leg-lift",
+            "--source",
+            files[1],
+            "--sink",
+            f"jsonl:{log}",
+            "--record",
+            record,
+        ]
         process = subprocess.Popen(
             [sys.executable, "-c", "import forestep.cli as c; c.main()", *arguments], stderr=subprocess.PIPE, text=True
         )
@@ -86,7 +101,7 @@ def test_an_exception_ends_at_zero():
 
     memory = links.Memory()
     with pytest.raises(RuntimeError, match="unforeseen"):
-        forestep.run(rig.controller(), Breaks(), memory)
+        forestep.run(rig.controller(), Breaks(), memory, leg_lift=False)
     rig.assert_within_limits(memory.commands)
     assert not any(memory.commands[-1].torques)
 
@@ -184,7 +199,18 @@ def test_the_terminal_view_shows_torque_and_reasons():
         (["--source", "FILE", "--channel", "left_thigh_acc_x=ax"], 'no column "ax"'),
         (["--source", "FILE", "--gain", "left_hip=half"], "needs a number"),
         (["--source", "FILE", "--angle", "left_hip=0:90"], "JOINT=CHANNEL:LOW:HIGH"),
-        (["--source", "FILE", "--bench", "--calibrate"], "nobody wears"),
+        (["--source", "FILE", "--angle", "left_hip=left_thigh_gyro_z:0:90"], "cannot be a joint's angle"),
+        (["--source", "FILE", "--bench"], "cannot answer a pulse"),
+        (["--bench", "--calibrate"], "nobody wears"),
+        (["--bench", "--record", "run.xdf"], "nobody wears"),
+        (["--bench", "--channel", "left_thigh_acc_x=ax"], "no effect with --bench and no --source"),
+        (["--source", "FILE", "--bench-nm", "2"], "no effect without --bench"),
+        (["--source", "FILE", "--measured", "left_hip=nm"], "no effect without --page"),
+        (["--source", "FILE", "--lsl-network"], "no source or sink uses"),
+        (["--source", "FILE", "--rate-hz", "50"], "its clock shows 100 Hz"),
+        (["--source", "FILE", "--unit", "*_emg=mV", "--wait-s", "0.1"], "which no source gives"),
+        (["--source", "FILE", "--unit", "*_acc_*=furlongs"], 'cannot be converted to "g"'),
+        (["--source", "FILE", "--law", "gentle"], "law must be"),
     ],
 )
 def test_bad_arguments_get_one_line(files, arguments, message, capfd):
@@ -196,14 +222,63 @@ def test_bad_arguments_get_one_line(files, arguments, message, capfd):
     assert Path(files[1]).read_bytes() == before
 
 
-@pytest.mark.parametrize("example", ["control_loop.py", "opensourceleg_loop.py"])
-def test_examples_run(files, example, tmp_path):
-    if "opensourceleg" in example:
-        pytest.importorskip("opensourceleg")
-    seconds = str(rig.bout()[2] / rig.RATE_HZ + 0.5)
-    arguments = [sys.executable, EXAMPLES / example, *files, "--modes", "climb", "--seconds", seconds]
-    done = subprocess.run(arguments, capture_output=True, text=True, cwd=tmp_path, env=os.environ, check=True)
-    assert "largest torque 10.0 Nm, last 0.0 Nm" in done.stdout
+def example_output(files, folder, *command):
+    seconds = str(rig.bout()[2] / rig.RATE_HZ + 1.5)
+    place = next(index for index, word in enumerate(command, 1) if Path(word).parent == EXAMPLES)
+    arguments = [sys.executable, *command[:place], *files, "--modes", "climb", "--seconds", seconds, *command[place:]]
+    done = subprocess.run(arguments, capture_output=True, text=True, cwd=folder, env=os.environ)
+    assert done.returncode == 0, done.stderr
+    largest_nm, last_nm = map(float, re.findall(r"largest torque (.*) Nm, last (.*) Nm", done.stdout)[0])
+    assert 1 < largest_nm <= 10 and last_nm == 0
+    return done.stdout, largest_nm
+
+
+def test_the_plain_example_runs(files, tmp_path):
+    example_output(files, tmp_path, EXAMPLES / "control_loop.py")
+
+
+def test_the_opensourceleg_example_drives_the_real_classes_with_their_watchdogs_on(files, tmp_path):
+    if missing := [name for name in ("opensourceleg", "flexsea", "moteus") if find_spec(name) is None]:
+        pytest.skip(f"needs {', '.join(missing)}")
+    motors = "--gear-ratio 9 --firmware 9.1.0 --dephy left_hip=port --moteus right_hip=2 right_knee=3 left_knee=4"
+    script = Path(__file__).with_name("mock_hardware.py")
+    printed, largest_nm = example_output(files, tmp_path, script, EXAMPLES / "opensourceleg_loop.py", *motors.split())
+    heard = json.loads(printed.splitlines()[-1])
+    dephy = [call for call in heard if call[0] not in ("can", "buses")]
+    dephy_nm = [9 * 0.1133e-3 * milliamps for kind, milliamps in dephy if kind == "current"]
+    order = [kind for kind, _ in groupby(kind for kind, _ in dephy)]
+    assert dephy[0] == ["heartbeat", 50] and order[-3:] == ["gains", "current", "stop"] and dephy_nm[-1] == 0
+    assert ["buses", {"1": [2, 3, 4]}] in heard
+    frames = [call[2] for call in heard if call[0] == "can"]
+    driving = [frame for frame in frames if "COMMAND_FEEDFORWARD_TORQUE" in frame]
+    moteus_nm = [9 * frame["COMMAND_FEEDFORWARD_TORQUE"] for frame in driving]
+    assert [frame["COMMAND_TIMEOUT"] for frame in driving] == pytest.approx([0.1] * len(driving))
+    assert moteus_nm[-3:] == [0] * 3 and frames[-3:] == [{"MODE": 0}] * 3
+    assert any(dephy_nm) and any(moteus_nm)
+    assert np.abs([*dephy_nm, *moteus_nm]).max() == pytest.approx(largest_nm, abs=0.06)
+
+
+def test_a_start_model_needs_no_limits(capfd):
+    model = Path(__file__).parents[1] / "release" / "models" / "v1-start-impulse.forestep"
+    with pytest.raises(SystemExit, match="1"):
+        main(["run", str(model), "--source", "udp:0", "--wait-s", "0.1"])
+    printed = capfd.readouterr().err
+    assert "no input yet" in printed and "no samples came" in printed and "slew" not in printed
+
+
+def test_torque_has_no_default_limits(files, capfd):
+    with pytest.raises(SystemExit, match="1"):
+        main(["run", files[0], "--source", files[1], "--modes", "all"])
+    assert "--peak-nm and --slew-nm-per-s" in capfd.readouterr().err
+
+
+@pytest.mark.parametrize(("unit", "flexion", "value"), [("rad", "positive", 2.0), ("deg", "negative", 245.4)])
+def test_an_angle_that_the_model_knows_is_taken_in_its_unit_and_sign(unit, flexion, value):
+    frames = {name: frame.assign(hip=np.sin(frame.time_s)) for name, frame in rig.recordings().items()}
+    study = rig.study() | {"angle": {"sensors": ["encoder"], "column": "hip", "unit": unit, "flexion": flexion}}
+    model = forestep.train(study, frames, settings={"rounds": 1, "depth": 1, "most_rows": 200})
+    controller = rig.controller(model, modes="all", ranges_deg={"left_hip": (-10, 120)})
+    assert Wiring(controller, {}, {"left_hip": "hip"}).flexion_deg("left_hip", value) == pytest.approx(114.6, abs=0.1)
 
 
 def test_a_run_that_got_no_input_leaves_no_record(tmp_path):

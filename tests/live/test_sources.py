@@ -4,6 +4,7 @@ import select
 import struct
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -19,6 +20,7 @@ from forestep.live.im948 import FrameParser, decode, frame, im948_sources
 from forestep.live.lsl import LslSink, LslSource
 from forestep.live.source import Layout, Packet
 from forestep.live.udp import UdpSource
+from forestep.runtime.model import Output
 
 
 def test_im948_frame_by_the_makers_table():
@@ -111,6 +113,35 @@ def test_channels_go_by_name_in_the_models_units():
         feed.add(Packet(Layout("b", ("acc",)), [0], [(1,)]), 5)
 
 
+@pytest.mark.parametrize(
+    ("given", "wanted", "factor"),
+    [
+        ("microvolts", "mV", 1e-3),
+        ("millimeters", "m", 1e-3),
+        ("radians per second", "deg/s", 180 / np.pi),
+        ("m/s^2", "16384 counts per g", 16384 / 9.80665),
+        ("counts", "16384 counts per g", 1),
+        ("bpm", "BPM", 1),
+        ("furlongs", "m", None),
+        ("deg", "deg/s", None),
+        ("mV", "bpm", None),
+    ],
+)
+def test_a_stated_unit_is_converted_or_refused(given, wanted, factor):
+    def fed(units):
+        Feed([intake := Intake(("x",), (wanted,), 100)], units).add(
+            Packet(Layout("a", ("x",), (given,)), [0], [[1]]), 0
+        )
+        return intake.take(0)[1][0][0]
+
+    assert fed({"*": wanted}) == 1
+    if factor is None:
+        with pytest.raises(ForestepError, match=f'comes in "{given}".*--unit'):
+            fed({})
+    else:
+        assert fed({}) == pytest.approx(factor)
+
+
 JSON = st.recursive(
     st.none() | st.floats() | st.integers() | st.text(max_size=3),
     lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.sampled_from(["time_s", "a", "b", "c"]), inner),
@@ -172,6 +203,17 @@ def test_lsl_sink_carries_commands_and_misses_its_reader(lsl):
     assert sink.problem() is None
     inlet.close_stream()
     links.wait_until(lambda: sink.send(command) or sink.problem())
+    sink.close()
+
+
+def test_lsl_sink_carries_a_start_until_rest(lsl):
+    model = SimpleNamespace(task="start", outputs=[Output("direction", "class", 0, ("left", "right"))])
+    (sink := LslSink("starts", model=model)).open(command := rig.controller().command)
+    inlet = lsl.StreamInlet(lsl.resolve_byprop("name", "starts", timeout=20)[0])
+    inlet.open_stream(20)
+    sink.send(command._replace(started=True, start_confidence=0.75, direction="right"))
+    assert inlet.pull_sample(20)[0][-4:] == [0, 1, 0.75, 1]
+    inlet.close_stream()
     sink.close()
 
 

@@ -134,12 +134,11 @@ def _test_motors(
     inputs: dict[str, Any],
 ) -> None:
     from forestep.live.pulses import pulse_motors
+    from forestep.live.round_trip import measure_round_trips
 
     if not sources:
         pulse_motors(controller, sinks, pulse_nm=pulse_nm, lsl_network=inputs["lsl_network"])
         return
-    from forestep.live.round_trip import measure_round_trips
-
     found = measure_round_trips(controller, sources, sinks, pulse_nm=pulse_nm, **inputs)
     print(found, file=sys.stderr)
     if found.faults:

@@ -1,7 +1,6 @@
 """The loop of `record`: sources and marks, with no model."""
 
 import math
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -24,7 +23,7 @@ class Captured:
     path: Path
     duration_s: float = 0.0
     senders: list[Sender] = field(default_factory=list)  # each with its mean rate
-    marked_s: Counter[str] = field(default_factory=Counter)  # seconds, by activity
+    marked_s: dict[str, float] = field(default_factory=dict)  # seconds, by activity
     discarded: list[str] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
 
@@ -70,8 +69,9 @@ class Capture(Session):
         return self.captured
 
     def cycle(self, now_s: float) -> None:
-        if self.activity is not None and self._answered_s > -math.inf:
-            self.captured.marked_s[self.activity] += now_s - self._answered_s
+        activity, marked_s = self.activity, self.captured.marked_s
+        if activity is not None and self._answered_s > -math.inf:
+            marked_s[activity] = marked_s.get(activity, 0.0) + now_s - self._answered_s
         self._receive(now_s)
         self._answered_s = now_s
         if self._script:

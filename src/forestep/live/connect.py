@@ -16,6 +16,7 @@ from forestep.live.source import Source
 from forestep.live.terminal import TerminalSink
 from forestep.live.udp import UdpSink, UdpSource
 from forestep.live.wiring import Wiring
+from forestep.runtime.model import Model
 from forestep.signals.inputs.clock import SLOWEST_INPUT
 
 SOURCES = "replay:FILE, udp:[HOST:]PORT, lsl[:NAME], im948:SENSOR=PORT,..."
@@ -67,11 +68,13 @@ def make_sources(
     return sources
 
 
-def make_sinks(given: Iterable[SinkLike] | SinkLike, peak_nm: float, lsl_network: bool) -> list[Sink]:
+def make_sinks(
+    given: Iterable[SinkLike] | SinkLike, peak_nm: float, lsl_network: bool, model: Model | None = None
+) -> list[Sink]:
     several = [given] if isinstance(given, str | Sink) or callable(given) else list(given)
     if twice := next((sink for sink in several if isinstance(sink, str) and several.count(sink) > 1), None):
         raise ForestepError(f"the sink {twice} is given twice.")
-    sinks = [_sink(sink, peak_nm, lsl_network) for sink in several]
+    sinks = [_sink(sink, peak_nm, lsl_network, model) for sink in several]
     return sorted(sinks, key=lambda sink: not isinstance(sink, UdpSink | LslSink))  # a motor hears first
 
 
@@ -104,7 +107,7 @@ def _replay(path: Path, wiring: Wiring | None, rate_hz: float | None, everything
     return replay_file(path, wanted, rate_hz, wiring.study, everything)
 
 
-def _sink(sink: SinkLike, peak_nm: float, lsl_network: bool) -> Sink:
+def _sink(sink: SinkLike, peak_nm: float, lsl_network: bool, model: Model | None) -> Sink:
     if not isinstance(sink, str):
         return sink if isinstance(sink, Sink) else FunctionSink(sink)
     kind, _, rest = sink.partition(":")
@@ -115,5 +118,5 @@ def _sink(sink: SinkLike, peak_nm: float, lsl_network: bool) -> Sink:
     if kind == "udp":
         return UdpSink(rest.removeprefix("//"))
     if kind == "lsl":
-        return LslSink(rest.removeprefix("//"), lsl_network)
+        return LslSink(rest.removeprefix("//"), lsl_network, model)
     raise ForestepError(f'"{sink}" is not a sink. Use one of: {SINKS}')

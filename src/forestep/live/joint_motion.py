@@ -93,20 +93,27 @@ def fitted_delay_s(responses: Sequence[Response]) -> float:
 
     A threshold on the motion would add the time that the joint needs to get going, which is no delay of the motor's.
     Friction only lowers a pulse's effect while the joint moves one way, so each pulse has a gain of its own.
+    Each also has its own zero and its own bias of the gyro.
     """
     from scipy.optimize import least_squares
     from scipy.signal import bilinear, lfilter
 
-    grid_s = np.arange(0, max(response.sensed_s[-1] for response in responses) + 2 * _GRID_S, _GRID_S)
-    held_nm = [torque_nm[np.searchsorted(sent_s, grid_s, "right") - 1] for sent_s, torque_nm, _, _ in responses]
+    first_s = min(response.sensed_s[0] for response in responses) - LONGEST_DELAY_S
+    grid_s = np.arange(first_s, max(response.sensed_s[-1] for response in responses) + 2 * _GRID_S, _GRID_S)
+    pushes = [np.r_[0, nm][np.searchsorted(sent_s, grid_s, "right")] for sent_s, nm, _, _ in responses]
+    # A tap and a steady push at the start, which together give any swing that is left from before.
+    pushes += [np.arange(len(grid_s)) == 0, np.ones(len(grid_s))]
 
     def misfits_deg(guess: Times) -> Times:
         delay_s, damping, stiffness = guess
-        shapes = lfilter(*bilinear([1], [1, np.exp(damping), np.exp(stiffness)], 1 / _GRID_S), held_nm)
+        *shapes, tapped, leant = lfilter(*bilinear([1], [1, np.exp(damping), np.exp(stiffness)], 1 / _GRID_S), pushes)
         misfits = []
         for shape, (_, _, sensed_s, flexion_deg) in zip(shapes, responses, strict=True):
-            expected = np.interp(sensed_s - delay_s, grid_s + _GRID_S / 2, shape, left=0)
-            misfits.append(flexion_deg - expected * (expected @ flexion_deg) / max(expected @ expected, 1e-30))
+            swings = [np.interp(sensed_s - sensed_s[0] + first_s, grid_s, swing) for swing in (tapped, leant)]
+            pulsed = np.interp(sensed_s - delay_s, grid_s + _GRID_S / 2, shape)
+            parts = np.column_stack([pulsed, *swings, sensed_s, np.ones(len(sensed_s))])
+            parts /= np.linalg.norm(parts, axis=0) + 1e-300
+            misfits.append(flexion_deg - parts @ np.linalg.lstsq(parts, flexion_deg, rcond=1e-6)[0])
         return np.concatenate(misfits)
 
     half_moved_s = np.mean([times[np.argmax(abs(deg) > abs(deg).max() / 2)] for _, _, times, deg in responses])

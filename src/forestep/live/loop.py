@@ -78,7 +78,8 @@ class Loop(Session):
             if self._recorder is not None:
                 self._recorder.take_decisions(name, controller.recognizer)
             if self._opening is not None and not self._opening.done:
-                self._opening.take(name, rows, times_s)
+                even_s, values = controller.recognizer.received
+                self._opening.take(name, values, even_s)
         if not batches:
             self._flag(now_s)
             self._send(controller.poll(now_s, angles_deg=angles_deg), now_s)

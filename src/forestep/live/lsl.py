@@ -1,5 +1,6 @@
 """Lab Streaming Layer, in and out. liblsl is loaded only when one of these is opened."""
 
+import math
 import os
 import time
 from collections.abc import Collection
@@ -10,6 +11,7 @@ from forestep.control.command import Command
 from forestep.errors import ForestepError
 from forestep.live.sink import Sink
 from forestep.live.source import Layout, Packet, ThreadedSource
+from forestep.runtime.model import Model
 
 LOOPBACK_CONFIG = """
 [ports]
@@ -131,9 +133,13 @@ def _channels(info: Any) -> tuple[tuple[str, ...], tuple[str | None, ...]]:
 
 
 class LslSink(Sink):
-    """A stream of the sequence number, the validity and each motor's torque."""
+    """A stream of the sequence number, the validity and each motor's torque. A start model adds its start."""
 
-    def __init__(self, name: str, network: bool = False) -> None:
+    def __init__(self, name: str, network: bool = False, model: Model | None = None) -> None:
+        self._starts = model is not None and model.task == "start"
+        self._directions = [
+            name for output in (model.outputs if model else ()) if output.key == "direction" for name in output.classes
+        ]
         self._stream_name, self._network = name or "forestep", network
         self.name = f"lsl:{self._stream_name}"
         self._was_read = False
@@ -141,6 +147,7 @@ class LslSink(Sink):
     def open(self, first: Command) -> None:
         lsl = _library(self._network)
         labels = ["sequence", "valid_for_s", *(f"{joint}_motor_nm" for joint in first.joints), "arm"]
+        labels += ["started", "start_confidence", "direction"] * self._starts
         info = lsl.StreamInfo(self._stream_name, "Torque", len(labels), 0, "double64", f"forestep-{self._stream_name}")
         info.set_channel_labels(labels)
         self._outlet = lsl.StreamOutlet(info, max_buffered=1)
@@ -148,6 +155,9 @@ class LslSink(Sink):
 
     def send(self, command: Command) -> None:
         row = [command.sequence, command.valid_for_s, *command.motor_nm.values(), command.event == "arm"]
+        if self._starts:
+            way = self._directions.index(command.direction) if isinstance(command.direction, str) else command.direction
+            row += [command.started, command.start_confidence or 0.0, math.nan if way is None else way]
         self._outlet.push_sample(row, command.time_s + self._offset_s)
 
     def problem(self) -> str | None:

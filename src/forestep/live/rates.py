@@ -8,7 +8,7 @@ from forestep.signals.block import Times
 
 _WINDOW_S = 1.0  # stamps are judged this many seconds at a time
 _EVEN_SHARE = 0.25  # a step within this share of the usual one is on the beat
-_MOSTLY = 0.7  # with this share of its steps on the beat, a sender's stamps are exact enough to show one lost sample
+_MOSTLY = 0.6  # with this share of its steps on the beat, a sender has one
 
 
 class RateMeter:
@@ -45,12 +45,16 @@ class RateMeter:
 
 
 def _lost(steps_s: Times, earlier_hz: float) -> int:
+    """Lost samples make only long steps. A ragged clock makes short ones too, and hides all but longer gaps."""
     usual_s = np.median(steps_s) if len(steps_s) > 2 else 1 / earlier_hz
     on_beat = np.abs(steps_s - usual_s) < _EVEN_SHARE * usual_s
     # In clumps most steps are alike too, but they make up little of the time.
-    if on_beat.mean() >= _MOSTLY and usual_s * earlier_hz > 0.5:
-        # A late sample that the next ones make up for is not lost.
-        return max(round(float(np.sum(steps_s[~on_beat] / steps_s[on_beat].mean() - 1))), 0)
-    # Ragged stamps hide short losses. A gap counts if it is three times as long as most of their long steps.
-    pause_s = np.median(steps_s[steps_s >= 1 / earlier_hz]) if np.sum(steps_s >= 1 / earlier_hz) > 2 else 1 / earlier_hz
-    return round(float(np.sum(steps_s[steps_s > 3 * pause_s] - pause_s)) * earlier_hz)
+    has_beat = on_beat.mean() >= _MOSTLY and usual_s * earlier_hz > 0.5
+    period_s = steps_s[on_beat].mean() if has_beat else 1 / earlier_hz
+    if has_beat and steps_s.min() > (1 - _EVEN_SHARE) * usual_s:
+        return int(np.sum(np.round(steps_s / period_s) - 1))
+    long_s = steps_s[steps_s >= period_s]
+    pause_s = period_s if has_beat or len(long_s) < 3 else np.median(long_s)
+    in_gaps = np.sum(steps_s[steps_s > 3 * pause_s] - pause_s) / period_s
+    # After a stall, quick samples make up for the gap.
+    return max(round(min(in_gaps, np.sum(steps_s / period_s - 1)) if has_beat else in_gaps), 0)

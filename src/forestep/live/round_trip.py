@@ -20,9 +20,10 @@ from forestep.live.source import Source
 from forestep.live.wiring import Wiring
 
 _WAYS = (1, -1, 1, -1)  # flexion and extension in turn, so that a joint at its end stop moves too, and none creeps
-_REST_S, _REST_DEG = 0.6, 0.25  # a joint is at rest when its angle has had this standard deviation for this long
+_REST_S, _REST_DEG = 0.8, 0.25  # a joint is at rest when its angle has had this standard deviation for this long
 _LONGEST_SWING_S = 20.0  # for it to come to rest
 _LONGEST_PULSE_S = LONGEST_DELAY_S + 0.3  # a geared joint needs the rest to move far enough
+_SILENT_S = 0.25  # without a sample; until then a pulse may go on unwatched
 _MOVED_DEG = 1.5  # several steps of a coarse encoder
 _ENOUGH_DEG = 6.0  # the pulse ends here
 _FITTED_DEG = 15.0  # beyond this, the joint may have met an end stop
@@ -146,17 +147,25 @@ class PulseTest(Session):
 
     def _rest(self, joint: str) -> Generator[tuple[str, float, str], None, None]:
         began_s = self._now_s
-        while (now_s := self._now_s) < began_s + _REST_S or not self._is_resting(joint, now_s):
-            if now_s > began_s + _LONGEST_SWING_S:
-                raise ForestepError(f"{joint} does not come to rest. Take the device off, and fix it in place.")
-            yield joint, 0.0, f"waiting for {joint} to rest"
+        look_s = began_s + _REST_S
+        while True:
+            if (now_s := self._now_s) >= look_s:
+                look_s = now_s + _REST_S / 4
+                if (moving := self._moving(now_s)) is None:
+                    return
+                if now_s > began_s + _LONGEST_SWING_S:
+                    raise ForestepError(f"{moving} does not come to rest. Take the device off, and fix it in place.")
+            yield joint, 0.0, "waiting for the joints to rest"
 
-    def _is_resting(self, joint: str, now_s: float) -> bool:
-        self._require_links(joint)
+    def _moving(self, now_s: float) -> str | None:
+        self._require_links()
         for traces in self._traces.values():
             for trace in traces:
                 trace.forget(now_s - 2 * _REST_S)
-        return bool(flexed_deg(self._traces[joint], now_s - _REST_S, now_s, now_s)[1].std() < _REST_DEG)
+        for joint, traces in self._traces.items():
+            if not flexed_deg(traces, now_s - _REST_S, now_s, now_s)[1].std() < _REST_DEG:
+                return joint
+        return None
 
     def _pulse(self, joint: str, height_nm: float) -> Generator[tuple[str, float, str], None, None]:
         began_s, sent = self._now_s, []
@@ -166,7 +175,7 @@ class PulseTest(Session):
             return flexed_deg(self._traces[which], began_s - _REST_S, began_s, self._now_s)
 
         while (now_s := self._now_s) < ends_s + _AFTER_S or self._torque_nm:
-            self._require_links(joint)
+            self._require_links()
             if any(abs(moved(which)[1][-1]) > _ENOUGH_DEG for which in {joint, _twin(joint)} & self._traces.keys()):
                 ends_s = min(ends_s, now_s)
             yield joint, height_nm * (now_s < ends_s), f"{joint} should {'flex' if height_nm > 0 else 'extend'}"
@@ -185,10 +194,11 @@ class PulseTest(Session):
                 Response(sent_s, torque_nm, times_s[: last + 1] - began_s, flexion_deg[: last + 1])
             )
 
-    def _require_links(self, joint: str) -> None:
+    def _require_links(self) -> None:
         problems = self._outputs.problems() + [reason for reason, lasting in self._feed.faults.items() if lasting]
-        if any(self._now_s - trace.newest_s > _REST_S / 2 for trace in self._traces[joint]):
-            problems.append(f"the sensor of {joint} fell silent")
+        for joint, traces in self._traces.items():
+            if any(self._now_s - trace.newest_s > _SILENT_S for trace in traces):
+                problems.append(f"the sensor of {joint} fell silent")
         if problems:
             raise ForestepError(f"the bench test was stopped: {problems[0]}.")
 

@@ -148,11 +148,3 @@ class Session:
         if complaints:
             complaints += [f"{source.name}: {source.problem}." for source in self._sources if source.problem]
             raise ForestepError(" ".join([*complaints, *(f"Discarded from {what}." for what in self._discarded())]))
-
-
-def __getattr__(name: str) -> object:
-    from importlib import import_module
-
-    if name != "run":
-        raise AttributeError(name)
-    return import_module("forestep.workflows.run").run

@@ -10,6 +10,7 @@ from rich.live import Live
 from rich.text import Text
 
 from forestep.control.command import Command
+from forestep.control.reasons import advice
 from forestep.errors import printable
 from forestep.live.keys import has_keyboard, mark_keys
 from forestep.live.observer import Desk, Observer, Sender
@@ -83,6 +84,8 @@ class TerminalSink(Sink):
                     self._screen.log(command.time_s - self._began_s, line)
             return
         text = view(commands[-1], self._peak_nm)
+        if commands[-1].state != "bench" and (what_to_do := advice(next(iter(commands[-1].reasons), ""))):
+            text.append(f"\n{what_to_do}")
         if self.desk is not None and self._has_keys:
             text.append(f"\nmark: {self.desk.activity}" * bool(self.desk.activity))
             text.append(f"\n[Space] no torque  [Enter] arm  [Ctrl-C] end  {keys_line(self.desk)}", "dim")

@@ -71,11 +71,14 @@ def run(
     wiring = Wiring(controller, channels or {}, angles or {}, units)
     used = [channel for intake in wiring.streams.values() for channel in intake.channels]
     recorder = None if record is None else Recorder(Path(record), controller, used)
-    all_sinks = make_sinks(sinks, controller.settings.peak_nm, lsl_network) + ([recorder.commands] if recorder else [])
+    all_sinks = make_sinks(sinks, controller.highest_peak_nm, lsl_network, controller.recognizer.model)
+    all_sinks += [recorder.commands] if recorder else []
     all_sources = make_sources(sources, wiring, rate_hz, wait_s, lsl_network, everything=bool(recorder or observers))
     refuse_needless_network(lsl_network, [*all_sources, *all_sinks])
     outputs = Outputs(all_sinks, controller.command, controller.settings.slew_nm_per_s)
-    if leg_lift is None:
+    if leg_lift is False:
+        controller.confirm_sides()
+    elif leg_lift is None:
         leg_lift = not all(isinstance(source, ReplaySource) for source in all_sources)
     opening = Opening(controller, leg_lift=leg_lift, calibrate=calibrate, calibrate_to=calibrate_to)
     loop = Loop(controller, wiring, all_sources, outputs, recorder, opening, observers)

@@ -1,0 +1,216 @@
+"""`forestep record`, and what `run --record` keeps beside the model's inputs."""
+
+import json
+import os
+import signal
+import socket
+import subprocess
+import sys
+import time
+
+import numpy as np
+import pandas as pd
+import pytest
+import pyxdf
+from control import rig
+from live import links
+
+import forestep
+from forestep.cli import main
+from forestep.live import recorder as recorders
+from forestep.live.capture import LEAD_IN_S, Capture
+from forestep.live.feed import Feed
+from forestep.live.observer import Observer
+from forestep.live.rates import RateMeter
+from forestep.live.recorder import Recorder
+from forestep.live.script import read_script
+from forestep.live.source import Layout
+from forestep.workflows.record import record
+
+
+def streams_in(path):
+    """By name, as pyxdf reads them: the stamps, and the columns by their labels."""
+    found = {}
+    for stream in pyxdf.load_xdf(path, dejitter_timestamps=False, synchronize_clocks=False)[0]:
+        labels = [channel["label"][0] for channel in stream["info"]["desc"][0]["channels"][0]["channel"]]
+        found[stream["info"]["name"][0]] = pd.DataFrame(stream["time_series"], stream["time_stamps"], labels)
+    return found
+
+
+def captured(path, samples, script=None, units=None):
+    """Sends (now_s, sample) over loopback UDP to a recording that runs on the test's clock."""
+    link, recorder = links.Udp(), Recorder(path)
+    capture = Capture(Feed([], units), link.sources, recorder, script=read_script(script) if script else ())
+    recorder.open(capture)
+    prompts = []
+    for now_s, sample in samples:
+        link.socket.send(json.dumps(sample).encode())
+        capture.cycle(now_s)
+        prompts.append(capture.prompt)
+    recorder.close()
+    link.close()
+    return capture, list(dict.fromkeys(prompts))
+
+
+def test_every_channel_of_every_sender_is_kept(tmp_path):
+    samples = []
+    for row in range(300):
+        left = {"time_s": row / 100, "left_hip_deg": row, "left_motor_nm": None, "seq": row, "gait": "ab"[row // 200]}
+        right = {"right_hip_deg": -row, "right_motor_nm": 2, "seq": row, "time_s": 900 + row / 100}
+        samples += [(row / 100, left | {"battery": 12} if row % 100 == 50 else left)] * (not 120 <= row < 127)
+        samples.append((row / 100, dict(reversed(right.items())) if row % 2 else right))
+    capture, _ = captured(tmp_path / "a.xdf", samples)
+    streams = streams_in(tmp_path / "a.xdf")
+    holding = {channel: frame for frame in streams.values() for channel in frame}
+    assert holding["left_hip_deg"]["left_hip_deg"].tolist() == [*range(120), *range(127, 300)]
+    assert holding["left_motor_nm"]["left_motor_nm"].isna().all()
+    np.testing.assert_allclose(holding["right_hip_deg"]["right_hip_deg"], -100 * holding["right_hip_deg"].index)
+    assert len(holding["right_hip_deg"]) == 300 and holding["battery"]["battery"].tolist() == [12] * 3
+    assert holding["gait"]["gait"].to_dict() == {0: "a", 2: "b"}
+    assert [(round(rate_hz), lost) for _, rate_hz, lost in capture.senders()] == [(93, 7), (100, 0)]
+
+
+def test_a_script_prompts_marks_and_ends(tmp_path):
+    samples = [(row / 50, {"time_s": row / 50, "knee": row}) for row in range(500)]
+    capture, prompts = captured(tmp_path / "a.xdf", samples, "stand 2 s, stairs up 0.05 min")
+    marks = streams_in(tmp_path / "a.xdf")["forestep-marks"]["mode"]
+    assert marks.tolist() == ["stand", "stairs_up", ""]
+    np.testing.assert_allclose(marks.index, LEAD_IN_S + np.array([0, 2, 5]), atol=0.021)
+    assert prompts[0] == "get ready to stand in 3 s" and "stand, 1 s left, then stairs_up" in prompts
+    assert capture.captured.marked_s == pytest.approx({"stand": 2, "stairs_up": 3}, abs=0.03)
+
+
+@pytest.mark.parametrize(
+    ("clock", "lost"),
+    [
+        (lambda true_s: true_s, 0),
+        (lambda true_s: np.delete(true_s, [50, 333, 334, *range(700, 760)]), 63),
+        (lambda true_s: true_s + np.random.default_rng(0).uniform(-0.008, 0.008, len(true_s)), 0),
+        (lambda true_s: np.floor(true_s * 64) / 64, 0),
+        (lambda true_s: np.ceil(true_s / 0.05) * 0.05 + 1e-5 * (np.arange(len(true_s)) % 10), 0),
+        (lambda true_s: np.delete(np.ceil(true_s / 0.05) * 0.05, range(701, 761)), 60),
+    ],
+    ids=["steady", "losses", "jitter", "coarse", "clumps", "clumps with a gap"],
+)
+def test_lost_samples_are_counted_and_ragged_stamps_are_not(clock, lost):
+    meter = RateMeter("a")
+    for stamp_s in clock(np.arange(2000) / 200).tolist():
+        meter.add([stamp_s])
+    assert meter.lost == pytest.approx(lost, rel=0.1)
+    assert meter.rate_hz(10) == pytest.approx(200, rel=0.05) and meter.rate_hz(12) == 0
+
+
+def test_a_replay_is_recorded_whole_with_its_units_and_words(tmp_path):
+    frame = pd.DataFrame({"time_s": np.arange(40) / 200, "knee (rad)": np.arange(40), "gait": ["a"] * 20 + ["b"] * 20})
+    frame.to_csv(tmp_path / "in.csv", index=False)
+    done = record(tmp_path / "in.csv", tmp_path / "out.xdf", on_start=lambda capture: capture.mark("walk"))
+    (stream,) = (stream for stream in forestep.read(tmp_path / "out.xdf").streams.values() if stream.channels)
+    assert stream.values[:, 0].tolist() == list(range(40)) and stream.units == ("rad",)
+    assert streams_in(tmp_path / "out.xdf")["forestep-text-1"]["gait"].tolist() == ["a", "b"]
+    assert "200.0 Hz, 0 samples lost" in str(done) and "marks: walk" in str(done)
+
+
+@pytest.mark.skipif(not hasattr(os, "openpty"), reason="needs pseudo-terminals")
+def test_keys_mark_and_a_kill_keeps_what_came(tmp_path):
+    with socket.socket(type=socket.SOCK_DGRAM) as probe:
+        probe.bind(("127.0.0.1", 0))
+        place = probe.getsockname()
+    keyboard, terminal = os.openpty()
+    start = "import fcntl, termios, forestep.cli as c; fcntl.ioctl(0, termios.TIOCSCTTY); c.main()"
+    arguments = ["record", "--source", f"udp:{place[1]}", "--out", tmp_path / "a.xdf", "--marks", "lie,hop"]
+    process = subprocess.Popen([sys.executable, "-c", start, *arguments], stdin=terminal, start_new_session=True)
+    with socket.socket(type=socket.SOCK_DGRAM) as sender:
+
+        def kept(word, key):
+            sender.sendto(json.dumps({"time_s": time.perf_counter(), "knee": 1}).encode(), place)
+            os.write(keyboard, key)
+            time.sleep(0.01)
+            return (tmp_path / "a.xdf").exists() and word in (tmp_path / "a.xdf").read_bytes()
+
+        try:
+            for word, key in ((b"knee", b"x"), (b"hop", b"2"), (b"lie", b"1")):
+                links.wait_until(lambda word=word, key=key: kept(word, key), 60)
+        finally:
+            process.send_signal(signal.SIGKILL)
+            process.wait()
+    os.close(keyboard)
+    os.close(terminal)
+    streams = streams_in(tmp_path / "a.xdf")
+    assert streams["forestep-marks"]["mode"].tolist() == ["hop", "lie"] and len(streams["udp"]) > 1
+
+
+def run_recorded(path, act, observers=()):
+    """A climb with one channel more than the model takes, and a second sender. `act` is called before each row."""
+    (times, rows, _), controller, source = rig.bout(), rig.controller(), links.Posted()
+    recorder = Recorder(path, controller, rig.CHANNELS)
+    loop, commands = links.loop_over(
+        [source], recorder.commands, controller=controller, recorder=recorder, observers=observers
+    )
+    with loop.opened():
+        for row, now_s in enumerate(times):
+            act(loop, row)
+            source.post(Layout("imu", (*rig.CHANNELS, "motor_nm")), [now_s], [[*rows[row], row]])
+            source.post(Layout("heart", ("pulse",), ("bpm",)), [-now_s if row == 500 else now_s], [[60]])
+            loop.cycle(now_s)
+    return loop, commands
+
+
+def test_a_run_keeps_unused_channels_marks_and_adjustments(tmp_path):
+    def act(loop, row):
+        if row == 100:
+            loop.mark("climb")
+            loop.controller.adjust(peak_nm=6)
+
+    loop, _ = run_recorded(tmp_path / "a.xdf", act)
+    streams = streams_in(tmp_path / "a.xdf")
+    assert streams["imu"]["motor_nm"].tolist() == list(range(len(streams[rig.STREAM])))
+    assert list(streams["imu"]) == ["motor_nm"] and set(streams["heart"]["pulse"]) == {60}
+    assert streams["forestep-marks"]["mode"].tolist() == ["climb"]
+    notes = streams["forestep-notes"]["note"]
+    assert [json.loads(note)["settings"]["peak_nm"] for note in notes] == [10, 6]
+    assert notes.index[1] - notes.index[0] == pytest.approx(1)
+    assert not loop.summary.faults
+
+
+def test_a_full_disk_and_a_broken_observer_change_no_command(tmp_path, monkeypatch, caplog):
+    class Broken(Observer):
+        def tick(self, now_s, latency_s):
+            raise RuntimeError("unforeseen")
+
+    def full(descriptor, content):
+        raise OSError(28, "No space left on device")
+
+    _, expected = run_recorded(tmp_path / "a.xdf", lambda loop, row: None)
+    monkeypatch.setattr(recorders, "write_all", full)
+    loop, commands = run_recorded(tmp_path / "b.xdf", lambda loop, row: None, [Broken()])
+    assert commands == expected and rig.torques(commands).any()
+    assert "No space left" in str(loop.summary) and "unforeseen" in str(loop.summary)
+    assert "b.xdf is no longer written" in caplog.text
+    with pytest.raises(forestep.ForestepError, match="No space left"):
+        record(links.Hurried(), tmp_path / "c.xdf")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("--source udp:0 --wait-s 0.1", "no samples came from udp:0"),
+        ("--source udp:TAKEN", "already in use"),
+        ("--source udp:0 --out old.xdf", "old.xdf exists already"),
+        ("--source udp:0 --out new.csv", "Name it new.xdf"),
+        ("--source udp:0 --script walk", '"walk" is not a step'),
+        ("--source udp:0 --rate-hz 100", "keep their own time"),
+        ("--source udp:0 --page-port 8000", "no effect without --page"),
+        ("--source udp:0,drift=0.01", "in percent"),
+        ("--source im948:a=P@1,b=P@2,c=P@3,d=P@4", "--rate-hz of 86 or less"),
+        ("", "needs a source"),
+    ],
+)
+def test_trouble_gets_one_line_and_leaves_no_file(arguments, message, tmp_path, monkeypatch, capfd):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "old.xdf").write_text("mine")
+    with socket.socket(type=socket.SOCK_DGRAM) as taken, pytest.raises(SystemExit, match="1"):
+        taken.bind(("127.0.0.1", 0))
+        main(["record", "--out", "new.xdf", *arguments.replace("TAKEN", str(taken.getsockname()[1])).split()])
+    (line,) = capfd.readouterr().err.splitlines()
+    assert line.startswith("error: ") and message in line
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]
