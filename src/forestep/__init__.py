@@ -23,7 +23,7 @@ _MODULES = {
     "demo": "workflows.demo",
     "describe": "readers",
     "evaluate": "workflows.evaluate",
-    "export": "exporting.onnx.bundle",
+    "export": "workflows.export",
     "for_device": "calibration.device",
     "init": "intake.drafting.draft",
     "label": "workflows.label",

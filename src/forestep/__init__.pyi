@@ -5,7 +5,6 @@ from forestep.control.command import Command as Command
 from forestep.control.controller import Controller as Controller
 from forestep.control.profile import Profile as Profile
 from forestep.errors import ForestepError as ForestepError
-from forestep.exporting.onnx.bundle import export as export
 from forestep.intake.drafting.draft import init as init
 from forestep.intake.load import load_dataset as load_dataset
 from forestep.readers import describe as describe
@@ -24,6 +23,7 @@ from forestep.workflows.check import check as check
 from forestep.workflows.compare import compare as compare
 from forestep.workflows.demo import demo as demo
 from forestep.workflows.evaluate import evaluate as evaluate
+from forestep.workflows.export import export as export
 from forestep.workflows.label import label as label
 from forestep.workflows.personalise import personalise as personalise
 from forestep.workflows.predict import predict as predict
