@@ -66,6 +66,11 @@ class Resampling:
 
     keeps_count: ClassVar[bool] = False  # whether it usually gives about as many rows as it takes
 
+    @property
+    def most_rows_a_row(self) -> int:
+        """The room that a microcontroller keeps for what one row gives."""
+        return 1
+
     def run(self, state: Call, times: Times, rows: Rows) -> tuple[Times, Rows]:
         return self.resample(state.kernel, state.width, state.arguments, times, rows)
 

@@ -91,7 +91,8 @@ class Translator:
                 ) from None
         name = self._unique(function, _qualified(function.__module__, function.__name__))
         declared = [part for given in parameters.values() for part in self._declared(given)]
-        head = wrapped(f"static inline {returns or 'void'} {name}({', '.join(declared) or 'void'}) {{")
+        unbroken = ", ".join(part.replace(" ", "\0") for part in declared) or "void"
+        head = [line.replace("\0", " ") for line in wrapped(f"static inline {returns or 'void'} {name}({unbroken}) {{")]
         comment = _comment(f"{function.__module__}.{function.__name__}", function.__doc__)
         return Function(name, list(parameters.values()), returns, "\n".join([*comment, *head, *lines, "}"]))
 

@@ -1,5 +1,6 @@
 """Lags and window statistics, read at decision ticks."""
 
+import math
 from dataclasses import dataclass
 from enum import IntEnum
 from fractions import Fraction
@@ -64,6 +65,10 @@ class History(Resampling):
     @property
     def span_samples(self) -> int:
         return int((self.windows[:, 1] + self.windows[:, 2]).max())
+
+    @property
+    def most_rows_a_row(self) -> int:
+        return math.ceil(1 / self.samples_per_tick)
 
     def width(self, columns_in: int) -> int:
         require_columns(self.columns, columns_in)
