@@ -60,14 +60,14 @@ class Echo(RowWise):
             self.width(columns_in),
             constants=(self.columns, self.searches, self.offsets, float(self.fade)),
             state=(EchoState.one(), past, np.zeros((len(self.searches), lags))),
-            scratch=(np.zeros(lags, np.int64),),
+            scratch=(np.zeros(lags, np.int64), np.zeros(_MOST_MATCHES)),
         )
 
 
 @bare_kernel
 def _echo(
     times: Times, rows: Rows, out: Rows, columns: Indices, searches: Indices, offsets: Indices, fade: float,
-    state: EchoState, past: Rows, distances: Rows, matches: Indices,
+    state: EchoState, past: Rows, distances: Rows, matches: Indices, weights: Vector,
 ) -> None:  # fmt: skip
     width, each = rows.shape[1], len(offsets) * len(columns) + 1
     for i in range(len(rows)):
@@ -76,9 +76,9 @@ def _echo(
             power += rows[i, column] ** 2
         for column in range(width):
             out[i, column] = rows[i, column]
-        for column in range(width, out.shape[1]):
-            out[i, np.uint64(column)] = 0.0 if np.isfinite(power) else np.nan
         if not np.isfinite(power):
+            for column in range(width, out.shape[1]):
+                out[i, column] = np.nan
             state.begun = False
             continue
         _remember(rows[i], columns, state, past, distances)
@@ -86,7 +86,9 @@ def _echo(
         for s in range(len(searches)):
             _compare(rows[i], columns, searches[s], past[state.phase], state.now, fade, distances[s])
             at = width + s * each
-            best = _recall(searches[s], offsets, past[state.phase], state.now, distances[s], matches, out[i], at)
+            best = _recall(
+                searches[s], offsets, past[state.phase], state.now, distances[s], matches, weights, out[i], at
+            )
             out[i, at + each - 1] = best / (state.power + _RESTING_POWER)
 
 
@@ -125,22 +127,26 @@ def _compare(
 
 @bare_kernel
 def _recall(
-    search: Indices, offsets: Indices, past: Rows, now: int, distances: Vector, matches: Indices, out: Vector, at: int
-) -> float:
-    """Adds what lay around the best lags to `out`, from `at` on. Gives the best lag's distance."""
+    search: Indices, offsets: Indices, past: Rows, now: int, distances: Vector, matches: Indices, weights: Vector,
+    out: Vector, at: int,
+) -> float:  # fmt: skip
+    """Writes what lay around the best lags to `out`, from `at` on. Gives the best lag's distance."""
     lags, count = search[1] - search[0], len(past)
     best, found, total = lowest(distances, 0, lags), 0, 0.0
     for lag in range(lags):
         if distances[lag] <= _NEAR_BEST * best:
             matches[np.uint64(found)] = lag
             found += 1
+    used = 0
     for m in range(0, found, 1 + found // _MOST_MATCHES):
-        weight = ((best / distances[matches[m]]) ** 2) ** 2
-        total += weight
-        for j in range(count):
-            partner, then = past[np.uint64(search[2 + j])], now + search[0] + matches[m]
-            for k in range(len(offsets)):
-                out[np.uint64(at + k * count + j)] += weight * partner[np.uint64(then - offsets[k])]
-    for k in range(len(offsets) * count):
-        out[np.uint64(at + k)] /= total
+        matches[used], weights[used] = matches[m], ((best / distances[matches[m]]) ** 2) ** 2
+        total += weights[used]
+        used += 1
+    for j in range(count):
+        partner = past[search[2 + j]]
+        for k in range(len(offsets)):
+            then, recalled = now + search[0] - offsets[k], 0.0
+            for m in range(used):
+                recalled += weights[m] * partner[np.uint64(then + matches[m])]
+            out[at + k * count + j] = recalled / total
     return best

@@ -11,7 +11,7 @@ from forestep.kernels import bare_kernel, float_order, kernel
 from forestep.signals.block import Call, Indices, Rows, RowWise, Singles, Times, Vector, require, require_columns
 
 MAX_DEPTH = 10  # a tree's size doubles with each level
-_LANES = 8  # trees walked side by side, in registers: their loads overlap
+_LANES = 8  # trees whose leaves are summed together, in float32
 _MOST_COLUMNS = 2**15  # that the trees read; a node names one, and the way that NaN goes, in 16 bits
 
 Orders = NDArray[np.uint32]  # of `float_order`
@@ -120,29 +120,23 @@ def _forest(
         for column in range(len(base)):
             out[i, kept + column] = base[column] + doubt
         for eight in range(len(eights)):
-            total = _sum_of_eight(eights[eight, 0], values, thresholds, leaves, orders)
+            total = _sum_of_four(eights[eight, 0], values, thresholds, leaves, orders)
+            total += _sum_of_four(eights[eight, 0] + 4, values, thresholds, leaves, orders)
             out[i, np.uint64(kept + eights[eight, 1])] += total
 
 
 @bare_kernel
-def _sum_of_eight(root: int, values: NDArray[np.uint16], thresholds: Orders, leaves: Singles, orders: Orders) -> float:
-    nodes = len(values)
-    a, b, c, d, e, f, g, h = root, root + 1, root + 2, root + 3, root + 4, root + 5, root + 6, root + 7
+def _sum_of_four(root: int, values: NDArray[np.uint16], thresholds: Orders, leaves: Singles, orders: Orders) -> float:
+    """Four trees walk side by side, so that their loads overlap. More would not fit a microcontroller's registers."""
+    a, b, c, d, nodes = root, root + 1, root + 2, root + 3, len(values)
     while a < nodes:
         a, b = _child(a, values, thresholds, orders), _child(b, values, thresholds, orders)
         c, d = _child(c, values, thresholds, orders), _child(d, values, thresholds, orders)
-        e, f = _child(e, values, thresholds, orders), _child(f, values, thresholds, orders)
-        g, h = _child(g, values, thresholds, orders), _child(h, values, thresholds, orders)
-    return _sum_of_four(leaves, nodes, a, b, c, d) + _sum_of_four(leaves, nodes, e, f, g, h)
+    first = leaves[np.uint64(a - nodes)] + leaves[np.uint64(b - nodes)]
+    return first + (leaves[np.uint64(c - nodes)] + leaves[np.uint64(d - nodes)])
 
 
 @bare_kernel
 def _child(node: int, values: NDArray[np.uint16], thresholds: Orders, orders: Orders) -> int:
     # An unsigned index spares numba's check for a negative one.
     return 2 * node + (orders[values[np.uint64(node)]] >= thresholds[np.uint64(node)])
-
-
-@bare_kernel
-def _sum_of_four(leaves: Singles, nodes: int, a: int, b: int, c: int, d: int) -> float:
-    first = leaves[np.uint64(a - nodes)] + leaves[np.uint64(b - nodes)]
-    return first + (leaves[np.uint64(c - nodes)] + leaves[np.uint64(d - nodes)])

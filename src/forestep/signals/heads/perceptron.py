@@ -7,6 +7,7 @@ import numpy as np
 
 from forestep.kernels import bare_kernel
 from forestep.signals.block import Call, Indices, Rows, RowWise, Singles, Times, Vector, require, require_columns
+from forestep.signals.heads.dense import dense
 
 LIMIT = 4.0  # standard deviations
 
@@ -30,24 +31,23 @@ class Perceptron(RowWise):
 
     def new_state(self, columns_in: int) -> Call:
         constants = self.columns, self.mean, 1 / self.spread, self.hidden, self.output
-        units = np.zeros(self.hidden.shape[1], np.float32)
-        return Call(_perceptron, self.width(columns_in), constants, scratch=(units,))
+        scratch = np.zeros((1, len(self.columns)), np.float32), np.zeros((1, self.hidden.shape[1]), np.float32)
+        return Call(_perceptron, self.width(columns_in), constants, scratch=scratch)
 
 
 @bare_kernel
 def _perceptron(
     times: Times, rows: Rows, out: Rows, columns: Indices, mean: Vector, gain: Vector, hidden: Singles, output: Singles,
-    units: Singles,
+    scores: Singles, units: Singles,
 ) -> None:  # fmt: skip
     for i in range(len(rows)):
-        for unit in range(len(units)):
-            units[unit] = hidden[-1, unit]
         for j in range(len(columns)):
-            score = (rows[i, columns[j]] - mean[j]) * gain[j]
-            value = np.float32(0.0 if np.isnan(score) else min(max(score, -LIMIT), LIMIT))
-            for unit in range(len(units)):
-                units[unit] += value * hidden[j, unit]
+            score = (rows[i, np.uint64(columns[j])] - mean[j]) * gain[j]
+            scores[0, j] = 0.0 if np.isnan(score) else min(max(score, -LIMIT), LIMIT)
+        dense(scores, hidden, units)
         for k in range(output.shape[1]):
             out[i, k] = output[-1, k]
-            for unit in range(len(units)):
-                out[i, k] += max(units[unit], 0.0) * output[unit, k]
+        for unit in range(units.shape[1]):
+            if units[0, unit] > 0:
+                for k in range(output.shape[1]):
+                    out[i, k] += float(units[0, unit]) * output[unit, k]

@@ -7,6 +7,7 @@ import numpy as np
 
 from forestep.kernels import bare_kernel
 from forestep.signals.block import Call, Rows, RowWise, Singles, Times, Vector, require
+from forestep.signals.heads.dense import dense
 from forestep.structs import Struct
 
 _MOST_INTERLEAVED = 1000  # bounds the memory that a damaged file can ask for
@@ -80,20 +81,20 @@ def _recurrent(
                 out[i, column] = np.nan
             continue
         _read_with_changes(rows[i], change_gain, before[turn.now], read)
-        _layer(read, first, embedded)
+        dense(read, first, embedded)
         _silu(embedded)
         _place(embedded, pair, 0)
         for layer in range(len(lstms)):
             at = turn.now * len(lstms) + layer
             _place(outputs[at], pair, embedded.shape[1])
-            _layer(pair, lstms[layer], gates)
+            dense(pair, lstms[layer], gates)
             for view in range(views):
                 _update_cells(gates[view], cells[at, view], outputs[at, view])
             _place(outputs[at], pair, 0)
         _place(embedded, pair, embedded.shape[1])
-        _layer(pair, hidden, head)
+        dense(pair, hidden, head)
         _silu(head)
-        _layer(head, last, scores)
+        dense(head, last, scores)
         for view in range(views):
             for j in range(width):
                 out[i, view * width + j] = scores[view, j]
@@ -123,28 +124,6 @@ def _place(values: Singles, pair: Singles, first: int) -> None:
     for view in range(len(pair)):
         for j in range(values.shape[1]):
             pair[view, np.uint64(first + j)] = values[view, j]
-
-
-@bare_kernel
-def _layer(inputs: Singles, matrix: Singles, out: Singles) -> None:
-    """Eight rows of the matrix at a time, for all views while those rows are in the nearest cache."""
-    views, count, width = len(inputs), inputs.shape[1], matrix.shape[1]
-    for view in range(views):
-        for j in range(width):
-            out[view, j] = matrix[count, j]
-    for eighth in range(count // 8):
-        k = 8 * eighth
-        for view in range(views):
-            a, b, c, d = inputs[view, k], inputs[view, k + 1], inputs[view, k + 2], inputs[view, k + 3]
-            e, f, g, h = inputs[view, k + 4], inputs[view, k + 5], inputs[view, k + 6], inputs[view, k + 7]
-            for j in range(width):
-                upper = (a * matrix[k, j] + b * matrix[k + 1, j]) + (c * matrix[k + 2, j] + d * matrix[k + 3, j])
-                lower = (e * matrix[k + 4, j] + f * matrix[k + 5, j]) + (g * matrix[k + 6, j] + h * matrix[k + 7, j])
-                out[view, j] += upper + lower
-    for k in range(count - count % 8, count):
-        for view in range(views):
-            for j in range(width):
-                out[view, j] += inputs[view, k] * matrix[k, j]
 
 
 @bare_kernel
