@@ -60,17 +60,31 @@ def controller(model=None, **options):
     return forestep.Controller(forestep.load(confirmed(model or assist_model())), **options)
 
 
-def law_torques(outputs, times, scores, **options):
-    """The torques for made-up decisions on healthy input, through the Controller's kernels."""
-    model = replace(threshold_model(), outputs=outputs, about={})
-    kernels = controller(model, **{"modes": "all", "engage_after_s": 0} | options).core
-    healthy, found = np.zeros((1, kernels.constants["fault_columns"].max() + 1)), []
-    for time_s, row in zip(np.array(times, float)[:, None], np.array(scores, float, order="C"), strict=True):
+def law_torques(outputs, times, scores, changes=None, **options):
+    """The torques for made-up decisions on healthy input, through the Controller's kernels.
+
+    `changes` has the keywords of an `adjust` for some rows.
+    """
+    assisting = with_outputs(outputs, **options)
+    kernels, found = assisting.core, []
+    healthy = np.zeros((1, kernels.constants["fault_columns"].max() + 1))
+    for row, time_s in enumerate(np.array(times, float)[:, None]):
+        if changes and row in changes:
+            assisting.adjust(**changes[row])
         kernels.run(core.hear, 0, time_s, time_s, np.zeros((1, len(CHANNELS))), np.nan)
-        kernels.run(core.decide, time_s, healthy, row[None])
+        kernels.run(core.decide, time_s, healthy, np.array(scores[row : row + 1], float, order="C"))
         kernels.run(core.command)
         found.append(kernels.state["torques"].copy())
     return np.array(found)
+
+
+def with_outputs(outputs, **options):
+    model = replace(threshold_model(), outputs=outputs, about={})
+    return controller(model, **{"modes": "all", "engage_after_s": 0} | options)
+
+
+def play(assisting, times, rows, **more):
+    return [assisting.step(row, time_s=time_s, **more) for time_s, row in zip(times, rows, strict=True)]
 
 
 @cache

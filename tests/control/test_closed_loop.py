@@ -53,7 +53,7 @@ def test_a_leg_that_goes_limp_in_mid_gait_is_left_to_die_out(model, law, damping
     speeds, commands = swing(controller, (150, -150), damping_ratio, rest_s=0, duration_s=10, delay_s=delay_s)
     assert rig.torques(commands[:100]).any()
     assert {command.state for command in commands} <= {"active", "waiting"}
-    assert not rig.torques(commands[200:]).any()
+    assert not rig.torques(commands[300:]).any()
     assert speeds[-100:].max() < 10
 
 

@@ -7,21 +7,20 @@ from itertools import pairwise
 import numpy as np
 import pytest
 from control import rig
+from control.rig import play
 from hypothesis import given
 from hypothesis import strategies as st
 
 import forestep
-from forestep.control.reasons import State
+from forestep.calibration.inputs import confirmed
+from forestep.control.reasons import WORDS, State, advice
 from forestep.control.replay import replay
 from forestep.errors import ForestepError
 from forestep.runtime.model import Output
 from forestep.runtime.pipeline import RawStream
+from forestep.signals.faults import Fault
 from forestep.signals.heads.trigger import Trigger
 from forestep.signals.inputs.affine import Affine
-
-
-def play(controller, times, rows, **more):
-    return [controller.step(row, time_s=time_s, **more) for time_s, row in zip(times, rows, strict=True)]
 
 
 def assisting():
@@ -138,6 +137,10 @@ def test_gate_has_hysteresis_and_the_horizon_matches_the_delay():
         ({"ranges_deg": {"left_hip": (90, 0)}}, "the lower first"),
         ({"motor_delay_s": 0.3}, "horizons of 0, 100 ms"),
         ({"confidence_on": 0.6, "confidence_off": 0.7}, "confidence_off"),
+        ({"modes": {"climb": 2}}, "gain of climb"),
+        ({"law": "folow"}, 'law must be "follow"'),
+        ({"law": "none.toml"}, "cannot be read"),
+        ({"law": print, "confidence_on": 0.9}, "do not bind a function"),
         ({"gain": {}}, 'Did you mean "gains"'),
     ],
 )
@@ -152,7 +155,7 @@ def test_limits_and_modes_have_no_default():
     for name in given:
         with pytest.raises(TypeError, match=name):
             forestep.Controller(recognizer, **{key: value for key, value in given.items() if key != name})
-    with pytest.raises(ForestepError, match='give "all"'):
+    with pytest.raises(ForestepError, match=r'knows no modes.*give "all"'):
         forestep.Controller(recognizer, **given | {"modes": ["climb"]})
     only_mode = tuple(output for output in rig.assist_model().outputs if output.target == "mode")
     with pytest.raises(ForestepError, match="about a joint"):
@@ -253,6 +256,62 @@ def test_wind_down_ramps_to_zero_and_stays():
     assert not rig.torques(play(controller, times, rows)).any()
 
 
+@pytest.mark.parametrize("told", [True, False])
+def test_torque_does_not_come_back_after_the_program_was_stopped(told, monkeypatch):
+    """Its backlog is whole and well stamped. It gives the present, or else had been running in real time."""
+    times, rows, at = rig.bout()
+    controller, now_s = rig.controller(), 0.0
+    monkeypatch.setattr("forestep.control.controller.perf_counter", lambda: 0.0 if told else now_s)
+    for time_s, row in zip(times[:at], rows[:at], strict=True):
+        controller.step(row, now_s := time_s)
+    assert any(controller.command.torques)
+    now_s = times[at + 100]
+    controller.push(rig.STREAM, rows[at : at + 101], times[at : at + 101], now_s=now_s if told else None)
+    after = play(controller, times[at + 101 :], rows[at + 101 :])
+    assert not rig.torques(after).any()
+    assert (after[-1].state, after[-1].reasons) == ("disarmed", ("forestep: stalled",))
+
+
+def test_torque_waits_until_the_sides_are_confirmed():
+    times, rows, at = rig.bout()
+    controller = rig.controller()
+    controller.core.constants["rules"]["must_be_told_sides"] = True  # as for a model that cannot show them
+    waiting = play(controller, times[:at], rows[:at])
+    assert not rig.torques(waiting).any()
+    assert "confirm_sides()" in waiting[-1].status and "left leg" in advice(waiting[-1].reasons[0])
+    controller.confirm_sides()
+    assert rig.torques(play(controller, times[at : at + 100], rows[at : at + 100])).any()
+    controller.step(rows[at + 150], times[at + 150])
+    assert controller.sides_confirmed  # nobody changes two sensors over in half a second
+    controller.poll(times[at + 150] + 3)
+    assert not controller.sides_confirmed
+    controller.confirm_sides()
+    controller.reset()
+    assert controller.sides_confirmed
+    play(controller, times[:at], rows[:at])
+    controller.reset()
+    assert not controller.sides_confirmed
+
+
+def test_a_setting_cannot_be_changed_unnoticed():
+    gains = {"left_hip": 0.5}
+    controller = rig.controller(gains=gains)
+    gains["left_hip"] = 1
+    assert controller.settings.gains == {"left_hip": 0.5}
+    for name in ("peak_nm", "settings", "modes", "recognizer"):
+        with pytest.raises(ForestepError, match="adjust"):
+            setattr(controller, name, 3)
+    with pytest.raises(ForestepError, match="adjust"):
+        controller.settings.gains["left_hip"] = 0
+    with pytest.raises(AttributeError):
+        controller.settings.peak_nm = 3
+
+
+def test_every_reason_has_advice():
+    reasons = [*WORDS.values(), *(f"left_thigh: {word}" for fault in Fault for word in fault.reasons)]
+    assert all(advice(reason).endswith(".") and "Put this right" not in advice(reason) for reason in reasons)
+
+
 def test_hold_withholds_torque_without_a_fault():
     controller, _, times, rows = assisting()
     controller.hold("switch", "the foot switch is open")
@@ -283,10 +342,10 @@ EVENTS = st.lists(
 )
 
 
-@given(EVENTS, st.floats(0.1, 100), st.floats(50, 5000))
-def test_the_limits_hold_for_any_input(events, peak_nm, slew_nm_per_s):
+@given(EVENTS, st.floats(0.1, 100), st.floats(50, 5000), st.sampled_from(["follow", "switch"]))
+def test_the_limits_hold_for_any_input(events, peak_nm, slew_nm_per_s, law):
     times, rows, at = rig.bout()
-    controller = rig.controller(peak_nm=peak_nm, slew_nm_per_s=slew_nm_per_s, modes="all", knee_flexion=True)
+    controller = rig.controller(peak_nm=peak_nm, slew_nm_per_s=slew_nm_per_s, modes="all", knee_flexion=True, law=law)
     commands = [
         controller.push(rig.STREAM, rows[: at - 30], times[: at - 30]),
         *play(controller, times[at - 30 : at], rows[at - 30 : at]),
@@ -348,7 +407,15 @@ def test_a_start_gives_one_arm_event_and_then_a_direction():
     assert [command.direction for command in commands] == np.where(
         started, np.where(rows[:, 17] > 0, "forward", "back"), None
     ).tolist()
+    assert [command.started for command in commands] == started.tolist()
+    assert {command.start_s for command in commands} == {None, *times[[first, *later]]}
     assert not rig.torques(commands).any()
+    unlimited = play(forestep.Controller(forestep.load(confirmed(model))), times, rows)
+    assert [command.event for command in unlimited] == [command.event for command in commands]
+    pulsed = play(
+        rig.controller(model, modes="all", law=lambda intent: {"left_hip": 3 * intent["started"]}), times, rows
+    )
+    assert rig.torques(pulsed)[first + 5].tolist() == [3, 0, 0, 0]
     rows[first - 20 : first + 3, 6:12] = rows[first - 20, 6:12]
     assert not any(
         command.event or command.direction for command in play(rig.controller(model, modes="all"), times, rows)

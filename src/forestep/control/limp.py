@@ -1,9 +1,9 @@
 """Finds a leg that has gone limp in mid-gait, which the motor alone would keep swinging.
 
 A limp leg is a damped pendulum: its acceleration follows from its angle, its rate and the motor's torque. A wearer's
-muscles and the ground add much that these three cannot explain. So that equation is fitted to the last second of each
-joint's motion, by least squares. Where it fits, with a leg's natural frequency and with real damping, the leg loses
-its torque until it moves in a way that no pendulum does.
+muscles and the ground add much that these three cannot explain. So that equation is fitted to the last 1.3 s of each
+joint's motion, by least squares. Where it fits, at a leg's natural frequency, the leg loses its torque
+until it moves in a way that no pendulum does, or keeps swinging unaided.
 """
 
 import math
@@ -14,12 +14,18 @@ from forestep.signals.block import Rows, Vector
 from forestep.structs import Struct, Structs
 
 SLICE_S = 0.045  # motion is kept in slices of at least this length
-FITTED_SLICES = 22  # about a second: most of a pendulum's swing, and all of a stride
-TERMS = 6  # a constant, the torque, its change, the angle, the rate; and the acceleration that they explain
-_ANGLE, _RATE, _ACCELERATION = 3, 4, 5
-_LIMP_BELOW, _ALIVE_ABOVE = 0.02, 0.08  # the share of the acceleration's variance that is left unexplained
+FITTED_SLICES = 26  # about 1.3 s: a whole swing of a pendulum, and more than one leg's lift in a slow climb
+TERMS = 7  # a constant, the time, the angle, the rate, the torque, its change; and the acceleration that they explain
+_ANGLE, _RATE, _TORQUE, _CHANGE, _ACCELERATION = 2, 3, 4, 5, 6
+# The share of the acceleration's square that is left unexplained. Real gait leaves about 0.3.
+_LIMP_BELOW, _ALIVE_ABOVE = 0.03, 0.08
+_MUSCLE_DEG_S2 = 70.0  # noise and friction leave less than this unexplained, and real gait three times as much
 _SLOWEST_RAD_S, _FASTEST_RAD_S = 2.5, 10.0  # natural frequencies: a whole leg has about 5 rad/s, and a shank 7
-_LEAST_DAMPING = 0.025  # as a ratio. A steady swing that the wearer keeps up fits too, but with none
+# A steady swing that the wearer keeps up fits too, but with no damping (as a ratio) and with no part for the motor.
+_CLEAR_DAMPING, _NO_DAMPING = 0.07, 0.008
+_MOTORS_PART = 0.6  # of what the other terms leave unexplained
+# A smooth stride can look like a pendulum for a moment, but not like the same one for 0.4 s, or any for long.
+_SAME_FITS, _SAME_PENDULUM = 8, 0.08
 _LOUDNESS_S = 1.0  # how slowly the choice of a sensor's busiest axis follows the motion
 
 
@@ -37,6 +43,10 @@ class Swing(Struct):
     """Of one joint."""
 
     limp: bool
+    fits: int  # how many slices running a pendulum has fitted; while limp, how many since
+    same_fits: int  # and how many this one has
+    natural_rad_s: float
+    damping: float  # while limp, its recent mean
     axis: int
     newest: int  # in the ring of slices
     filled: int
@@ -108,10 +118,11 @@ def _sum_products(
         at = swing.newest - age + ring
         then = slices[first_slice + at % ring]
         at -= pendulum.delay_slices
-        terms[0] = 1.0
-        terms[1] = slices[first_slice + at % ring].torque_nm
+        terms[0], terms[1] = 1.0, age - FITTED_SLICES / 2  # a gyro's bias makes the angle drift with time
+        terms[_TORQUE] = slices[first_slice + at % ring].torque_nm
         # This term takes up an error in the motor's delay.
-        terms[2] = slices[first_slice + (at + 1) % ring].torque_nm - slices[first_slice + (at - 1) % ring].torque_nm
+        after, before = slices[first_slice + (at + 1) % ring], slices[first_slice + (at - 1) % ring]
+        terms[_CHANGE] = after.torque_nm - before.torque_nm
         terms[_ANGLE] = angle_deg - 0.5 * then.rate_deg_s * then.length_s
         terms[_RATE], terms[_ACCELERATION] = then.rate_deg_s, then.acceleration_deg_s2
         angle_deg -= then.rate_deg_s * then.length_s
@@ -124,19 +135,38 @@ def _sum_products(
 def _judge(swing: Swing, sums: Rows) -> None:
     if sums[_RATE, _RATE] < FITTED_SLICES * REST_BELOW_DEG_S**2 / 2:  # too slow to tell
         return
-    variance = sums[_ACCELERATION, _ACCELERATION]
+    variance, without_motor = sums[_ACCELERATION, _ACCELERATION], 0.0
     for pivot in range(_ACCELERATION):  # Gaussian elimination leaves what is unexplained in the last cell
+        if pivot == _TORQUE:
+            without_motor = sums[_ACCELERATION, _ACCELERATION] / variance
         sums[pivot, pivot] += 1e-2  # there may have been no torque
         for i in range(pivot + 1, TERMS):
             for j in range(i, TERMS):
                 sums[i, j] -= sums[pivot, i] * sums[pivot, j] / sums[pivot, pivot]
     unexplained = sums[_ACCELERATION, _ACCELERATION] / variance
-    by_rate = sums[_RATE, _ACCELERATION] / sums[_RATE, _RATE]
-    by_angle = (sums[_ANGLE, _ACCELERATION] - sums[_ANGLE, _RATE] * by_rate) / sums[_ANGLE, _ANGLE]
-    natural_rad_s = math.sqrt(max(-by_angle, 1e-6))
-    damping = -by_rate / (2 * natural_rad_s)
+    effects = sums[TERMS]  # of each term on the acceleration
+    for i in range(_CHANGE, _ANGLE - 1, -1):
+        effects[i] = sums[i, _ACCELERATION]
+        for j in range(i + 1, _ACCELERATION):
+            effects[i] -= sums[i, j] * effects[j]
+        effects[i] /= sums[i, i]
+    natural_rad_s = math.sqrt(max(-effects[_ANGLE], 1e-6))
+    damping = -effects[_RATE] / (2 * natural_rad_s)
     if swing.limp:
-        swing.limp = unexplained < _ALIVE_ABOVE and damping > _LEAST_DAMPING / 4
-    else:
-        hangs = _SLOWEST_RAD_S < natural_rad_s < _FASTEST_RAD_S
-        swing.limp = unexplained < _LIMP_BELOW and damping > _LEAST_DAMPING and hangs
+        swing.fits += 1
+        swing.damping += (damping - swing.damping) / min(swing.fits, FITTED_SLICES)
+        swing.fits = min(swing.fits, 2 * FITTED_SLICES)
+        kept_up = swing.fits == 2 * FITTED_SLICES and swing.damping < _NO_DAMPING
+        by_muscles = unexplained > _ALIVE_ABOVE and unexplained * variance > FITTED_SLICES * _MUSCLE_DEG_S2**2
+        if by_muscles or kept_up:
+            swing.limp, swing.fits = False, 0
+        return
+    driven = damping > _CLEAR_DAMPING or unexplained < (1 - _MOTORS_PART) * without_motor
+    fits = unexplained < _LIMP_BELOW and _SLOWEST_RAD_S < natural_rad_s < _FASTEST_RAD_S and driven
+    drift = max(abs(natural_rad_s - swing.natural_rad_s) / natural_rad_s, abs(damping - swing.damping))
+    swing.fits = swing.fits + 1 if fits else 0
+    swing.same_fits = swing.same_fits + 1 if fits and drift < _SAME_PENDULUM else 0
+    if swing.same_fits == 0:
+        swing.natural_rad_s, swing.damping = natural_rad_s, damping
+    if swing.same_fits == _SAME_FITS or swing.fits == FITTED_SLICES:
+        swing.limp, swing.fits, swing.same_fits = True, 0, 0

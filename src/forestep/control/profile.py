@@ -1,7 +1,6 @@
 """A torque profile over the stride, for each mode and joint."""
 
 import json
-import tomllib
 from collections.abc import Mapping
 from numbers import Real
 from pathlib import Path
@@ -15,6 +14,7 @@ from forestep.control.laws.stride import POINTS
 from forestep.errors import ForestepError, about, did_you_mean
 from forestep.files import PathLike, atomic
 from forestep.signals.block import Vector
+from forestep.toml_text import parsed_toml
 
 ALL_MODES = "all"
 _JOINT_NAMES = ("hip", "knee", "ankle", *JOINTS, *ANKLES)
@@ -55,12 +55,10 @@ class Profile:
                 if len(content) > _LARGEST_FILE_BYTES:
                     raise ForestepError("this is too large to be a profile.")
                 encoding = "utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
-                tables = tomllib.loads("\n".join(content.decode(encoding, "replace").splitlines()))
+                text = "\n".join(content.decode(encoding, "replace").splitlines())
             except OSError as error:
                 raise ForestepError(f"the profile cannot be read: {error.strerror}.") from None
-            except (tomllib.TOMLDecodeError, RecursionError) as error:
-                raise ForestepError(f"the profile is not valid TOML: {error}.") from None
-            return cls(tables)
+            return cls(parsed_toml(text))
 
     @classmethod
     def example(cls) -> Self:

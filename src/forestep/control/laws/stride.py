@@ -77,11 +77,13 @@ def profile_share(
     percent = stride.percent + stride.percent_s * (coasted_s + source.lead_s) + 100
     share = _blended(percent, first_curve, curves, modes)
     size, ramp_percent = abs(share), ramp_s * max(stride.percent_s, _SLOWEST_PERCENT_S)
-    ahead = 1
+    ahead = 0
     while ahead < min(size * ramp_percent, 100.0):
-        later = _blended(percent + ahead, first_curve, curves, modes)
-        size = min(size, max(later if share > 0 else -later, 0.0) + ahead / ramp_percent)
-        ahead += 1 + ahead // 4
+        # Far ahead, the curve is read in longer steps, each of which counts from its beginning.
+        step = 1 + ahead // 6
+        later = _blended(percent + ahead + step, first_curve, curves, modes)
+        size = min(size, max(later if share > 0 else -later, 0.0) + (ahead + 1) / ramp_percent)
+        ahead += step
     return stride.trust * (size if share > 0 else -size)
 
 
