@@ -38,6 +38,8 @@ _MODULES = {
     "read_study": "study.study",
     "record": "workflows.record",
     "run": "workflows.run",
+    "torque": "workflows.torque",
+    "torque_files": "workflows.torque",
     "train": "workflows.train",
 }
 __all__ = sorted(_MODULES)
