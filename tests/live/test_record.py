@@ -56,7 +56,13 @@ def test_every_channel_of_every_sender_is_kept(tmp_path):
     samples = []
     for row in range(300):
         left = {"time_s": row / 100, "left_hip_deg": row, "left_motor_nm": None, "seq": row, "gait": "ab"[row // 200]}
-        right = {"right_hip_deg": -row, "right_motor_nm": 2, "seq": row, "time_s": 900 + row / 100}
+        right = {
+            "right_hip_deg": -row,
+            "right_motor_nm": 2,
+            "seq": row,
+            "error": "hot" if row > 9 else None,
+            "time_s": 900 + row / 100,
+        }
         samples += [(row / 100, left | {"battery": 12} if row % 100 == 50 else left)] * (not 120 <= row < 127)
         samples.append((row / 100, dict(reversed(right.items())) if row % 2 else right))
     capture, _ = captured(tmp_path / "a.xdf", samples)
@@ -67,6 +73,7 @@ def test_every_channel_of_every_sender_is_kept(tmp_path):
     np.testing.assert_allclose(holding["right_hip_deg"]["right_hip_deg"], -100 * holding["right_hip_deg"].index)
     assert len(holding["right_hip_deg"]) == 300 and holding["battery"]["battery"].tolist() == [12] * 3
     assert holding["gait"]["gait"].to_dict() == {0: "a", 2: "b"}
+    assert holding["error_text"]["error_text"].tolist() == ["hot"]
     assert [(round(rate_hz), lost) for _, rate_hz, lost in capture.senders()] == [(93, 7), (100, 0)]
 
 
@@ -108,6 +115,36 @@ def test_a_replay_is_recorded_whole_with_its_units_and_words(tmp_path):
     assert stream.values[:, 0].tolist() == list(range(40)) and stream.units == ("rad",)
     assert streams_in(tmp_path / "out.xdf")["forestep-text-1"]["gait"].tolist() == ["a", "b"]
     assert "200.0 Hz, 0 samples lost" in str(done) and "marks: walk" in str(done)
+
+
+def test_lsl_chunks_and_markers_are_recorded_with_their_labels_and_units(lsl, tmp_path):
+    info = lsl.StreamInfo("amplifier", "EMG", 2, 1000, "float32", "amplifier")
+    info.set_channel_labels(["emg", "emg"])
+    info.set_channel_units("microvolts")
+    emg, events = lsl.StreamOutlet(info), lsl.StreamOutlet(lsl.StreamInfo("cues", "Markers", 1, 0, "string", "cues"))
+
+    class Sender(Observer):
+        sent = came = 0
+
+        def open(self, desk):
+            self.desk = desk
+
+        def take(self, packet):
+            self.came += len(packet.rows)
+
+        def tick(self, now_s, latency_s):
+            if self.came == 303:
+                self.desk.stop()
+            elif self.sent < 300 and self.came == self.sent + self.sent // 100:
+                emg.push_chunk([[row, -row] for row in range(self.sent, self.sent + 100)], 1000 + self.sent / 1001)
+                events.push_sample(["go"])
+                self.sent += 100
+
+    record(["lsl:amplifier", "lsl:cues"], tmp_path / "a.xdf", observers=[Sender()], duration_s=30)
+    streams = streams_in(tmp_path / "a.xdf")
+    assert streams["lsl_amplifier"].to_numpy().tolist() == [[row, -row] for row in range(300)]
+    assert streams["forestep-text-1"].iloc[:, 0].tolist() == ["go"] * 3
+    assert forestep.read(tmp_path / "a.xdf").streams["lsl_amplifier"].units == ("microvolts",) * 2
 
 
 @pytest.mark.skipif(not hasattr(os, "openpty"), reason="needs pseudo-terminals")

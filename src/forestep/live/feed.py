@@ -13,6 +13,7 @@ from forestep.live.clock_map import ClockMap
 from forestep.live.conversion import conversion, stated_unit
 from forestep.live.merge import Merge
 from forestep.live.source import Layout, Packet, as_number
+from forestep.readers.names import numbered
 
 FALLING_BEHIND = "falling behind, from a slow forwarder or a cheap clock whose drift is not stated"
 _MOST_LAYOUTS = 256  # that are remembered; a sender that invents names must not fill the memory
@@ -130,7 +131,7 @@ class Feed:
         if (sender := self._sender_of(layout, places)) is not None:
             given = zip(layout.channels, layout.units or (None,) * len(layout.channels), strict=True)
             units = tuple(stated_unit(name, self._units) or unit for name, unit in given)
-            shown = Layout(sender.name, layout.channels, units, exact=True, rate_hz=layout.rate_hz)
+            shown = Layout(sender.name, tuple(numbered(layout.channels)), units, exact=True, rate_hz=layout.rate_hz)
             intakes = [intake for intake in self._intakes if places.keys() & intake.channels]
             plan = _Plan(sender, shown, [_route(intake, units, places, sender.clock) for intake in intakes])
         self._plans[layout] = plan

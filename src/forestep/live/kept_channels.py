@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import count, groupby
 from typing import Any
@@ -18,7 +18,8 @@ MOST_CHANNELS = 1024  # in a recording; a sender that invents names must not fil
 @dataclass
 class _Sender:
     streams: dict[str, list[str]] = field(default_factory=dict)  # the channels of each stream of numbers
-    words: dict[str, str] = field(default_factory=dict)  # the stream of each channel of text
+    worded: set[str] = field(default_factory=set)  # the channels of text
+    words: dict[str, str] = field(default_factory=dict)  # their streams, by label
     last_words: dict[str, str] = field(default_factory=dict)
     known: set[str] = field(default_factory=set)
 
@@ -29,7 +30,7 @@ class KeptChannels:
     def __init__(self, chunks: XdfChunks, kept_elsewhere: Collection[str]) -> None:
         self._chunks, self._kept_elsewhere = chunks, frozenset(kept_elsewhere)
         self._senders: dict[str, _Sender] = {}
-        self._room = MOST_CHANNELS
+        self._room, self._text_numbers = MOST_CHANNELS, count(1)
         self.overflowed = False
 
     def add(self, packets: Sequence[Packet]) -> None:
@@ -47,14 +48,33 @@ class KeptChannels:
         absent = (math.nan,) * len(rows)
         for stream, channels in sender.streams.items():
             if not columns.keys().isdisjoint(channels):
-                self._chunks.add_numbers(stream, times_s, _numbers([columns.get(name, absent) for name in channels]).T)
-        for name, stream in sender.words.items():
-            for time_s, cell in zip(times_s, columns.get(name, ()), strict=False):
-                word = "" if cell is None else str(cell)
+                table = [columns.get(name, absent) for name in channels]
+                try:
+                    numbers = np.array(table, float, ndmin=2).reshape(len(channels), len(rows))
+                except (TypeError, ValueError, OverflowError):
+                    numbers = np.array([[as_number(cell) for cell in cells] for cells in table])
+                    self._add_text_among_numbers(sender, times_s, zip(channels, table, strict=True))
+                self._chunks.add_numbers(stream, times_s, numbers.T)
+        for name in sender.worded & columns.keys():
+            for time_s, cell in zip(times_s, columns[name], strict=True):
                 # From a sender of nothing but text, each sample is an event.
-                if word != sender.last_words.get(name) or len(columns) == 1:
-                    sender.last_words[name] = word
-                    self._chunks.add_text(stream, name, time_s, word)
+                self._add_word(sender, name, time_s, "" if cell is None else str(cell), again=len(columns) == 1)
+
+    def _add_text_among_numbers(
+        self, sender: _Sender, times_s: np.ndarray, columns: Iterable[tuple[str, Sequence[Any]]]
+    ) -> None:
+        """As from a channel of text that began with null."""
+        for name, cells in columns:
+            for time_s, cell in zip(times_s, cells, strict=True):
+                if _is_text(cell):
+                    self._add_word(sender, f"{name}_text", time_s, str(cell), again=False)
+
+    def _add_word(self, sender: _Sender, label: str, time_s: float, word: str, again: bool) -> None:
+        if label not in sender.words:
+            sender.words[label] = f"forestep-text-{next(self._text_numbers)}"
+        if again or word != sender.last_words.get(label):
+            sender.last_words[label] = word
+            self._chunks.add_text(sender.words[label], label, time_s, word)
 
     def _declare(self, sender: _Sender, layout: Layout, new: dict[str, Sequence[Any]]) -> None:
         if len(new) > self._room:
@@ -62,8 +82,7 @@ class KeptChannels:
             return
         self._room -= len(new)
         numeric = [name for name, cells in new.items() if not any(map(_is_text, cells))]
-        for name in sorted(new.keys() - numeric):
-            sender.words[name] = f"forestep-text-{sum(len(other.words) for other in self._senders.values()) + 1}"
+        sender.worded |= new.keys() - numeric
         if numeric:
             wanted = re.sub(r"\W+", "_", layout.sender)
             names = (f"{wanted}_{number}" if number > 1 else wanted for number in count(1))
@@ -77,8 +96,4 @@ class KeptChannels:
 
 def _is_text(cell: Any) -> bool:
     """Lists and objects are kept as text too."""
-    return cell is not None and not isinstance(cell, int | float) and math.isnan(as_number(cell)) and cell != "NaN"
-
-
-def _numbers(columns: list[Sequence[Any]]) -> np.ndarray:
-    return np.array([[as_number(cell) for cell in cells] for cells in columns])
+    return cell is not None and math.isnan(as_number(cell)) and str(cell).lower() != "nan"

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from forestep.calibration.opening import Opening
 from forestep.control.command import Command
 from forestep.control.controller import Controller
+from forestep.control.reasons import WORDS, Reason
 from forestep.live.observer import Observer
 from forestep.live.outputs import Outputs
 from forestep.live.recorder import Recorder
@@ -15,7 +16,8 @@ from forestep.live.source import Source
 from forestep.live.summary import Summary
 from forestep.live.wiring import Wiring
 
-_STALLED = "forestep: stalled"
+_STALLED = WORDS[Reason.STALLED]
+_ASKED_FOR = ("disarmed", "stopped")  # how the reasons begin that a user gave, which are no faults
 
 
 class Loop(Session):
@@ -33,8 +35,8 @@ class Loop(Session):
         opening: Opening | None = None,
         observers: Sequence[Observer] = (),
     ) -> None:
-        modes = next((output.classes for output in controller.recognizer.model.outputs if output.key == "mode"), ())
-        activities = dict.fromkeys([*modes, *ACTIVITIES]) if recorder else ()
+        modes = controller.mode_names or ACTIVITIES
+        activities = dict.fromkeys([*(name for name in ACTIVITIES if name in modes), *modes]) if recorder else ()
         super().__init__(wiring.feed, sources, recorder, observers, list(activities))
         self.controller, self.summary = controller, Summary(problems=self.problems)
         self._wiring, self._outputs, self._opening = wiring, outputs, opening
@@ -124,5 +126,7 @@ class Loop(Session):
         self.summary.commands += 1
         self.summary.assisting += any(command.torques)
         if (faults := self.controller.faults) != self._faults:
-            self.summary.faults.update(reason for reason in faults if reason not in self._faults)
+            self.summary.faults.update(
+                reason for reason in faults if reason not in self._faults and not reason.startswith(_ASKED_FOR)
+            )
             self._faults = faults

@@ -118,7 +118,7 @@ class Recorder(Observer):
         classes = [", ".join(legend.outputs[key].classes) if key in legend.outputs else "" for key in self._decided]
         self._chunks.declare(_DECISIONS, labels, model.decision_rate_hz, (), classes)
         commanded = ["command.sequence", *(f"command.{joint}" for joint in joints)]
-        self._chunks.declare(_COMMANDS, commanded, 0, [None, *["N.m"] * len(joints)])
+        self._chunks.declare(_COMMANDS, commanded, 0, [None, *["N.m"] * len(joints)], kind="Torque")
 
     def _write(self, batches: list[list[_Item]]) -> None:
         contents: dict[str, list[Any]] = {}

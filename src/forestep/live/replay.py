@@ -89,7 +89,8 @@ def replay_file(
             others = {name: i for i, name in enumerate(stream.channels) if (stream.name, i) not in taken}
             others = {f"{stream.name}.{name}" if name in units else name: i for name, i in others.items()}
             if others or stream.text:
-                rows = np.column_stack([stream.values[:, list(others.values())], *stream.text.values()])
+                words = [np.array([cell or "" for cell in cells], object) for cells in stream.text.values()]
+                rows = np.column_stack([stream.values[:, list(others.values())], *words])
                 streams[(*others, *stream.text)] = RawStream(clock_of(stream)[0], rows)
                 units |= {name: stream.units[index] for name, index in others.items()}
         if not streams:

@@ -41,7 +41,9 @@ def keys_line(desk: Desk) -> str:
 class _Screen:
     def __init__(self) -> None:
         self.console = Console(stderr=True)
-        self._live = Live(console=self.console, auto_refresh=False, redirect_stdout=False, redirect_stderr=False)
+        self._live = Live(
+            console=self.console, auto_refresh=False, transient=True, redirect_stdout=False, redirect_stderr=False
+        )
 
     def draw(self, text: Text) -> None:
         self._live.start()

@@ -11,6 +11,7 @@ from forestep.signals.block import Rows, Times
 
 _FILE_HEADER, _STREAM_HEADER, _SAMPLES = 1, 2, 3  # the format's tags
 _STAMP_BYTES = 8
+_TEXT = "Markers"
 
 
 class XdfChunks:
@@ -33,17 +34,17 @@ class XdfChunks:
         units: Sequence[str | None] = (),
         classes: Sequence[str] = (),
         *,
-        text: bool = False,
+        kind: str = "forestep",
     ) -> None:
-        """A rate of zero says that none was stated."""
+        """A rate of zero says that none was stated. The reader finds it from the stamps if `kind` is "forestep"."""
         self.ids[name] = len(self.ids) + 1
         info = Element("info")
         facts = {
             "name": name,
-            "type": "Markers" if text else "forestep",
+            "type": kind,
             "channel_count": len(labels),
             "nominal_srate": rate_hz,
-            "channel_format": "string" if text else "double64",
+            "channel_format": "string" if kind == _TEXT else "double64",
         }
         for key, value in facts.items():
             SubElement(info, key).text = printable(str(value))
@@ -63,7 +64,7 @@ class XdfChunks:
     def add_text(self, name: str, label: str, time_s: float, text: str) -> None:
         """To a stream of one channel, which is declared if it is new."""
         if name not in self.ids:
-            self.declare(name, [label], text=True)
+            self.declare(name, [label], kind=_TEXT)
         content = text.encode(errors="replace")
         self._add_samples(name, 1, struct.pack("<Bd", _STAMP_BYTES, time_s) + _length(len(content)) + content)
 
