@@ -50,6 +50,7 @@ class Core:
     def reset(self, settings: ControlSettings) -> None:
         constants, joints = self.constants, self._sources.joints
         streams, axes, pendulums = len(constants["timings"]), len(constants["axes"]), constants["pendulums"]
+        periods_s = constants["timings"]["period_s"][pendulums["stream"]]
         gains = [settings.gains.get(joint, 1.0) for joint in joints]
         mode_gains = self._sources.mode_gains(settings)
         self.state: dict[str, Any] = {
@@ -59,7 +60,8 @@ class Core:
             "rates": AxisRate.many(axes),
             "efforts": Effort.many(streams),
             "loudness": np.zeros(axes),
-            "swings": Swing.many(len(joints), axis=pendulums["first_axis"]),
+            # Each joint's slices end a sample after the last one's, so that no one step has to fit them all.
+            "swings": Swing.many(len(joints), axis=pendulums["first_axis"], length_s=-periods_s * range(len(joints))),
             "slices": Slice.many(len(joints) * (FITTED_SLICES + int(pendulums["delay_slices"].max()) + 1)),
             "decided": core.Decided.many(1),
             "mode_gate": ModeGate.many(1),

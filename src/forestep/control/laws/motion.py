@@ -10,7 +10,7 @@ from forestep.kernels import bare_kernel
 from forestep.signals.block import Vector
 from forestep.structs import Struct
 
-FULL_RATE_DEG_S = 80.0  # `follow` gives tanh(rate / this); a hip extends about this fast in walking
+FULL_RATE_DEG_S = 60.0  # `follow` gives tanh(rate / this); a hip extends about this fast in walking
 _NEGLIGIBLE = 1e-3  # of the peak
 _TREND_S = 0.02  # a probability's trend is read over this long
 
