@@ -9,12 +9,16 @@ from forestep.live.source import Layout, Packet, Source
 from forestep.live.wiring import Wiring
 
 
-class _Ends(Source, Sink):
-    def __init__(self):
-        self.packets, self.commands = [], []
+class _Forwarder(Source):
+    packets = ()
 
     def receive(self, now_s):
         return self.packets
+
+
+class _Motor(Sink):
+    def __init__(self):
+        self.commands = []
 
     def send(self, command):
         self.commands.append(command)
@@ -26,13 +30,14 @@ def forwarded(controller, times_s, rows, slow=0.008, drift=0.0):
     Each row comes with its true stamp, but later by the share `slow` of the time since the first. `drift` is what the
     user states for the source, as a share.
     """
-    ends, layout = _Ends(), Layout("forwarder", tuple(controller.recognizer.channels), drift=drift)
-    outputs = Outputs([ends], controller.command, controller.settings.slew_nm_per_s)
-    loop = Loop(controller, Wiring(controller, {}, {}), [ends], outputs)
+    source, motor = _Forwarder(), _Motor()
+    layout = Layout("forwarder", tuple(controller.recognizer.channels), drift=drift)
+    outputs = Outputs([motor], controller.command, controller.settings.slew_nm_per_s)
+    loop = Loop(controller, Wiring(controller, {}, {}), [source], outputs)
     arrivals_s = times_s[0] + (np.asarray(times_s) - times_s[0]) * (1 + slow)
     for stamp_s, now_s, row in zip(
         np.asarray(times_s).tolist(), arrivals_s.tolist(), np.asarray(rows).tolist(), strict=True
     ):
-        ends.packets = [Packet(layout, (stamp_s,), (row,))]
+        source.packets = [Packet(layout, (stamp_s,), (row,))]
         loop.cycle(now_s)
-    return arrivals_s, ends.commands
+    return arrivals_s, motor.commands
