@@ -8,6 +8,7 @@ from forestep.errors import about
 from forestep.files import PathLike, refuse_overwrite
 from forestep.loading.opening import RecordingLike
 from forestep.runtime.recognizer import ModelLike
+from forestep.runtime.saving import refuse_replacing_all_but_models
 from forestep.study.study import StudyLike
 
 
@@ -28,6 +29,7 @@ def calibrate(
     """
     if out is not None:
         refuse_overwrite([Path(out)], input_paths(model, [recording], study))
+        refuse_replacing_all_but_models(out)
     model, raw = prepared(model, recording, study, rate_hz)
     with about(recording_name(recording)):
         calibration = calibrated(model, raw)

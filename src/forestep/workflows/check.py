@@ -7,7 +7,7 @@ from pathlib import Path
 
 from forestep.dataset.dataset import Dataset
 from forestep.errors import ForestepError, about
-from forestep.files import PathLike, refuse_overwrite, staged
+from forestep.files import PathLike, refuse_overwrite, refuse_replacing, staged
 from forestep.intake import checks
 from forestep.intake.checks import advice
 from forestep.intake.checks.finding import CHECKS, Finding
@@ -52,6 +52,8 @@ def check(study: StudyLike, data: DataLike = None, *, out: PathLike | None = Non
     `out`: a folder for the page, the findings and the lines to add to the study. Without it nothing is written.
     """
     study = read_study(study)
+    if out is not None:
+        refuse_replacing([Path(out) / name for name in (PAGE, DATA, FIXES)], "check")
     with about(study.name):
         dataset = read_trials(study, data)
         survey = surveyed(dataset)
@@ -63,7 +65,7 @@ def check(study: StudyLike, data: DataLike = None, *, out: PathLike | None = Non
     result = Checked([trial.name for trial in dataset.trials], dataset.subjects, findings, list(labelled.notes))
     if out is not None:
         refuse_overwrite([Path(out) / name for name in (PAGE, DATA, FIXES)], dataset.paths)
-        with staged(out) as scratch, styled():
+        with staged(out, "check") as scratch, styled():
             subtitle = f"{len(result.recordings)} recordings of {len(result.subjects)} people, checked before training"
             sections = _sections(dataset, labelled, survey, result)
             write_page(scratch / PAGE, study.title, subtitle, sections, study.recordings.simulated)
