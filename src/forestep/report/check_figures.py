@@ -43,7 +43,7 @@ def finding(dataset: Dataset, found: Finding, others: Sequence[Finding]) -> Pict
     layouts = Layout.of(dataset)
     layout = next((layout for layout in layouts if layout.sensor.name == found.sensor), layouts[0])
     shown = [trial]
-    if found.check not in ("gaps", "clipping"):
+    if found.check not in ("gaps", "clipping") and found.recording:
         flagged = {other.recording for other in others if other.check == found.check} | {trial.name}
         sound = [other for other in dataset.trials if other.name not in flagged]
         twin = [other for other in sound if found.check == "copy" and f"as {other.name}" in found.message]

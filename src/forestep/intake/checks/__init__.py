@@ -2,12 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 
 from forestep.dataset.dataset import Dataset, Trial
 from forestep.errors import ForestepError, did_you_mean
-from forestep.intake.checks import channels, copies, inertial, likeness, scales
+from forestep.intake.checks import channels, copies, inertial, joints, likeness, scales
 from forestep.intake.checks.finding import CHECKS, Finding
 from forestep.intake.checks.reading import Layout, Reading
 from forestep.loading.assembly import streams_of
@@ -27,6 +27,8 @@ def run_checks(dataset: Dataset) -> CheckResults:
     found: list[Finding] = []
     turnings: list[inertial.Turning] = []
     patterns, prints = [], []
+    starts = dataset.study.task.from_rest
+    signs = joints.Joints(starts, layouts)
     dead: dict[Layout, dict[str, tuple[str, ...]]] = defaultdict(dict)
     sizes: dict[tuple[Layout, str], list[scales.Size]] = defaultdict(list)
     rates_hz: dict[str, dict[str, float]] = defaultdict(dict)
@@ -44,6 +46,7 @@ def run_checks(dataset: Dataset) -> CheckResults:
                 sizes[layout, part].append(size)
         found += channels.repeated(readings)
         found += _of_files(dataset.study, trial, readings)
+        signs.add(readings)
         patterns.append(likeness.pattern(readings))
         prints.append(copies.fingerprints(readings))
     for layout, by_recording in dead.items():
@@ -52,9 +55,10 @@ def run_checks(dataset: Dataset) -> CheckResults:
         found += scales.odd_sizes(layout, part, part_sizes)
     for stream, stream_rates_hz in rates_hz.items():
         found += scales.odd_rates(stream, stream_rates_hz)
-    starts = dataset.study.task.from_rest
+    turnings = [replace(one, vouched_for=(one.recording, one.sensor) in signs.vouched) for one in turnings]
     turnings = inertial.allowing_for_dashes(turnings) if starts else inertial.allowing_for_strides(turnings)
     found += inertial.gyro_gains(turnings, layouts)
+    found += signs.findings()
     found += copies.findings(dataset.trials, prints)
     found += likeness.findings(dataset.trials, patterns, list(layouts.values()), starts)
     return CheckResults(unaccepted(dataset.study, _without_echoes(found)), turnings)
@@ -81,10 +85,13 @@ def _without_echoes(found: list[Finding]) -> list[Finding]:
     """A sensor with a dead or copied channel fails other checks too, and their corrections would be wrong."""
     broken = {(one.recording, one.sensor) for one in found if one.stops and one.check in ("dead", "repeated")}
     mended = {(one.recording, one.sensor) for one in found if one.stops and one.check == "axis" and one.correction}
+    # A comparison with other recordings cannot tell which of two encoders is reversed, or both from a swap.
+    reversed_in = {one.recording for one in found if one.check == "sign" and one.correction}
     return [
         one
         for one in found
-        if not ((one.recording, one.sensor) in broken and one.check in ("gyro_gain", "unit", "axis", "swapped"))
+        if not ((one.recording, one.sensor) in broken and one.check in ("gyro_gain", "unit", "sign", "axis", "swapped"))
+        and not (one.recording in reversed_in and one.check in ("axis", "swapped"))
         and not ((one.recording, one.sensor) in mended and one.check == "axis" and not one.correction)
     ]
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 CHECKS = {
     "gyro_gain": "Gyro gain",
     "unit": "Unit or gain",
+    "sign": "Direction of flexion",
     "axis": "Axis sign",
     "swapped": "Swapped sensors",
     "dead": "Dead channel",

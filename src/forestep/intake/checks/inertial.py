@@ -193,6 +193,7 @@ def gyro_gains(turnings: Sequence[Turning], layouts: dict[str, Layout]) -> Itera
             )
             # A moment of movement cannot tell one range from the next, and a wrong correction would pass unseen.
             exact = turning.close or turning.moving_s >= _BRIEF_S or factor in (np.degrees(1), 1 / np.degrees(1))
+            exact &= turning.close or not 1 / 3 < factor < 3  # and in strides a sound ratio varies by a factor of 2
             correction = layout.scaled(columns, 1 / factor) if stops and exact else None
             yield Finding("gyro_gain", stops, turning.recording, turning.sensor, message, columns, correction)
         if turning.close and turning.correlation < 0 and turning.tilt_deg > 3:

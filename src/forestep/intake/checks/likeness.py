@@ -18,8 +18,8 @@ from forestep.intake.checks.reading import SLOW_HZ, Layout, Reading
 from forestep.recording import Floats
 from forestep.study.sensors import other_side
 
-# For each part: the movement that counts as none, and the weight of its resting value.
-_PARTS = {"acc": (0.05, 2.0), "gyro": (10.0, 0.0), "angle": (3.0, 0.03)}
+# For each part: the movement that counts as none, and the weight of its resting value. A bias or zero is no clue.
+_PARTS = {"acc": (0.05, 2.0), "gyro": (10.0, 0.0), "angle": (3.0, 0.0)}
 _LAG = round(0.1 * SLOW_HZ)
 _RESTING = -2  # that row of a pattern
 _MOST_CHANNELS = 60

@@ -86,6 +86,10 @@ class Reading:
             times_s, rows = raw_columns(stream, layout.columns)
         raw = np.array(rows.T, float, order="C")
         raw[np.isinf(raw)] = np.nan
+        if "angle" in layout.parts:
+            row = layout.parts["angle"].start
+            known = np.isfinite(raw[row])
+            raw[row, known] = np.unwrap(raw[row, known], period=360 / layout.scales[row])
         return cls(trial.name, layout, stream.name, times_s, clock_of(stream)[1], raw)
 
     @property

@@ -33,6 +33,8 @@ def size_of(reading: Reading) -> dict[str, Size]:
         squares = np.nan_to_num(reading.raw[rows]) ** 2
         values = reading.raw[rows][squares.sum(axis=1).argmax()]
         values = values[np.isfinite(values)]
+        if part == "angle" or part == "markers":  # their zero may be anywhere
+            values = values - values[:1]
         bends = np.abs(np.diff(values[: 2**17], 2))
         if len(bends := bends[bends > 0]) > 20:
             signal = float(np.sqrt(np.mean(values**2)))

@@ -1,0 +1,163 @@
+"""Whether flexion has the sign that the study says, by how every leg moves and by sensors that see the same joint.
+
+A wrong sign in every recording makes a model that is sure of itself and pushes the wrong way. No zero is used.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from forestep.intake.checks.finding import Finding
+from forestep.intake.checks.reading import SLOW_HZ, Layout, Reading
+from forestep.recording import Floats
+from forestep.signals.names import other_side
+from forestep.study.sensors.angle import Angle
+from forestep.study.sensors.imu import Imu
+
+_PIECE = round(5 * SLOW_HZ)  # rows; two slow strides
+_LEAST_DEG_S, _LEAST_SWINGS = 12.0, 4  # in each half of a piece of gait, and to or fro in all of it
+# For each limb: the weights on the skewness of its rate and of its angle, and what that sum says in words. It is
+# about 0.5 to 1 in walking, on stairs and on a ladder, and near 0 in running and in most exercises.
+_SHAPES = {
+    "hip": (1.0, -0.5, "the leg swings back faster than forward"),
+    "thigh": (1.0, -0.5, "the leg swings back faster than forward"),
+    "knee": (1.0, 1.0, "the knee is mostly bent, and straightens only briefly in each stride"),
+    "shank": (1.0, -1.0, "the shank swings back in the air, and forward on the ground"),
+    "ankle": (-1.0, -1.0, "the foot pushes off by lifting its toes"),
+}
+_CLEAR, _CLEAR_ALONE, _FAINT = -0.2, -0.4, -0.1  # the median that accuses a study, or one recording; and that warns
+_LEAST_PIECES, _LEAST_SHARE = 2, 0.8  # of gait, and the share of them that must agree
+_IN_STEP = 0.5  # a correlation beyond this says that the two legs move with, or against, each other
+_SAME_JOINT = 0.9  # and one beyond this, that two sensors see the same movement
+_TRUE_GAIN = (0.7, 1.4)  # a cuff and the flesh under it allow this much
+
+
+@dataclass
+class Joints:
+    """Gathers what each recording shows. `starts`: the recordings go any way by design, so strides prove nothing."""
+
+    starts: bool
+    layouts: Mapping[str, Layout]
+    vouched: set[tuple[str, str]] = field(default_factory=set)  # recordings and IMUs whose gain an encoder confirms
+    _shapes: dict[str, dict[str, Floats]] = field(default_factory=lambda: defaultdict(dict))  # by sensor and recording
+    _agreements: dict[tuple[str, ...], list[float]] = field(default_factory=lambda: defaultdict(list))
+
+    def add(self, readings: Sequence[Reading]) -> None:
+        recording, rates = readings[0].recording, _flexion_rates(readings)
+        for name, rate in rates.items():
+            if not self.starts and len(scores := _stride_scores(name, rates)) >= _LEAST_PIECES:
+                self._shapes[name][recording] = scores
+            witnesses = _witnesses(name)
+            if witnesses and all(witness in rates for witness in witnesses) and rate.std() > _LEAST_DEG_S:
+                seen = np.column_stack([sign * rates[witness] for witness, sign in witnesses.items()])
+                gains = np.linalg.lstsq(seen, rate)[0]
+                if _correlation(seen @ gains, rate) > _SAME_JOINT:
+                    self._agreements[name, *witnesses].append(float(gains.max()))
+                    true = (_TRUE_GAIN[0] < np.abs(gains)) & (np.abs(gains) < _TRUE_GAIN[1])
+                    self.vouched |= {(recording, witness) for witness in np.array(list(witnesses))[true].tolist()}
+
+    def findings(self) -> Iterator[Finding]:
+        accused = set()
+        for name, by_recording in self._shapes.items():
+            scores, limb = np.concatenate(list(by_recording.values())), _limb(name)
+            seen = f"in the stated direction, {_SHAPES[limb][2]}, which is the reverse of a stride."
+            if _accuse(scores, _FAINT):
+                # No recording of an ankle has confirmed its rule.
+                stops = _accuse(scores, _CLEAR) and limb != "ankle"
+                accused.add(name)
+                backwards = 'If the wearers do move so, as in walking backwards, add accept.sign = "*" to [recordings].'
+                yield Finding("sign", stops, None, name, f"{seen} {self._remedy(name)} {backwards}")
+            elif isinstance((layout := self.layouts[name]).sensor, Angle) and limb != "ankle":
+                for recording in (key for key, pieces in by_recording.items() if _accuse(pieces, _CLEAR_ALONE)):
+                    message = f"{seen} Its sign in this recording is the opposite of angle.{name}.flexion."
+                    columns = layout.names("angle")
+                    yield Finding("sign", True, recording, name, message, columns, layout.scaled(columns, -1))
+        for (name, *witnesses), gains in self._agreements.items():
+            if np.mean(np.array(gains) < 0) >= _LEAST_SHARE and not accused.intersection([name, *witnesses]):
+                sensor = name.removesuffix(".angle")
+                message = f"its angle moves against the gyro of {' and '.join(witnesses)}. {self._remedy(name)}"
+                yield Finding("sign", True, None, sensor, f"{message} If that is right, then sagittal is wrong.")
+
+    def _remedy(self, name: str) -> str:
+        sensor = self.layouts[name.removesuffix(".angle")].sensor
+        if isinstance(sensor, Angle):
+            opposite = "negative" if sensor.flexion == "positive" else "positive"
+            return f'Set angle.{name}.flexion = "{opposite}".'
+        return f"Give imu.{sensor.name}.{'sagittal' if name == sensor.name else 'angle_sign'} the opposite sign."
+
+
+def _limb(name: str) -> str:
+    return name.rpartition("_")[2]
+
+
+def _witnesses(name: str) -> dict[str, float]:
+    """The IMUs whose rates, times these signs, add up to this one."""
+    if name.endswith(".angle"):
+        return {name.removesuffix(".angle"): 1.0}
+    leg = name.removesuffix(_limb(name))
+    return {"hip": {f"{leg}thigh": 1.0}, "knee": {f"{leg}thigh": 1.0, f"{leg}shank": -1.0}}.get(_limb(name), {})
+
+
+def _flexion_rates(readings: Sequence[Reading]) -> dict[str, Floats]:
+    """In deg/s at SLOW_HZ, over the time that all share, and zero where unknown. An IMU's own angle is NAME.angle."""
+    found: dict[str, tuple[float, Floats]] = {}
+    for reading in readings:
+        sensor, parts, start_s = reading.layout.sensor, reading.layout.parts, reading.span_s[0]
+        if isinstance(sensor, Imu) and sensor.sagittal is not None and sensor.gyro:
+            found[sensor.name] = start_s, sensor.rotation()[2] @ reading.slow[parts["gyro"]]
+        if isinstance(sensor, Angle | Imu) and "angle" in parts and reading.slow.shape[1] > 1:
+            name = sensor.name if isinstance(sensor, Angle) else f"{sensor.name}.angle"
+            sign = np.sign(sensor.conversion()[0][-1, -1])
+            found[name] = start_s, sign * SLOW_HZ * np.gradient(reading.slow[parts["angle"]][0])
+    latest_s = max((start_s for start_s, _ in found.values()), default=0.0)
+    rates = {name: rate[round((latest_s - start_s) * SLOW_HZ) :] for name, (start_s, rate) in found.items()}
+    length = min(map(len, rates.values()), default=0)
+    return {name: np.nan_to_num(rate[:length]) for name, rate in rates.items() if length >= SLOW_HZ}
+
+
+def _stride_scores(name: str, rates: Mapping[str, Floats]) -> Floats:
+    """For each piece of gait: above zero if it has the shape of a stride, and below if of one mirrored."""
+    if (limb := _limb(name)) not in _SHAPES:
+        return np.empty(0)
+    pieces, thigh = _pieces(rates[name]), name.removesuffix("shank") + "thigh"
+    swings = np.abs(np.diff(np.sign(pieces.cumsum(1) - pieces.cumsum(1).mean(1, keepdims=True)))).sum(1) / 2
+    gait = (pieces.reshape(-1, 2, _PIECE // 2).std(2).min(1) > _LEAST_DEG_S) & (swings >= _LEAST_SWINGS)
+    if limb == "shank" and thigh in rates:  # on a ladder only its following the thigh shows its way
+        return (np.sign(_correlation(_pieces(rates[thigh]).cumsum(1), pieces)) * _with_partner(thigh, rates))[gait]
+    return _with_partner(name, rates)[gait]
+
+
+def _with_partner(name: str, rates: Mapping[str, Floats]) -> Floats:
+    """Legs that swing against each other are judged together, as one may limp. In a squat the two cancel."""
+    pieces, limb = _pieces(rates[name]), _limb(name)
+    if other_side(name) == name or other_side(name) not in rates:
+        return _shape(pieces, limb)
+    others = _pieces(rates[other_side(name)])
+    together = _correlation(pieces, others)
+    joint = (_shape(pieces, limb) - np.sign(together) * _shape(others, limb)) / 2
+    return np.where(np.abs(together) > _IN_STEP, joint, _shape(pieces, limb))
+
+
+def _pieces(rate: Floats) -> Floats:
+    pieces = rate[: len(rate) // _PIECE * _PIECE].reshape(-1, _PIECE)
+    return pieces - pieces.mean(1, keepdims=True)
+
+
+def _shape(pieces: Floats, limb: str) -> Floats:
+    of_rate, of_angle, _ = _SHAPES[limb]
+    return of_rate * (_standard(pieces) ** 3).mean(1) + of_angle * (_standard(pieces.cumsum(1)) ** 3).mean(1)
+
+
+def _standard(values: Floats) -> Floats:
+    centred = values - values.sum(-1, keepdims=True) / values.shape[-1]
+    return centred / (np.sqrt((centred**2).sum(-1, keepdims=True) / values.shape[-1]) + 1e-9)
+
+
+def _correlation(one: Floats, other: Floats) -> Floats:
+    return (_standard(one) * _standard(other)).mean(-1)
+
+
+def _accuse(scores: Floats, median: float) -> bool:
+    return bool(np.median(scores) < median and np.mean(scores < 0) >= _LEAST_SHARE)
