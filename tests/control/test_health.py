@@ -12,6 +12,9 @@ from forestep.runtime.pipeline import RawStream
 from forestep.signals.faults import Fault
 from forestep.signals.inputs.health import Health
 from forestep.simulation.faults import SENSOR_FAULTS
+from forestep.study.inputs import model_stream
+from forestep.study.sensors.markers import Markers
+from forestep.study.sensors.plates import Plates
 from forestep.training.limits.health import fit_health, health_extremes
 
 
@@ -82,13 +85,114 @@ def test_an_encoder_may_rest_but_not_freeze_in_mid_swing():
     swing = 40 * (1 - np.cos(np.linspace(0, 2 * np.pi, 100)))
     angles = np.tile(np.concatenate([np.zeros(100), swing]).round(1), 3)
     health = fitted("angle", angles, 100)
-    assert not watch(health, angles)[1].any()
+    assert set(watch(health, angles)[1].ravel()) == {0, Fault.MOTIONLESS}
     spiked = angles.copy()
     spiked[50] = 90
     assert np.flatnonzero(np.isnan(watch(health, spiked)[0])).tolist() == [50]
-    assert watch(health, angles * 57.3)[1].max() == Fault.OUT_OF_RANGE
+    assert (watch(health, angles * 57.3)[1] & Fault.OUT_OF_RANGE).any()
     angles[125:] = angles[125]
-    assert watch(health, angles)[1][136] == Fault.FROZEN
+    bits = watch(health, angles)[1]
+    assert bits[136] == Fault.MOTIONLESS and bits[150] & Fault.FROZEN
+
+
+def hips(rate_hz, step_deg):
+    """Simulated encoders of two hips: 3 s of standing, and then strides of 1.2 s."""
+    times_s = np.arange(0, 14, 1 / rate_hz)
+    turns = 2 * np.pi * np.maximum(times_s - 3, 0)[:, None] / 1.2
+    return np.round((np.array([10, 13]) + [25, -25] * np.sin(turns)) / step_deg) * step_deg
+
+
+def encoders():
+    return Health.watching([(0, "angle", 1.0), (1, "angle", 1.0)])
+
+
+@pytest.mark.parametrize("rate_hz", [40, 200, 1000])
+@pytest.mark.parametrize(("bits", "within_s"), [(14, 0.25), (10, 0.5)])
+def test_a_stuck_encoder_loses_its_torque_at_any_rate_and_moment(rate_hz, bits, within_s):
+    angles = hips(rate_hz, 360 / 2**bits)
+    sound = watch(encoders(), angles, rate_hz)[1]
+    assert set(sound.ravel()) == {0, Fault.MOTIONLESS} and not sound[round(3.1 * rate_hz) :].any()
+    for at in (rate_hz * np.arange(8, 9.2, 0.1)).astype(int):
+        stuck = angles.copy()
+        stuck[at:, 0] = stuck[at, 0]
+        found = watch(encoders(), stuck, rate_hz)[1]
+        assert found[at + round(within_s * rate_hz) :, 0].all() and not found[at:, 1].any()
+        assert found[-1, 0] & Fault.FROZEN
+
+
+def test_an_encoder_that_only_flickers_gets_no_torque():
+    angles = hips(200, 0.02)
+    angles[1600:, 0] = angles[1600, 0] + np.random.default_rng(0).integers(-1, 2, 1200) * 0.02
+    assert (watch(encoders(), angles, 200)[1][1800:, 0] == Fault.MOTIONLESS).all()
+
+
+@pytest.mark.parametrize("zero_deg", [170, -3000])
+def test_an_angle_may_wrap_and_have_any_zero(zero_deg):
+    angles = hips(200, 0.02)
+    health = fit_to(encoders(), [RawStream(np.arange(len(angles)) / 200, angles)])
+    for moved in (angles + zero_deg, (angles + zero_deg + 180) % 360 - 180):
+        passed, bits = watch(health, moved, 200)
+        np.testing.assert_array_equal(passed, moved)
+        np.testing.assert_array_equal(bits, watch(health, angles, 200)[1])
+
+
+def test_one_sensor_on_two_channels_is_doubled():
+    _, rows, at = rig.bout()
+    rows[at:, 12:18] = rows[at:, :6]
+    assert watch(imu_health(), rows)[1][at + 6].tolist() == [Fault.DOUBLED, 0, Fault.DOUBLED, 0]
+    assert (watch(encoders(), hips(200, 0.35)[:, [0, 0]], 200)[1][700:] == Fault.DOUBLED).all()
+
+
+def test_a_sensor_that_comes_up_late_has_not_come_off():
+    rows = rig.climb(seed=9)[list(rig.CHANNELS)].to_numpy(copy=True)
+    rows[:5, :18] = np.nan
+    assert not watch(imu_health(), rows)[1][5:].any()
+
+
+def test_a_device_that_stalled_in_training_may_stall_without_a_fault():
+    times, rows, at = rig.bout()
+    rows[at : at + 9, :6] = rows[at, :6]
+    health = fit_to(imu_health(), [RawStream(times, rows)])
+    rows[at : at + 14, :6] = rows[at, :6]
+    assert set(watch(health, rows)[1].ravel()) == {0, Fault.MOTIONLESS}
+    rows[at:, :6] = rows[at, :6]
+    assert watch(health, rows)[1][at + 20, 0] == Fault.FROZEN
+
+
+def fitted_like(sensor, rows):
+    stream = model_stream([sensor], 100.0)
+    return fit_to(stream.inputs[0], [RawStream(np.arange(len(rows)) / 100, rows)])
+
+
+def test_markers_may_rest_anywhere_but_not_stop_dead():
+    times_s = np.arange(400) / 100
+    walk_mm = np.array([100.0, 200, 950]) + np.maximum(times_s - 2, 0)[:, None] ** 2 * [500, 0, 0]
+    health = fitted_like(Markers(name="body", unit="mm", centre=["C"]), walk_mm)
+    elsewhere = walk_mm[:, [1, 0, 2]] + [-40_000, 9000, 0]
+    passed, bits = watch(health, elsewhere)
+    assert not bits.any() and np.array_equal(passed, elsewhere)
+    elsewhere[350:] = elsewhere[350]
+    assert watch(health, elsewhere)[1][362] == Fault.FROZEN
+
+
+def test_an_empty_or_resting_plate_raises_no_alarm():
+    plates = Plates(
+        name="floor", plates=["a", "b"], force="{plate}_f{axis}", force_unit="N", cop="{plate}_c{axis}", cop_unit="mm",
+        forward="x", up="z",
+    )  # fmt: skip
+    rng, rows = np.random.default_rng(0), np.zeros((400, 10))
+    rows[:, :5] = rng.normal([0, 0, 700, 0, 0], 1, (400, 5))
+    health = fitted_like(plates, rows)
+    rows[100:200, :5] = rows[100, :5]  # it rests, is stepped off, and the other plate takes the load
+    rows[200:, :3], rows[200:, 3:5], rows[200:, 7] = 0, rng.normal(0, 1e6, (200, 2)), rng.normal(900, 1, 200)
+    rows[230:, 7] = rows[230, 7]
+    passed, bits = watch(health, rows)
+    assert not bits.any() and np.array_equal(passed, rows)
+
+
+def test_a_foot_switch_may_stay_closed():
+    closed = np.tile(np.repeat([0.0, 1.0], 40), 5)
+    assert not watch(fitted(None, closed, 100), np.append(closed, np.ones(300)))[1].any()
 
 
 def test_emg_may_start_with_zeros_but_not_change_its_unit():

@@ -73,5 +73,6 @@ def agreement(first, second):
 
 def commands(model, frame):
     controller = forestep.Controller(forestep.load(model), peak_nm=10, slew_nm_per_s=200, modes="all")
+    controller.confirm_sides()
     rows = frame[controller.recognizer.channels].to_numpy()
     return [controller.step(row, time_s) for row, time_s in zip(rows, frame.time_s, strict=True)]

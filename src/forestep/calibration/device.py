@@ -12,9 +12,9 @@ from forestep.loading.binding import clock_of, find_stream, raw_columns
 from forestep.recording import Recording, Stream
 from forestep.runtime.model import Model, ModelStream
 from forestep.runtime.recognizer import as_model
-from forestep.signals.inputs.affine import Affine
-from forestep.signals.inputs.health import ANGLE, ANGULAR_RATE, Health
+from forestep.signals.inputs.health import ANGLE, POSITION, Health
 from forestep.signals.inputs.mounting import Mounting
+from forestep.signals.inputs.sides import Sides
 from forestep.study.inputs import model_stream
 from forestep.study.sensors import Sensor
 from forestep.study.sensors.imu import Imu
@@ -97,22 +97,19 @@ def _has_units(sensor: Sensor) -> bool:
 
 def _stream(old: ModelStream, sensors: Sequence[Sensor]) -> ModelStream:
     new = model_stream(sensors, old.clock.rate_hz)
-    health = _with_limits(cast(Health, new.inputs[0]), cast(Health, old.inputs[0]), old, new)
-    mounting = [found] if (found := block_of(old, Mounting)) else []
-    return replace(new, inputs=(health, *new.inputs[1:-1], *mounting, new.clock), features=old.features)
+    health = _with_limits(cast(Health, new.inputs[0]), cast(Health, old.inputs[0]), new.sensors)
+    watches: list[Any] = [mounting] if (mounting := block_of(old, Mounting)) else []
+    if sides := block_of(old, Sides):
+        watches.append(replace(sides, trusted=all(sensors[mask - len(old.signals)].built_in for mask in sides.masks)))
+    return replace(new, inputs=(health, *new.inputs[1:-1], *watches, new.clock), features=old.features)
 
 
-def _with_limits(health: Health, fitted: Health, old: ModelStream, new: ModelStream) -> Health:
+def _with_limits(health: Health, fitted: Health, sensors: Sequence[str]) -> Health:
     """Limits on how people move carry over. Those on a converter's steps and rails belong to the old device."""
     if not np.array_equal(health.quantity, fitted.quantity) or not np.array_equal(health.sensor, fitted.sensor):
-        raise ForestepError(f"its columns for {', '.join(new.sensors)} do not measure what the model's do.")
-    moves = health.quantity[health.group] <= ANGULAR_RATE
+        if health.quantity.max() >= POSITION:  # a stored model may hold limits on places in its own lab
+            return health
+        raise ForestepError(f"its columns for {', '.join(sensors)} do not measure what the model's do.")
     centre = np.zeros(len(health.centre))
-    centre[~moves] = fitted.centre[fitted.quantity[fitted.group] > ANGULAR_RATE]
-    centre *= np.where(health.quantity[health.group] == ANGLE, _signs(new) * _signs(old), 1)
+    centre[health.quantity[health.group] > ANGLE] = fitted.centre[fitted.quantity[fitted.group] > ANGLE]
     return replace(health, centre=centre, high=fitted.high, low=fitted.low, still_limits=fitted.still_limits)
-
-
-def _signs(stream: ModelStream) -> np.ndarray:
-    """Of each column's way into its signal."""
-    return np.sign(cast(Affine, block_of(stream, Affine)).matrix[:, : len(stream.channels)].sum(0))

@@ -14,6 +14,7 @@ from forestep.signals.block import Indices, Rows
 from forestep.signals.chain import RunningChain
 from forestep.signals.inputs.clock import Clock
 from forestep.signals.inputs.mounting import Mounting
+from forestep.signals.inputs.sides import Sides
 
 _Block = TypeVar("_Block")
 
@@ -43,7 +44,7 @@ def watched(stream: ModelStream) -> list[str]:
 
 def signals(stream: ModelStream, raw: RawStream) -> tuple[Floats, Rows]:
     """In the inner units and frame, with their fault bits, at the recording's own stamps."""
-    chain = tuple(block for block in stream.inputs if not isinstance(block, Mounting | Clock))
+    chain = tuple(block for block in stream.inputs if not isinstance(block, Mounting | Sides | Clock))
     return RunningChain(chain, len(stream.channels)).run(
         np.array(raw.times_s, float), np.array(raw.rows, float, order="C")
     )
@@ -60,11 +61,12 @@ def imu_motion(streams: Mapping[str, ModelStream], raw: Raw) -> Motion | None:
     return Motion.of(found) if found else None
 
 
-def confirmed(model: Model) -> Model:
+def confirmed(model: Model, sides: bool = True) -> Model:
     """The same model, taking mounting and sides as confirmed from its first sample. Never save it: they last a day."""
-    streams = {
-        name: with_block(stream, replace(mounting, confirmed=True))
-        for name, stream in model.streams.items()
-        if (mounting := block_of(stream, Mounting))
-    }
-    return replace(model, streams=model.streams | streams, about=model.about | {"sides_confirmed": True})
+    streams = dict(model.streams)
+    for name, stream in model.streams.items():
+        if mounting := block_of(stream, Mounting):
+            streams[name] = with_block(stream, replace(mounting, confirmed=True))
+        if sides and (watch := block_of(stream, Sides)):
+            streams[name] = with_block(streams[name], replace(watch, trusted=True))
+    return replace(model, streams=streams, about=model.about | {"sides_confirmed": True} if sides else model.about)

@@ -1,4 +1,4 @@
-"""Tells left from right, which walking cannot: the wearer stands still, then lifts the left leg."""
+"""Tells left from right, where strides cannot: the wearer stands still, then lifts the left leg."""
 
 import numpy as np
 
@@ -8,12 +8,13 @@ from forestep.signals.block import Rows, Times
 from forestep.signals.chain import RunningChain
 from forestep.signals.inputs.affine import Affine
 from forestep.signals.inputs.bias import LARGEST_BIAS_DEG_S
+from forestep.signals.names import side_pairs
 
-_STILL_S, _STILL_DEG = 1.0, 3.0
-_LIFT_DEG = 30.0
+_STILL_S, _STILL_DEG = 1.0, 3.0  # a person who stands sways less
+_LIFT_DEG = 30.0  # more than any shift of weight
 _OTHER_SHARE = 0.45  # of the lift; in a step the other leg turns more than this
-_ENDED_S, _LONGEST_S = 0.5, 10.0
-_EVERY_S = 0.1
+_ENDED_S, _LONGEST_S = 0.5, 10.0  # the stillness that ends a lift, and the time that one may take
+_EVERY_S = 0.1  # judging more often would only cost the loop time
 
 
 class LegLift:
@@ -22,15 +23,14 @@ class LegLift:
     def __init__(self, model: Model) -> None:
         self._streams = {name: _Turns(stream) for name, stream in model.streams.items()}
         turning = [sensor for stream in self._streams.values() for sensor in stream.columns]
-        rights = {name: name.replace("left", "right") for name in turning if "left" in name}
-        self._pairs = [(left, right) for left, right in rights.items() if right in turning]
+        self._pairs = side_pairs(turning)
         self._sensors = {name for pair in self._pairs for name in pair}
         self._stood_s: float | None = None  # the end of the stillness that the lift is measured from
         self._judged_s = -np.inf
 
     @property
-    def needed(self) -> bool:
-        """Not for a device on one leg."""
+    def possible(self) -> bool:
+        """It needs a gyro or an encoder on each leg."""
         return bool(self._pairs)
 
     @property
@@ -38,7 +38,7 @@ class LegLift:
         return "stand still" if self._stood_s is None else "lift the LEFT knee high, then stand again"
 
     def take(self, stream: str, times: Times, rows: Rows) -> bool:
-        """Whether the lift has now been seen. Raises ForestepError if the other leg's sensors saw it."""
+        """Whether the lift has now been seen. Raises ForestepError if the other leg saw it, or saw it backwards."""
         self._streams[stream].take(times, rows)
         now_s = self._streams[stream].newest_s
         if not np.isfinite(now_s) or abs(now_s - self._judged_s) < _EVERY_S:
@@ -62,10 +62,11 @@ class LegLift:
 
     def _is_still(self, now_s: float, for_s: float) -> bool:
         bias_until_s = now_s if self._stood_s is None else self._stood_s
-        return all(turned < _STILL_DEG for turned in self._turned_deg(now_s - for_s, now_s, bias_until_s).values())
+        return all(abs(turned) < _STILL_DEG for turned in self._turned_deg(now_s - for_s, now_s, bias_until_s).values())
 
     def _lifted(self, stood_s: float, now_s: float) -> bool:
-        turned = self._turned_deg(stood_s, now_s, stood_s)
+        flexed = self._turned_deg(stood_s, now_s, stood_s)
+        turned = {name: abs(angle_deg) for name, angle_deg in flexed.items()}
         most_deg = np.max(list(turned.values()))
         if not most_deg >= _LIFT_DEG:
             return False
@@ -77,6 +78,12 @@ class LegLift:
                 raise ForestepError(
                     f"the left leg was to be lifted, but {right} turned and {left} did not. Left and right are "
                     "swapped, which would reverse the torque, or the other leg was lifted. Check, and start again."
+                )
+        for left, _ in self._pairs:
+            if left.endswith(("hip", "knee")) and flexed[left] < -_LIFT_DEG:
+                raise ForestepError(
+                    f"the left knee was to be lifted, but {left} read that as extension. Its sign is the opposite of "
+                    f"angle.{left}.flexion in the study, which would reverse the torque. Check, and start again."
                 )
         return max(right_deg for _, right_deg, _, _ in sides) <= _OTHER_SHARE * most_deg
 
@@ -102,7 +109,7 @@ class _Turns:
             self.newest_s = times[-1]
 
     def turned_deg(self, sensor: str, first_s: float, last_s: float, bias_until_s: float) -> float:
-        """The furthest that it got from where it was; NaN if it was not seen throughout."""
+        """The furthest that it got from where it was, signed for an encoder; NaN if it was not seen throughout."""
         if self._fresh:
             times, rows = map(np.concatenate, zip((self._times, self._rows), *self._fresh, strict=True))
             recent = (times <= times[-1]) & (times > times[-1] - _LONGEST_S - 2 * _STILL_S)
@@ -115,7 +122,8 @@ class _Turns:
         if not (chosen.any() and resting.any()) or steps_s.max() > 2 * _EVERY_S:
             return np.nan
         if values.shape[1] == 1:
-            return float(np.abs((values[chosen] - values[chosen][0] + 180) % 360 - 180).max())
+            flexed_deg = (values[chosen, 0] - values[chosen, 0][0] + 180) % 360 - 180
+            return float(flexed_deg[np.abs(flexed_deg).argmax()])
         if np.abs(bias_deg_s := np.median(values[resting], axis=0)).max() > LARGEST_BIAS_DEG_S:
             return np.nan
         return float(

@@ -25,21 +25,29 @@ _ENOUGH_GAIT_S = 8.0
 class Opening:
     """Withholds a Controller's torque until the wearer has done what the commands' reason asks.
 
-    Give `take` the rows that the Controller gets, until `done`. `calibrate_to` names a new file for the calibrated
-    model. Raises ForestepError if left and right are swapped, or if no calibration can be found.
+    Give `take` the rows that the Controller gets whenever `done` is false. It turns false again if the sensors were
+    away, and left and right must be shown anew. Raises ForestepError if they are swapped, if an encoder counts the
+    wrong way, or if no calibration can be found.
+
+    `leg_lift`: True asks for the lift, and False never does. By default it is asked for while the Controller would
+    wait for it, which is not so if strides show the sides or the sensors are built into the device.
+    `calibrate`: then find how the IMUs are mounted, from standing and walking.
+    `calibrate_to`: the same, and save the calibrated model under this new name.
     """
 
     def __init__(
         self,
         controller: Controller,
         *,
-        leg_lift: bool = True,
+        leg_lift: bool | None = None,
         calibrate: bool = False,
         calibrate_to: PathLike | None = None,
     ) -> None:
         model = controller.recognizer.model
         self._controller, self._path = controller, calibrate_to
-        self._lift = lift if leg_lift and (lift := LegLift(model)).needed else None
+        self._asks = (controller.must_be_told_sides if leg_lift is None else leg_lift) and LegLift(model).possible
+        self._lift = LegLift(model) if self._asks and (leg_lift or not controller.sides_confirmed) else None
+        self._insists = bool(leg_lift)
         self._calibrating = calibrate or calibrate_to is not None
         if self._calibrating and not any(map(watched, model.streams.values())):
             raise ForestepError("the model has no IMU to calibrate: none was trained with sagittal and up.")
@@ -54,15 +62,24 @@ class Opening:
 
     @property
     def done(self) -> bool:
-        return self._lift is None and not self._calibrating
+        return self._lift is None and not self._calibrating and not self._lapsed()
 
     def take(self, stream: str, rows: ArrayLike, time_s: ArrayLike) -> None:
         times, values = np.array(time_s, float, ndmin=1), np.array(rows, float, ndmin=2, order="C")
-        if self._lift is not None and self._lift.take(stream, times, values):
-            self._lift, self._first_s = None, np.nan
+        if self._lift is None and self._lapsed():
+            self._lift = LegLift(self._controller.recognizer.model)
+        if self._lift is not None:
+            if self._lift.take(stream, times, values):
+                self._controller.confirm_sides()
+                self._insists = False
+            if self._controller.sides_confirmed and not self._insists:
+                self._lift, self._first_s = None, np.nan
         if self._calibrating and np.isfinite(times).all():
             self._keep(stream, times, values)
         self._hold()
+
+    def _lapsed(self) -> bool:
+        return self._asks and not self._controller.sides_confirmed
 
     def _hold(self) -> None:
         self._controller.hold(_HOLD, self._lift.request if self._lift else _CALIBRATING if self._calibrating else None)
@@ -101,7 +118,7 @@ class Opening:
             return None
         if self._path is not None:
             calibration.model.save(self._path)
-        return calibration, Recognizer(confirmed(calibration.model))
+        return calibration, Recognizer(confirmed(calibration.model, sides=False))
 
     def _use(self, calibration: Calibration, recognizer: Recognizer) -> None:
         self.calibration, self._calibrating, self._kept = calibration, False, {}

@@ -1,15 +1,26 @@
 """Whether a model can tell its wearer's left from right by itself."""
 
 from forestep.runtime.model import Model
+from forestep.signals.inputs.sides import Sides
 from forestep.signals.names import side_pairs
 
 
 def must_be_told_sides(model: Model) -> bool:
-    """Whether it has a left and a right sensor that could change places unseen, so that torque must wait."""
+    """Whether it has a left and a right sensor that could change places unseen, so that torque must wait.
+
+    That is so unless strides show their sides, or they are built into the device.
+    """
     if model.about.get("sides_confirmed"):
         return False
     sensors = [sensor for stream in model.streams.values() for sensor in stream.sensors]
-    return any(not (_built_in(model, left) and _built_in(model, right)) for left, right in side_pairs(sensors))
+    watched = {
+        stream.sensors[mask - len(stream.signals)]
+        for stream in model.streams.values()
+        for block in stream.inputs
+        if isinstance(block, Sides)
+        for mask in block.masks
+    }
+    return not all(name in watched or _built_in(model, name) for pair in side_pairs(sensors) for name in pair)
 
 
 def _built_in(model: Model, sensor: str) -> bool:

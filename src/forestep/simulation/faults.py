@@ -1,11 +1,16 @@
-"""Sensor faults, written into a recording's rows, for trying the safety layer."""
+"""Sensor faults and mishaps in wiring, written into a recording, for trying the safety layer.
 
-from collections.abc import Callable
+The mishaps take a DataFrame of raw columns with `time_s`, and give a changed copy.
+"""
+
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from forestep.recording import Floats
+from forestep.signals.names import side_pairs
 
 
 class SensorFault(NamedTuple):
@@ -45,3 +50,63 @@ SENSOR_FAULTS = {
     "free fall": SensorFault(_set(_ACC, lambda rows, rng: rng.normal(0, 0.02, rows.shape)), "free fall"),
     "impact": SensorFault(_strike, "impact"),
 }
+
+
+def swapped(frame: pd.DataFrame, from_s: float = -np.inf) -> pd.DataFrame:
+    """Each left column holds the right one's values, and the other way round. Columns of text stay."""
+    lefts, rights = _sides(frame)
+    return _set_from(frame, lefts + rights, frame[rights + lefts].to_numpy(), from_s)
+
+
+def doubled(frame: pd.DataFrame, from_s: float = -np.inf) -> pd.DataFrame:
+    """The right columns hold the left ones' values too."""
+    lefts, rights = _sides(frame)
+    return _set_from(frame, rights, frame[lefts].to_numpy(), from_s)
+
+
+def away(frame: pd.DataFrame, from_s: float, for_s: float) -> pd.DataFrame:
+    """Every left and right sensor sends NaN for a while."""
+    lefts, rights = _sides(frame)
+    return _set_from(frame, lefts + rights, np.nan, from_s, from_s + for_s)
+
+
+def flipped(frame: pd.DataFrame, columns: Sequence[str], about: float = 0.0) -> pd.DataFrame:
+    """The columns have the opposite sign, mirrored about a value in their own unit."""
+    return _set_from(frame, columns, 2 * about - frame[list(columns)].to_numpy())
+
+
+def shifted(frame: pd.DataFrame, columns: Sequence[str], by: float) -> pd.DataFrame:
+    """The columns' zero has moved."""
+    return _set_from(frame, columns, frame[list(columns)].to_numpy(float) + by)
+
+
+def stuck(frame: pd.DataFrame, columns: Sequence[str], from_s: float) -> pd.DataFrame:
+    """The columns keep the values that they had."""
+    return _set_from(frame, columns, frame[list(columns)][frame["time_s"] >= from_s].to_numpy()[0], from_s)
+
+
+def coarse(frame: pd.DataFrame, columns: Sequence[str], step: float) -> pd.DataFrame:
+    """The columns are rounded to whole steps. An encoder of 10 bits has a step of 360 / 1024 degrees."""
+    return _set_from(frame, columns, np.round(frame[list(columns)].to_numpy(float) / step) * step)
+
+
+def wrapped(frame: pd.DataFrame, columns: Sequence[str], at: float) -> pd.DataFrame:
+    """Angles in degrees fall by a whole turn where they reach `at`."""
+    return _set_from(frame, columns, (frame[list(columns)].to_numpy(float) - at) % 360 + at - 360)
+
+
+def _sides(frame: pd.DataFrame) -> tuple[list[str], list[str]]:
+    pairs = side_pairs(list(frame.select_dtypes("number")))
+    return [left for left, _ in pairs], [right for _, right in pairs]
+
+
+def _set_from(
+    frame: pd.DataFrame,
+    columns: Sequence[str],
+    values: Floats | float,
+    from_s: float = -np.inf,
+    until_s: float = np.inf,
+) -> pd.DataFrame:
+    during = frame["time_s"].between(from_s, until_s, inclusive="left").to_numpy()[:, None]
+    changed = np.where(during, values, frame[list(columns)].to_numpy(float))
+    return frame.assign(**dict(zip(columns, changed.T, strict=True)))

@@ -14,7 +14,7 @@ from forestep.signals.inputs.health import Health
 from forestep.signals.inputs.unwrap import Unwrap
 from forestep.study.sensors import Sensor
 from forestep.study.sensors.imu import Imu
-from forestep.units import quantity_of
+from forestep.units import factor, quantity_of
 
 
 def signal_names(sensors: Sequence[Sensor]) -> list[str]:
@@ -40,11 +40,7 @@ def model_stream(sensors: Sequence[Sensor], rate_hz: float) -> ModelStream:
     columns = {name: unit for sensor in sensors for name, unit in sensor.columns().items()}
     if len(columns) < sum(len(sensor.columns()) for sensor in sensors):  # from files that have the same headers
         columns = {f"{sensor.name}/{name}": unit for sensor in sensors for name, unit in sensor.columns().items()}
-    watched = [
-        (index, "voltage" if sensor.kind == "emg" else quantity_of(unit), float(scale) or 1.0)
-        for index, sensor in enumerate(sensors)
-        for unit, scale in zip(sensor.columns().values(), np.linalg.norm(sensor.conversion()[0], axis=0), strict=True)
-    ]
+    watched = [(index, *column) for index, sensor in enumerate(sensors) for column in _measured(sensor)]
     return ModelStream(
         channels=tuple(columns),
         units=tuple(columns.values()),
@@ -53,3 +49,15 @@ def model_stream(sensors: Sequence[Sensor], rate_hz: float) -> ModelStream:
         inputs=(Health.watching(watched), *conversion_chain(sensors, len(sensors)), Clock(rate_hz, len(sensors))),
         features=(),
     )
+
+
+def _measured(sensor: Sensor) -> list[tuple[str | None, float]]:
+    """For `Health`: each column's quantity, and its scale to the inner unit."""
+    units = list(sensor.columns().values())
+    if sensor.kind == "markers":
+        return [("position", factor(str(unit), "length")) for unit in units]
+    quantities = ["voltage" if sensor.kind == "emg" else quantity_of(unit) for unit in units]
+    if sensor.kind == "plates":  # an empty plate's centre of pressure is noise
+        quantities = ["load" if quantity == "force" else "unwatched" for quantity in quantities]
+    scales = np.linalg.norm(sensor.conversion()[0], axis=0)
+    return [(quantity, float(scale) or 1.0) for quantity, scale in zip(quantities, scales, strict=True)]

@@ -9,13 +9,17 @@ import numpy as np
 from forestep.kernels import bare_kernel
 from forestep.signals.block import Call, Indices, Rows, RowWise, Times, Vector, require, require_columns
 from forestep.signals.faults import Fault
+from forestep.signals.inputs.stopping import FROZEN_S, TIE_S, Stop, StopLimits, check_encoder, check_stop, timed
 from forestep.structs import Struct, Structs, Time
 
 # What a column measures. The axes of an accelerometer or a gyro are judged as one vector, so mounting does not matter.
-ACCELERATION, ANGULAR_RATE, ANGLE, VOLTAGE, OTHER = range(5)
+# So are all of a sensor's markers (POSITION) and all of its plates' forces (LOAD), so the lab's frame does not matter.
+ACCELERATION, ANGULAR_RATE, ANGLE, VOLTAGE, OTHER, POSITION, LOAD, UNWATCHED = range(8)
 _QUANTITIES = {"acceleration": ACCELERATION, "angular rate": ANGULAR_RATE, "angle": ANGLE, "voltage": VOLTAGE}
+_QUANTITIES |= {"position": POSITION, "load": LOAD, "unwatched": UNWATCHED}
+# A sensor of only this quantity may rest. It is frozen if it stops dead from these deg/s, m/s of each marker, or N/s.
+_STOP_SPEEDS = {ANGLE: 80.0, POSITION: 0.3, LOAD: 1000.0}
 
-FROZEN_S = 0.1  # noise changes a live sensor sooner, and a ramp to zero still ends within 0.2 s
 SATURATED_S = 0.5  # sound gyros clip for half as long in brisk strides
 OUT_OF_RANGE_S = 0.08  # longer than a heel strike
 IMPACT_S = 0.015  # and two samples at least; anything shorter is a spike
@@ -27,13 +31,13 @@ USUAL_BIAS_DEG_S = 20.0  # few gyros read more at rest
 BEYOND_BIAS_DEG_S = 2 * USUAL_BIAS_DEG_S  # a raw gyro that reads more is surely turning
 ACTIVITY_S, RECENT_S = 0.5, 0.05  # a gyro's speed is averaged over about a step, and over a moment
 FASTEST_JOINT_DEG_S = 2000.0  # about twice a sprinter's knee
-LEADING_ZEROS_S = 0.5  # Delsys sends zeros while it starts
+_LEAST_JUMP_DEG = 10.0  # a smaller step of an angle is no spike, however close the stamps
+_LOADED_N = 100.0  # a plate under less may have been stepped off
+_SAME_AXES_S, _SAME_ANGLE_S = 0.05, 0.25  # two sensors agree to the last digit for less; two knees may, in a squat
 ABSURD = 1e15  # no sensor reads this, and its square still fits a float32
 _LONGEST_STEP_S = 0.05  # a gap is the clock's to flag, and must not count as time spent frozen
-_LONGEST_COUNT_S = 60.0  # timers stop here, far beyond every limit
-_TIE_S = 1e-5  # so that a whole number of samples reaches a limit, however it is rounded
 
-_SETTLING, _FROZEN, _SATURATED = int(Fault.SETTLING), int(Fault.FROZEN), int(Fault.SATURATED)
+_DOUBLED, _FROZEN, _SATURATED = int(Fault.DOUBLED), int(Fault.FROZEN), int(Fault.SATURATED)
 _OUT_OF_RANGE, _FREE_FALL = int(Fault.OUT_OF_RANGE), int(Fault.FREE_FALL)
 _IMPACT, _DETACHED = int(Fault.IMPACT), int(Fault.DETACHED)
 
@@ -71,10 +75,12 @@ class HealthClock(Struct):
 class ColumnHealth(Struct):
     value: float  # in the inner unit, from the centre
     last: float = np.nan
+    step: float  # since the last
+    rate: float  # a second, over the last moment
     rail: float  # the size that it has stayed at for `rail_s`
     rail_s: float
     stuck_s: float = -np.inf  # a channel that has never changed is unused, not stuck
-    smoothed: float
+    smoothed: float = np.nan
     anchor: float  # its value when the sensor's gyro last turned
 
 
@@ -92,12 +98,15 @@ class GroupHealth(Struct):
 class SensorHealth(Struct):
     bits: int
     change: float
-    last_change: float  # the last that was not zero
-    same_s: float
+    step: float  # the sum of its columns' steps
+    rate_squared: float
+    checksum: float  # of its raw values, if it measures motion
+    doubled_s: float
     begun: bool  # it has sent something other than zero
     speed_deg_s: float
     recent_deg_s: float
     activity_deg_s: float  # infinite if it has no gyro
+    joint_deg_s: float  # the same for an encoder
     turned: bool
     still_s: float
     anchored_s: float
@@ -121,8 +130,9 @@ class Health(RowWise):
     high: Vector  # distance from the centre
     low: Vector  # an accelerometer's free fall in g, or the least that a voltage changes between samples
     # For each sensor.
-    rest_step: Vector  # an encoder at rest repeats its value; it is frozen only if its last step was larger than this
+    rest_step: Vector  # one that repeats its value at rest is frozen only if its last step was larger than this
     still_limits: Rows  # on its `StillSigns`; beyond one, it has come off or is in the wrong unit
+    frozen_s: Vector | None = None  # how long it may repeat itself, if that is longer than FROZEN_S
 
     @classmethod
     def watching(cls, columns: Sequence[tuple[int, str | None, float]]) -> "Health":
@@ -131,18 +141,18 @@ class Health(RowWise):
         group = []
         for index, (sensor, name, _) in enumerate(columns):
             quantity = _QUANTITIES.get(name or "", OTHER)
-            group.append(groups.setdefault((sensor, quantity, -1 if quantity <= ANGULAR_RATE else index), len(groups)))
+            alone = quantity in (ANGLE, VOLTAGE, OTHER)
+            group.append(groups.setdefault((sensor, quantity, index if alone else -1), len(groups)))
         sensors, quantities, _ = np.array(list(groups), dtype=np.int64).T.copy()
         rest_step = np.zeros(sensors.max() + 1)
-        rest_step[np.setdiff1d(sensors, sensors[quantities != ANGLE])] = 0.5
         return cls(
             group=np.array(group, dtype=np.int64),
             scale=np.array([scale for _, _, scale in columns], dtype=np.float64),
             centre=np.zeros(len(columns)),
-            rail=np.array([1.5, 100.0, np.inf, np.inf, np.inf])[quantities[group]],  # below any IMU's range
+            rail=np.array([1.5, 100.0, *[np.inf] * 6])[quantities[group]],  # below any IMU's range
             quantity=quantities,
             sensor=sensors,
-            high=np.array([50.0, 5000.0, np.inf, np.inf, np.inf])[quantities],  # beyond any IMU's range
+            high=np.array([50.0, 5000.0, *[np.inf] * 6])[quantities],  # beyond any IMU's range
             low=np.zeros(len(groups)),
             rest_step=rest_step,
             still_limits=np.full((len(rest_step), len(StillSigns.dtype())), np.inf),
@@ -152,6 +162,7 @@ class Health(RowWise):
         require({len(part) for part in (self.group, self.scale, self.centre, self.rail)} == {columns_in}, "columns")
         require(len({len(part) for part in (self.quantity, self.sensor, self.high, self.low)}) == 1, "groups")
         require(self.still_limits.shape == (len(self.rest_step), len(StillSigns.dtype())), "sensors")
+        require(self.frozen_s is None or self.frozen_s.shape == self.rest_step.shape, "sensors")
         require_columns(self.group, len(self.sensor))
         require_columns(self.sensor, len(self.rest_step))
         return columns_in + len(self.rest_step)
@@ -162,14 +173,25 @@ class Health(RowWise):
         constants = (
             ColumnLimits.many(columns_in, **of_group, scale=self.scale, centre=self.centre, rail=self.rail),
             GroupLimits.many(groups, quantity=self.quantity, sensor=self.sensor, high=self.high, low=self.low),
-            self.rest_step,
+            self._stop_limits(),
             np.ascontiguousarray(self.still_limits, float).view(StillSigns.dtype())[:, 0],
         )
-        watched = SensorHealth.many(sensors, last_change=np.where(self.rest_step > 0, 0, np.inf), activity_deg_s=np.inf)
+        watched = SensorHealth.many(sensors, activity_deg_s=np.inf)
         watched["activity_deg_s"][self.sensor[self.quantity == ANGULAR_RATE]] = 0
-        signs = StillSigns.many(sensors), StillSigns.many(sensors)
-        state = HealthClock.one(), ColumnHealth.many(columns_in), GroupHealth.many(groups), watched, *signs
+        rests = Stop.many(sensors), StillSigns.many(sensors), StillSigns.many(sensors)
+        state = HealthClock.one(), ColumnHealth.many(columns_in), GroupHealth.many(groups), watched, *rests
         return Call(_watch, width, constants, state)
+
+    def _stop_limits(self) -> Structs[StopLimits]:
+        frozen_s = FROZEN_S if self.frozen_s is None else self.frozen_s
+        limits = StopLimits.many(len(self.rest_step), rest_step=self.rest_step, frozen_s=frozen_s)
+        for sensor in range(len(limits)):
+            measured = [q for q in self.quantity[self.group][self.sensor[self.group] == sensor] if q != UNWATCHED]
+            if len(set(measured)) == 1:
+                markers = len(measured) / 3 if measured[0] == POSITION else 1
+                limits[sensor].speed = _STOP_SPEEDS.get(measured[0], 0.0) * np.sqrt(markers)
+                limits[sensor].encoder = measured[0] == ANGLE
+        return limits
 
     def seen_while_still(self, running: Call) -> Rows:
         """The most that has been held against `still_limits`."""
@@ -183,12 +205,13 @@ def _watch(
     out: Rows,
     column_limits: Structs[ColumnLimits],
     group_limits: Structs[GroupLimits],
-    rest_steps: Vector,
+    stop_limits: Structs[StopLimits],
     still_limits: Structs[StillSigns],
     clock: HealthClock,
     columns: Structs[ColumnHealth],
     groups: Structs[GroupHealth],
     sensors: Structs[SensorHealth],
+    stops: Structs[Stop],
     signs: Structs[StillSigns],
     most_signs: Structs[StillSigns],
 ) -> None:
@@ -200,10 +223,13 @@ def _watch(
         for g in range(len(groups)):
             groups[g].size, groups[g].change, groups[g].moved_squared = 0.0, 0.0, 0.0
         for s in range(len(sensors)):
-            sensors[s].bits, sensors[s].change, sensors[s].turned = 0, 0.0, True
+            sensor = sensors[s]
+            sensor.bits, sensor.turned = 0, True
+            sensor.change, sensor.step, sensor.rate_squared, sensor.checksum = 0.0, 0.0, 0.0, 0.0
         for c in range(len(columns)):
             limits = column_limits[c]
-            _measure(rows[i, c], step_s, limits, columns[c], groups[limits.group], sensors[limits.sensor])
+            if limits.quantity != UNWATCHED:
+                _measure(rows[i, c], step_s, limits, columns[c], groups[limits.group], sensors[limits.sensor])
         for g in range(len(groups)):
             s = group_limits[g].sensor
             groups[g].size = np.sqrt(groups[g].size)
@@ -212,24 +238,27 @@ def _watch(
         _check_fall(step_s, group_limits, groups, sensors)
         for c in range(len(columns)):
             limits, column = column_limits[c], columns[c]
-            keep = groups[limits.group].keep
-            _follow_column(step_s, group_limits[limits.group], column, sensors[limits.sensor], signs[limits.sensor])
+            g, s = limits.group, limits.sensor
+            keep = groups[g].keep
+            _follow_column(step_s, group_limits[g], groups[g], column, sensors[s], signs[s])
             out[i, c] = rows[i, c] if keep == 1 else (limits.centre + keep * column.value) / limits.scale
             if keep > 0 and np.isfinite(rows[i, c]):
                 column.last = column.value
         for s in range(len(sensors)):
             sensor = sensors[s]
-            _check_frozen(step_s, rest_steps[s], sensor)
-            sensor.still_s = _timed(not sensor.turned, sensor.still_s, step_s)
-            sensor.anchored_s = _timed(not _anchors_anew(step_s, sensor), sensor.anchored_s, step_s)
+            speed = np.sqrt(sensor.rate_squared)
+            sensor.bits |= check_stop(step_s, sensor.change, speed, sensor.begun, stop_limits[s], stops[s])
+            if stop_limits[s].encoder:
+                sensor.joint_deg_s += (speed - sensor.joint_deg_s) * step_s / ACTIVITY_S
+            _check_doubled(step_s, s, stop_limits[s].encoder, sensors)
+            sensor.still_s = timed(not sensor.turned, sensor.still_s, step_s)
+            sensor.anchored_s = timed(not _anchors_anew(step_s, sensor), sensor.anchored_s, step_s)
         for s in range(len(sensors)):
             _check_attached(step_s, s, sensors, still_limits[s], signs[s], most_signs[s])
-            out[i, len(columns) + s] = sensors[s].bits
-
-
-@bare_kernel
-def _timed(lasts: bool, lasted_s: float, step_s: float) -> float:
-    return min(lasted_s + step_s, _LONGEST_COUNT_S) if lasts else 0.0
+            bits = sensors[s].bits
+            if stop_limits[s].encoder:
+                bits |= check_encoder(step_s, sensors[s].step, _others_move(s, sensors), stops[s])
+            out[i, len(columns) + s] = bits
 
 
 @bare_kernel
@@ -238,11 +267,16 @@ def _measure(
 ) -> None:
     """Adds a column to its group's size and change, and finds its faults. NaN spreads to the group and the sensor."""
     column.value = raw * limits.scale - limits.centre if abs(raw) < ABSURD else np.nan
-    change = abs(column.value - column.last)
+    column.step = column.value - column.last
+    if limits.quantity == ANGLE:  # it may wrap anywhere
+        column.step -= 360 * np.rint(column.step / 360)
+    change = abs(column.step)
     group.size += column.value**2
     group.change += change
     group.moved_squared += (column.value - column.anchor) ** 2
     sensor.change += change
+    sensor.step += column.step
+    sensor.checksum += raw if limits.quantity <= ANGLE else 0.0
     if np.isnan(column.value):
         return
     sensor.begun = sensor.begun or raw != 0
@@ -250,13 +284,13 @@ def _measure(
     size = abs(raw * limits.scale)
     slack = 1e-3 * size if limits.quantity <= ANGULAR_RATE else 0.0
     if size >= limits.rail and abs(size - column.rail) <= slack:
-        column.rail_s = _timed(True, column.rail_s, step_s)
+        column.rail_s = timed(True, column.rail_s, step_s)
     else:
         column.rail, column.rail_s = size, 0.0
     if change > 0 or size >= limits.rail:
         column.stuck_s = 0.0
     elif sensor.speed_deg_s > BEYOND_BIAS_DEG_S:
-        column.stuck_s = _timed(True, column.stuck_s, step_s)
+        column.stuck_s = timed(True, column.stuck_s, step_s)
     if column.rail_s > SATURATED_S:
         sensor.bits |= _SATURATED
     elif column.stuck_s > SATURATED_S:
@@ -268,20 +302,22 @@ def _check_range(step_s: float, limits: GroupLimits, group: GroupHealth, sensor:
     group.keep = 1.0
     if np.isnan(group.size):
         return
-    above = group.size > limits.high
-    if above or (limits.quantity == ANGLE and group.change > max(FASTEST_JOINT_DEG_S * step_s, 10.0)):
+    above, share = group.size > limits.high, limits.high / group.size
+    if limits.quantity == ANGLE:  # its zero may be anywhere, so only its speed can be out of range
+        above, share = group.change > max(FASTEST_JOINT_DEG_S * step_s, _LEAST_JUMP_DEG), 1.0
+    if above:
         first = group.above_s == 0
-        group.keep = np.nan if first else min(limits.high / group.size, 1.0)
-        group.above_s = _timed(True, group.above_s, max(step_s, 1e-9))
-        if limits.quantity == ACCELERATION and not first and group.above_s >= IMPACT_S - _TIE_S:
+        group.keep = np.nan if first else share
+        group.above_s = timed(True, group.above_s, max(step_s, 1e-9))
+        if limits.quantity == ACCELERATION and not first and group.above_s >= IMPACT_S - TIE_S:
             sensor.bits |= _IMPACT
     else:
         group.above_s = 0.0
     # Leaky, because a signal in the wrong unit still passes through zero.
     group.over_s = min(max(group.over_s + (step_s if above else -step_s / 2), 0.0), 2 * OUT_OF_RANGE_S)
     if limits.quantity == VOLTAGE and group.change > 0:
-        group.low_s = _timed(group.change < limits.low, group.low_s, step_s)
-    if group.over_s >= OUT_OF_RANGE_S - _TIE_S or (limits.quantity == VOLTAGE and group.low_s >= FROZEN_S):
+        group.low_s = timed(group.change < limits.low, group.low_s, step_s)
+    if group.over_s >= OUT_OF_RANGE_S - TIE_S or (limits.quantity == VOLTAGE and group.low_s >= FROZEN_S):
         sensor.bits |= _OUT_OF_RANGE
 
 
@@ -294,28 +330,35 @@ def _check_fall(
         group = groups[g]
         if limits[g].quantity == ACCELERATION and limits[g].low > 0:
             if sensors[limits[g].sensor].begun and not np.isnan(group.size):
-                group.low_s = _timed(group.size < limits[g].low, group.low_s, step_s)
-                group.light_s = _timed(group.size < LIGHT_G, group.light_s, step_s)
+                group.low_s = timed(group.size < limits[g].low, group.low_s, step_s)
+                group.light_s = timed(group.size < LIGHT_G, group.light_s, step_s)
             watched, all_light_s = watched + 1, min(all_light_s, group.light_s)
-    together = watched > 1 and all_light_s >= FREE_FALL_S - _TIE_S
+    together = watched > 1 and all_light_s >= FREE_FALL_S - TIE_S
     for g in range(len(groups)):
-        falls = together or groups[g].low_s >= FREE_FALL_S - _TIE_S or groups[g].light_s >= LIGHT_S
+        falls = together or groups[g].low_s >= FREE_FALL_S - TIE_S or groups[g].light_s >= LIGHT_S
         if falls and limits[g].quantity == ACCELERATION and limits[g].low > 0:
             sensors[limits[g].sensor].bits |= _FREE_FALL
 
 
 @bare_kernel
-def _check_frozen(step_s: float, rest_step: float, sensor: SensorHealth) -> None:
-    if sensor.change > 0:
-        sensor.same_s, sensor.last_change = 0.0, sensor.change
-    elif sensor.change == 0:
-        sensor.same_s = _timed(True, sensor.same_s, step_s)
-    if sensor.last_change <= rest_step:
-        return
-    if not sensor.begun and sensor.same_s < LEADING_ZEROS_S:
-        sensor.bits |= _SETTLING
-    elif sensor.same_s >= FROZEN_S - _TIE_S:
-        sensor.bits |= _FROZEN
+def _check_doubled(step_s: float, s: int, encoder: bool, sensors: Structs[SensorHealth]) -> None:
+    """Only samples that change count, since two sensors at rest may read alike."""
+    sensor, same = sensors[s], False
+    for other in range(len(sensors)):
+        same = same or (other != s and sensors[other].checksum == sensor.checksum)
+    if sensor.change > 0 and sensor.checksum != 0:
+        sensor.doubled_s = timed(same, sensor.doubled_s, step_s)
+    if same and sensor.doubled_s >= (_SAME_ANGLE_S if encoder else _SAME_AXES_S) - TIE_S:
+        sensor.bits |= _DOUBLED
+
+
+@bare_kernel
+def _others_move(s: int, sensors: Structs[SensorHealth]) -> bool:
+    for other in range(len(sensors)):
+        turns = USUAL_BIAS_DEG_S < sensors[other].activity_deg_s < np.inf and sensors[other].still_s < ACTIVITY_S
+        if other != s and (turns or sensors[other].joint_deg_s > USUAL_BIAS_DEG_S):
+            return True
+    return False
 
 
 @bare_kernel
@@ -343,10 +386,20 @@ def _anchors_anew(step_s: float, sensor: SensorHealth) -> bool:
 
 @bare_kernel
 def _follow_column(
-    step_s: float, limits: GroupLimits, column: ColumnHealth, sensor: SensorHealth, signs: StillSigns
+    step_s: float,
+    limits: GroupLimits,
+    group: GroupHealth,
+    column: ColumnHealth,
+    sensor: SensorHealth,
+    signs: StillSigns,
 ) -> None:
+    if limits.quantity >= ANGLE and group.keep == 1 and np.isfinite(column.step):
+        column.rate += (column.step - column.rate * step_s) / RECENT_S
+        sensor.rate_squared += column.rate**2 if limits.quantity != LOAD or group.size > _LOADED_N else 0.0
     jump = column.value - column.smoothed
-    if limits.quantity == ACCELERATION and abs(jump) < limits.high:
+    if np.isnan(jump):  # coming back is no jolt
+        column.smoothed = column.value
+    elif limits.quantity == ACCELERATION and abs(jump) < limits.high:
         column.smoothed += min(max(jump, -1.0), 1.0) * step_s / RECENT_S if step_s else jump
         if sensor.turned and step_s:
             signs.jolt_g = max(signs.jolt_g, abs(jump))
@@ -359,7 +412,7 @@ def _check_attached(
     step_s: float, s: int, sensors: Structs[SensorHealth], limits: StillSigns, signs: StillSigns, most: StillSigns
 ) -> None:
     sensor = sensors[s]
-    if sensor.still_s < STILL_S - _TIE_S or sensor.bits:
+    if sensor.still_s < STILL_S - TIE_S or sensor.bits:
         signs.alone_s = 0.0
         return
     company_deg_s = np.inf

@@ -29,10 +29,12 @@ _LONGEST_COUNT_S = 60.0  # timers stop here, far beyond every limit
 _HALFWAY_COSINE = 0.5**0.5
 _SQUARE_FOR_S = 0.25  # of movement, times its squareness: the nearer to halfway, the longer it takes
 _SLIPPED_SQUARENESS, _SLIPPED_COSINE = -0.25, 0.3  # confirmed no longer: over 50 degrees round, or 70 askew
+SLOWEST_DEG_S = 8.0  # a limb that swings more slowly is swaying
+_LIMPING_SHARE = 0.4  # of the usual speed: enough to count as movement while another limb is in its stride
 _MOST_TWIST = 5.0  # power about the limb, over that of its swing
 
 _UNCONFIRMED, _UPSIDE_DOWN = int(Fault.UNCONFIRMED), int(Fault.UPSIDE_DOWN)
-_REVERSED, _TURNED = int(Fault.REVERSED), int(Fault.TURNED)
+_REVERSED, _TURNED, _MOTIONLESS = int(Fault.REVERSED), int(Fault.TURNED), int(Fault.MOTIONLESS)
 
 
 class LimbLimits(Struct):
@@ -48,6 +50,7 @@ class LimbLimits(Struct):
     widest_across: float
     leader: int
     follow_weight: float
+    partner: int
     heading_cos: float
     heading_sin: float
     upright_x: float
@@ -66,11 +69,16 @@ class Limb(Struct):
     away_s: float
     moved_s: float
     pause_s: float
+    moves: bool
+    bout_s: float  # how long it has moved at the usual speed without a break
     confirmed: bool
     evidence: float  # that forward is forward
     swings: int
     way: float  # the sign of the last swing
     angle_deg: float
+    bend_deg: float  # the angle, less its mean
+    own_evidence: float  # a second, before its partner has a say
+    alternation: float  # 1 if it swings against its partner, and -1 if with it
     # Filtered signals.
     rate_deg_s: float
     slow_rate_deg_s: float
@@ -124,13 +132,16 @@ class Mounting(RowWise):
     headings: Rows | None = None
     leaders: Indices | None = None  # for a shank that is judged by following its thigh, that thigh's place; else -1
     follow_weights: Vector | None = None  # evidence a second for such a shank, in place of its `weights`
+    partners: Indices | None = None  # for a hip's encoder, the other hip's place; else -1
 
     def width(self, columns_in: int) -> int:
         count = len(self.columns)
         require(self.columns.shape == (count, MASK + 1) and self.weights.shape == (count, TERMS), "bad weights")
         require(self.upright.shape == (count, 3) and self.usual.shape == (count, 3, 3), "bad directions")
         require(self.moving_deg_s.shape == self.lowest_up_g.shape == self.widest_across.shape == (count,), "bad limits")
-        headings, leaders, follow_weights = self._optional()
+        headings, leaders, follow_weights, partners = self._optional()
+        require(partners.shape == (count,), "bad limits")
+        require_columns(partners + 1, count + 1)
         require(headings.shape == (count, 2) and leaders.shape == follow_weights.shape == (count,), "bad limits")
         require_columns(leaders + 1, count + 1)
         require_columns(self.columns + 1, columns_in + 1)
@@ -145,7 +156,7 @@ class Mounting(RowWise):
 
     def new_state(self, columns_in: int) -> Call:
         width, count = self.width(columns_in), len(self.columns)
-        headings, leaders, follow_weights = self._optional()
+        headings, leaders, follow_weights, partners = self._optional()
         limits = LimbLimits.many(
             count,
             **dict(zip(("acc", "gyro", "angle", "mask"), self.columns[:, [ACC, GYRO, ANGLE, MASK]].T, strict=True)),
@@ -157,6 +168,7 @@ class Mounting(RowWise):
             widest_across=self.widest_across,
             leader=leaders,
             follow_weight=follow_weights,
+            partner=partners,
         )
         limbs = Limb.many(count, confirmed=self.confirmed, evidence=self.confirmed * _MOST_EVIDENCE)
         return Call(_watch, width, (limits, self.weights), (MountingClock.one(), limbs), (np.empty(TERMS),))
@@ -168,12 +180,13 @@ class Mounting(RowWise):
         _survey(times, rows, np.empty_like(rows), *running.arguments, *survey)
         return survey
 
-    def _optional(self) -> tuple[Rows, Indices, Vector]:
+    def _optional(self) -> tuple[Rows, Indices, Vector, Indices]:
         count = len(self.columns)
         return (
             np.zeros((count, 2)) if self.headings is None else self.headings,
             np.full(count, -1) if self.leaders is None else self.leaders,
             np.zeros(count) if self.follow_weights is None else self.follow_weights,
+            np.full(count, -1) if self.partners is None else self.partners,
         )
 
 
@@ -194,19 +207,24 @@ def _watch(
         step_s = times[i] - clock.last_s
         if np.isfinite(times[i]):
             clock.last_s = times[i]
+        moving_share = 1.0
+        for s in range(len(limbs)):
+            in_gait = limbs[s].bout_s > _CONFIRM_AFTER_S and limbs[s].away_s == 0
+            moving_share = _LIMPING_SHARE if in_gait else moving_share
         for s in range(len(limbs)):
             limb, bits = limbs[s], int(rows[i, limits[s].mask])
             if not 0 < step_s < np.inf:
                 pass
-            elif bits or step_s > _LONGEST_STEP_S or not _is_finite(rows[i], limits[s]):
+            elif bits & ~_MOTIONLESS or step_s > _LONGEST_STEP_S or not _is_finite(rows[i], limits[s]):
                 limb.away_s = min(limb.away_s + step_s, _LONGEST_COUNT_S)
                 if limb.away_s > _TAKEN_OFF_S:
                     _forget(limb)
             else:
-                _filter(rows[i], step_s, limits[s], limb)
-                if limb.activity_deg_s > limits[s].moving_deg_s:
-                    summed = limb.evidence + step_s * _evidence(s, limits[s], weights[s], limbs, terms)
-                    limb.evidence = min(max(summed, -_MOST_EVIDENCE), _MOST_EVIDENCE)
+                _filter(rows[i], step_s, moving_share * limits[s].moving_deg_s, limits[s], limb)
+                limb.own_evidence = 0.0
+                if limb.moves:
+                    evidence = _evidence(s, step_s, limits[s], weights[s], limbs, terms)
+                    limb.evidence = min(max(limb.evidence + step_s * evidence, -_MOST_EVIDENCE), _MOST_EVIDENCE)
             out[i, limits[s].mask] = bits | _judge(s, limits[s], limbs)
 
 
@@ -229,7 +247,7 @@ def _survey(
         for s in range(len(limbs)):
             if limbs[s].away_s == 0:
                 seen_limbs[i, s] = limbs[s]
-                if limbs[s].activity_deg_s > limits[s].moving_deg_s:
+                if limbs[s].moves:
                     _fill_terms(limbs[s], seen_terms[i, s])
                     seen_terms[i, s, TERMS] = _following(s, limits[s].leader, limbs)
 
@@ -248,11 +266,11 @@ def _forget(limb: Limb) -> None:
     """The means need no clearing, as they start afresh with the timers."""
     limb.seen_s, limb.moved_s, limb.pause_s, limb.evidence, limb.way = 0.0, 0.0, 0.0, 0.0, 0.0
     limb.rate_deg_s, limb.slow_rate_deg_s, limb.swing_deg, limb.activity_deg_s = 0.0, 0.0, 0.0, 0.0
-    limb.confirmed, limb.swings = False, 0
+    limb.confirmed, limb.swings, limb.bend_deg = False, 0, 0.0
 
 
 @bare_kernel
-def _filter(row: Vector, step_s: float, limits: LimbLimits, limb: Limb) -> None:
+def _filter(row: Vector, step_s: float, moving_deg_s: float, limits: LimbLimits, limb: Limb) -> None:
     """Every filter is set in seconds, so that the weights hold for a device of any rate."""
     rate, roll, twist, forward, upward, sideways = 0.0, 0.0, 0.0, 0.0, 0.0, 0.0
     if limits.acc >= 0:
@@ -261,7 +279,9 @@ def _filter(row: Vector, step_s: float, limits: LimbLimits, limb: Limb) -> None:
         roll, twist, rate = row[limits.gyro], row[limits.gyro + 1], row[limits.gyro + 2]
     elif limits.angle >= 0:
         rate = (row[limits.angle] - limb.angle_deg) / (step_s + limb.away_s) if limb.seen_s else 0.0
-        limb.angle_deg, forward = row[limits.angle], row[limits.angle] / 90
+        limb.angle_deg = row[limits.angle]
+        limb.bend_deg += step_s * (rate - limb.bend_deg / _MEMORY_S)  # a zero moves with every fitting
+        forward = limb.bend_deg / 90
     limb.away_s, limb.seen_s = 0.0, min(limb.seen_s + step_s, _LONGEST_COUNT_S)
     quick, slow = min(step_s / (_QUICK_S + step_s / 2), 1.0), step_s / (_SLOW_S + step_s / 2)
     limb.rate_deg_s += quick * (rate - limb.rate_deg_s)
@@ -279,10 +299,12 @@ def _filter(row: Vector, step_s: float, limits: LimbLimits, limb: Limb) -> None:
     limb.pause_s = min(limb.pause_s + step_s, _LONGEST_COUNT_S)
     if limb.pause_s > _LONGEST_PAUSE_S and limb.swings < _JUDGE_AFTER_SWINGS:
         limb.swings, limb.way = 0, 0.0
-    if limb.activity_deg_s <= limits.moving_deg_s:
+    limb.moves = limb.activity_deg_s > max(moving_deg_s, min(limits.moving_deg_s, SLOWEST_DEG_S))
+    limb.bout_s = min(limb.bout_s + step_s, _LONGEST_COUNT_S) if limb.activity_deg_s > limits.moving_deg_s else 0.0
+    if not limb.moves:
         return
     way = across if limb.across_power > 2 * limb.along_power else limb.slow_rate_deg_s
-    if abs(way) > limits.moving_deg_s and way * limb.way <= 0:
+    if abs(way) > moving_deg_s and way * limb.way <= 0:
         limb.way, limb.swings = way, min(limb.swings + 1, _GIVE_UP_AFTER_SWINGS)
     limb.pause_s, limb.moved_s = 0.0, min(limb.moved_s + step_s, _LONGEST_COUNT_S)
     share = step_s / min(limb.moved_s, _MEMORY_S)
@@ -336,16 +358,22 @@ def _following(s: int, leader: int, limbs: Structs[Limb]) -> float:
 
 
 @bare_kernel
-def _evidence(s: int, limits: LimbLimits, weights: Vector, limbs: Structs[Limb], terms: Vector) -> float:
+def _evidence(s: int, step_s: float, limits: LimbLimits, weights: Vector, limbs: Structs[Limb], terms: Vector) -> float:
     """A second's worth, that forward is forward."""
     if limits.leader >= 0:
         trust = min(max(limbs[limits.leader].evidence / SURE, 0.0), 1.0)
         return limits.follow_weight * trust * _following(s, limits.leader, limbs)
-    _fill_terms(limbs[s], terms)
-    evidence = 0.0
+    limb = limbs[s]
+    _fill_terms(limb, terms)
     for j in range(TERMS):
-        evidence += weights[j] * terms[j]
-    return evidence
+        limb.own_evidence += weights[j] * terms[j]
+    if limits.partner < 0:
+        return limb.own_evidence
+    # Hips swing against each other, so a leg that limps is judged together with the other.
+    partner = limbs[limits.partner]
+    against = -np.sign(limb.slow_rate_deg_s * partner.slow_rate_deg_s)
+    limb.alternation += step_s / min(limb.moved_s, _MEMORY_S) * (against - limb.alternation)
+    return (limb.own_evidence + min(max(3 * limb.alternation, -1.0), 1.0) * partner.own_evidence) / 2
 
 
 @bare_kernel
@@ -393,5 +421,6 @@ def _judge(s: int, limits: LimbLimits, limbs: Structs[Limb]) -> int:
     if not limb.confirmed and limb.evidence < -0.75 * _MOST_EVIDENCE:
         return _REVERSED | waiting
     unhindered = limits.leader < 0 or limbs[limits.leader].confirmed
-    overdue = not limb.confirmed and limb.swings >= _GIVE_UP_AFTER_SWINGS and unhindered
+    can_turn = limits.acc >= 0 or limits.gyro >= 0
+    overdue = not limb.confirmed and limb.swings >= _GIVE_UP_AFTER_SWINGS and unhindered and can_turn
     return _TURNED | waiting if cosine < _SLIPPED_COSINE or aside > 1 or overdue else waiting

@@ -10,25 +10,34 @@ from numpy.typing import NDArray
 from forestep.runtime.pipeline import RawStream
 from forestep.signals.block import Rows, Vector
 from forestep.signals.inputs.health import (
+    ABSURD,
     ACCELERATION,
     ANGLE,
     ANGULAR_RATE,
     FREE_FALL_S,
-    FROZEN_S,
     IMPACT_S,
+    LOAD,
     OTHER,
     OUT_OF_RANGE_S,
+    UNWATCHED,
     VOLTAGE,
     Health,
 )
+from forestep.signals.inputs.stopping import FROZEN_S
 
-# By quantity: how far beyond the training data the limit lies, and the least that it may be. EMG and force differ
-# far more between people than motion does.
-_MARGIN = np.array([1.4, 1.6, 3.0, 4.0, 5.0])
-_LEAST = np.array([4.5, 400.0, 400.0, 0.0, 0.0])
-# The same for COMPANY, ALONE, HALT, JOLT and SHAKE.
+# By quantity: how many times the training data's peak the limit is, and the least that it may be. EMG and force
+# differ far more between people than motion does. Angles and markers have no limit, as their zero may be anywhere.
+_RANGES = {
+    ACCELERATION: (1.4, 4.5),
+    ANGULAR_RATE: (1.6, 400.0),
+    VOLTAGE: (4.0, 0.0),
+    OTHER: (5.0, 0.0),
+    LOAD: (5.0, 0.0),
+}
+# The same for each of the `StillSigns`.
 _STILL_MARGIN = np.array([1.4, 2.0, 1.6, 1.6, 1.6])
 _STILL_LEAST = np.array([55.0, 2.0, 45.0, 0.6, 0.7])
+_LONGEST_STALL_S = 0.5  # whatever the training data shows, a sensor that repeats itself for longer is frozen
 
 
 class HealthExtremes(NamedTuple):
@@ -36,10 +45,12 @@ class HealthExtremes(NamedTuple):
 
     centre: Vector  # by column
     reached: Vector
+    held: NDArray[np.bool_]  # whether it stayed at that size for a while
     peak: Vector  # by group, from this recording's own centre
     least: Vector
     typical: Vector
     rest_step: Vector  # by sensor
+    repeat_s: Vector  # the longest that its numbers stayed the same
     still: Rows
 
 
@@ -47,26 +58,30 @@ def fit_health(health: Health, surveys: Iterable[HealthExtremes | None]) -> Heal
     """`health` with limits for these recordings of its stream. Each limit leaves a margin for people not yet seen."""
     if not (usable := [survey for survey in surveys if survey is not None]):
         return health
-    centres, rail, peak, least, typical, rest_step, still = map(np.array, zip(*usable, strict=True))
+    centres, reached, held, peak, least, typical, rest_step, repeat_s, still = map(np.array, zip(*usable, strict=True))
     quantity, centre = health.quantity[health.group], np.nan_to_num(_median(centres))
     peak[:, health.group] += np.abs(centres - centre)  # only single channels have a centre
 
     largest = np.fmax.reduce(peak)
-    high = np.where(largest > 0, np.maximum(_MARGIN[health.quantity] * largest, _LEAST[health.quantity]), health.high)
+    margin, lowest = np.array([_RANGES.get(measured, (1.0, np.inf)) for measured in health.quantity]).T
+    high = np.where(largest > 0, np.maximum(margin * largest, lowest), health.high)
     smallest = np.nan_to_num(np.fmin.reduce(least))
     # An accelerometer with gravity taken off, or with an axis missing, cannot tell a fall.
     feels_gravity = (health.quantity == ACCELERATION) & (np.bincount(health.group) == 3) & (_median(typical) > 0.7)
     low = np.select([feels_gravity, health.quantity == VOLTAGE], [np.clip(0.65 * smallest, 0.14, 0.3), smallest / 20])
     may_rest = np.ones(len(health.rest_step), dtype=bool)
-    may_rest[health.sensor[~np.isin(health.quantity, (ANGLE, OTHER))]] = False
-    reached = np.fmax.reduce(rail)
+    may_rest[health.sensor[np.isin(health.quantity, (ACCELERATION, ANGULAR_RATE, VOLTAGE))]] = False
+    # A converter's rail is no lower than a load that it has read, and a switch rightly stays at its highest value.
+    reached = np.fmax.reduce(reached)
+    rails = [health.rail, 0.5 * reached, np.where(held.any(0), np.inf, reached)]
     return replace(
         health,
         centre=centre,
-        rail=np.where((quantity >= VOLTAGE) & (reached > 0), 0.5 * reached, health.rail),
+        rail=np.select([~(reached > 0), quantity == VOLTAGE, quantity == OTHER], rails, health.rail),
         high=high,
         low=low,
         rest_step=np.maximum(health.rest_step, may_rest * 2 * rest_step.max(0)),
+        frozen_s=np.clip(2 * repeat_s.max(0), FROZEN_S, _LONGEST_STALL_S),
         still_limits=np.maximum(_STILL_MARGIN * still.max(0), _STILL_LEAST),
     )
 
@@ -75,22 +90,24 @@ def health_extremes(health: Health, recording: RawStream) -> HealthExtremes | No
     if len(recording.times_s) < 2:
         return None
     times, rows = np.array(recording.times_s, np.float64), np.array(recording.rows, np.float64, order="C")
-    has_centre = health.quantity[health.group] > ANGULAR_RATE
+    has_centre = np.isin(health.quantity[health.group], (VOLTAGE, OTHER))
     centre = np.zeros(rows.shape[1])
     centre[has_centre] = _median(rows[:: 1 + len(rows) // 256, has_centre]) * health.scale[has_centre]
     unlimited = replace(health, still_limits=np.full_like(health.still_limits, np.inf))
     state = unlimited.new_state(rows.shape[1])
     unlimited.run(state, times, rows)
     step_s = max(float(np.median(np.diff(times))), 1e-6)
-    values = np.where(np.abs(rows) < 1e100, rows, np.nan) * health.scale
+    values = np.where(np.abs(rows) < ABSURD, rows, np.nan) * health.scale
     changes = np.abs(np.diff(values, axis=0))
+    wraps = health.quantity[health.group] == ANGLE
+    changes[:, wraps] = np.abs((changes[:, wraps] + 180) % 360 - 180)
 
     peak, least, typical = np.full((3, len(health.quantity)), np.nan)
     for group, quantity in enumerate(health.quantity):
         columns = health.group == group
         size = np.linalg.norm(values[:, columns] - centre[columns], axis=1)
         # What lasts counts, so that a spike in the training data widens no limit.
-        lasting_s = {ACCELERATION: IMPACT_S, VOLTAGE: 0, OTHER: 0}.get(quantity, OUT_OF_RANGE_S)
+        lasting_s = {ACCELERATION: IMPACT_S, VOLTAGE: 0, OTHER: 0, LOAD: 0}.get(quantity, OUT_OF_RANGE_S)
         peak[group] = np.fmax.reduce(_sliding(np.minimum, size, max(2, round(lasting_s / step_s))), initial=np.nan)
         if quantity == ACCELERATION:
             calmest = _sliding(np.maximum, size, round(FREE_FALL_S / step_s))
@@ -101,17 +118,22 @@ def health_extremes(health: Health, recording: RawStream) -> HealthExtremes | No
             continue
         least[group] = np.fmin.reduce(calmest[calmest > 0], initial=np.nan)
 
-    rest_step = np.zeros(len(health.rest_step))
+    rest_step, repeat_s = np.zeros((2, len(health.rest_step)))
     for sensor in range(len(rest_step)):
-        change = changes[:, health.sensor[health.group] == sensor].sum(1)
+        watched = health.quantity[health.group] != UNWATCHED
+        change = changes[:, watched & (health.sensor[health.group] == sensor)].sum(1)
+        repeat_s[sensor] = (np.diff(np.flatnonzero(change != 0)).max(initial=1) - 1) * step_s
         rests = np.flatnonzero(_sliding(np.maximum, change[1:], round(FROZEN_S / step_s)) == 0)
         if len(rests):
             rest_step[sensor] = np.fmax.reduce(change[rests], initial=1e-9)
     reached = np.fmax.reduce(np.abs(values))
-    return HealthExtremes(centre, reached, peak, least, typical, rest_step, health.seen_while_still(state))
+    held = _sliding(np.minimum, np.abs(values) == reached, round(FROZEN_S / step_s) + 1).any(0) & (reached > 0)
+    return HealthExtremes(
+        centre, reached, held, peak, least, typical, rest_step, repeat_s, health.seen_while_still(state)
+    )
 
 
-def _sliding(extreme: np.ufunc, values: Vector, samples: int) -> Vector:
+def _sliding(extreme: np.ufunc, values: np.ndarray, samples: int) -> np.ndarray:
     """The extreme of each window of `samples`, by doubling. NaN spreads to its windows."""
     covered = 1
     while covered < samples:

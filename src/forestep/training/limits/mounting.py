@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -18,16 +17,26 @@ from forestep.recording import Floats
 from forestep.runtime.model import ModelStream
 from forestep.runtime.pipeline import RawStream
 from forestep.signals.block import Indices
-from forestep.signals.inputs.mounting import ACC, ANGLE, GYRO, JUDGE_AFTER_S, LEVEL_AFTER_S, SURE, TERMS, Mounting
+from forestep.signals.inputs.mounting import (
+    ACC,
+    GYRO,
+    JUDGE_AFTER_S,
+    LEVEL_AFTER_S,
+    SLOWEST_DEG_S,
+    SURE,
+    TERMS,
+    Mounting,
+)
+from forestep.signals.names import side_pairs
 from forestep.study.sensors import Sensor
 from forestep.study.sensors.angle import Angle
 from forestep.study.sensors.imu import Imu
+from forestep.training.limits.sampling import jostled, sliced
 
-_SLICE_S, _MOST_SLICES, _MOST_ROWS = 60.0, 64, 20_000  # an hour of data at most, so that the fit stays quick
-_MOUNTING_DEG, _ZERO_DEG = 8.0, 10.0  # standard deviations of the errors that must not raise an alarm
-_SLOWEST_DEG_S = 8.0  # a limb that swings more slowly is swaying
+_MOUNTING_DEG = 8.0  # the standard deviation of the errors that must not raise an alarm
 _LEAST_SECONDS, _LEAST_RIGHT = 10, 0.9  # of movement to learn from, and the share of them that must be told rightly
 _UPSIDE_DOWN = (1, -1, -1)  # half a turn about the forward axis, which also reverses the sagittal rate
+_LEG_PARTS = ("hip", "thigh", "knee", "shank", "ankle", "foot")
 _RIDGE = 0.05  # only keeps the weights finite where every second is told rightly
 _USUAL_EVIDENCE = 2.0 * SURE  # a second
 
@@ -40,7 +49,7 @@ def fit_mounting(
     if not (names := [name for name in names if name in stream.sensors]):
         return stream, []
     mounting = _unfitted(stream, names)
-    stream, slices = with_block(stream, mounting), _slices(recordings)
+    stream, slices = with_block(stream, mounting), [raw for _, raw in sliced(recordings)]
     if not slices:
         return stream, []
     mounting = replace(mounting, moving_deg_s=_moving_deg_s(stream, mounting, slices[:: 1 + len(slices) // 16]))
@@ -62,7 +71,17 @@ def fit_mounting(
         overturned = _surveyed(stream, mounting, slices, _UPSIDE_DOWN)[0]
         for index in np.flatnonzero(level_limbs):
             seconds[index] = np.concatenate([seconds[index], -overturned[index]])
-    weights = np.array([_weights(terms[:, :TERMS]) * direction for terms in seconds])
+    # A trunk hardly shows which way is forward. It is waited for only if it can be worn the wrong way round, and
+    # if what one half of the data shows of that holds in the other.
+    on_leg = np.array([name.endswith(_LEG_PARTS) for name in names])
+    wanted = direction & (on_leg | ~np.isin(names, [sensor.name for sensor in sensors if sensor.built_in]))
+    weights = np.zeros_like(mounting.weights)
+    for index in np.flatnonzero(wanted):
+        first, second = np.array_split(terms := seconds[index][:, :TERMS], 2)
+        if on_leg[index] or _scale(np.concatenate([first @ _weights(second), second @ _weights(first)])):
+            weights[index] = _weights(terms)
+    hips = [name for name, imu in zip(names, has_acc | has_gyro, strict=True) if name.endswith("hip") and not imu]
+    partners = dict(side_pairs(hips)) | {right: left for left, right in side_pairs(hips)}
     leaders = _leaders(names)
     follow_weights = np.array([_scale(lags) for lags in following]) * weights[leaders].any(1)
     fitted = replace(
@@ -74,9 +93,10 @@ def fit_mounting(
         headings=headings * (keeps_heading & has_gyro)[:, None],
         leaders=np.where(follow_weights > 0, leaders, -1),
         follow_weights=follow_weights,
+        partners=np.array([names.index(partners[name]) if name in partners else -1 for name in names], np.int64),
         usual=_usual(stream, slices),
     )
-    unwatched = [name for name, judged in zip(names, fitted.judged, strict=True) if direction and not judged]
+    unwatched = np.array(names)[wanted & ~fitted.judged].tolist()
     note = f"The recordings do not show which way is forward for {', '.join(unwatched)}, so health cannot tell if"
     return with_block(stream, fitted), [f"{note} such a sensor is worn reversed."] if unwatched else []
 
@@ -113,22 +133,14 @@ def _direction(vectors: np.ma.MaskedArray, least_cosine: float, share: float) ->
     return mean, ((vectors * mean).sum(2) >= least_cosine).mean(0).filled(0) > share
 
 
-def _slices(recordings: Sequence[RawStream]) -> list[RawStream]:
-    """A bounded, even sample, so that the fit takes no longer on a larger study."""
-    found = []
-    for times_s, rows in recordings:
-        count = max(round((times_s[-1] - times_s[0]) / _SLICE_S), len(rows) // _MOST_ROWS, 1)
-        cuts = np.linspace(0, len(rows), min(count, len(rows)) + 1).astype(int)
-        found += [RawStream(times_s[a:b], rows[a:b]) for a, b in pairwise(cuts) if times_s[b - 1] > times_s[a]]
-    return [found[index] for index in np.linspace(0, len(found) - 1, min(len(found), _MOST_SLICES)).astype(int)]
-
-
 def _moving_deg_s(stream: ModelStream, mounting: Mounting, slices: Sequence[RawStream]) -> Floats:
     """Lower for a limb that moves little in this activity, as a shank does on a ladder."""
     activity = np.concatenate([mounting.survey(*signals(stream, raw)).limbs["activity_deg_s"] for raw in slices])
     active = np.ma.masked_equal(activity[(activity > MOVING_DEG_S).any(1)], 0)
     usual = np.ma.median(active, axis=0).filled(np.inf) if len(active) else np.inf
-    return np.clip(0.5 * usual, np.full(activity.shape[1], _SLOWEST_DEG_S), MOVING_DEG_S)
+    # An encoder feels no jolt and no turn of the body, so even a slow and small stride stands out.
+    is_encoder = (mounting.columns[:, [ACC, GYRO]] < 0).all(1)
+    return np.clip(0.5 * usual, SLOWEST_DEG_S, np.where(is_encoder, SLOWEST_DEG_S, MOVING_DEG_S))
 
 
 def _surveyed(
@@ -139,24 +151,13 @@ def _surveyed(
     limbs, rng = [], np.random.default_rng(0)
     for raw in slices:
         times_s, rows = signals(stream, raw)
-        survey = mounting.survey(times_s, _jostled(mounting, rows, signs, rng))
+        survey = mounting.survey(times_s, jostled(stream, rows, _MOUNTING_DEG, rng, signs))
         limbs.append(survey.limbs[:: 1 + len(rows) // 500].copy())
         second = max(round((len(times_s) - 1) / (times_s[-1] - times_s[0])), 1)
         for index, means in enumerate(seconds):
-            terms = survey.terms[survey.limbs["activity_deg_s"][:, index] > mounting.moving_deg_s[index], index]
+            terms = survey.terms[survey.limbs["moves"][:, index], index]
             means.append(terms[: len(terms) // second * second].reshape(-1, second, TERMS + 1).mean(1))
     return [np.concatenate(means) for means in seconds], np.concatenate(limbs)
-
-
-def _jostled(mounting: Mounting, rows: Floats, signs: tuple[int, ...], rng: np.random.Generator) -> Floats:
-    for columns in mounting.columns:
-        turn = Rotation.from_rotvec(rng.normal(0, _MOUNTING_DEG, 3), degrees=True).as_matrix()
-        for axes in (columns[ACC:GYRO], columns[GYRO:ANGLE]):
-            if axes[0] >= 0:
-                rows[:, axes] = rows[:, axes] @ turn * signs
-        if columns[ANGLE] >= 0:
-            rows[:, columns[ANGLE]] += rng.normal(0, _ZERO_DEG)
-    return rows
 
 
 def _weights(seconds: Floats) -> Floats:

@@ -9,6 +9,7 @@ from forestep.signals.block import Chain
 from forestep.signals.inputs.health import Health
 from forestep.training.limits.health import fit_health, health_extremes
 from forestep.training.limits.mounting import fit_mounting
+from forestep.training.limits.sides import fit_sides
 
 
 def watched_inputs(dataset: Dataset, name: str) -> tuple[Chain, list[str]]:
@@ -34,4 +35,6 @@ def _fit(dataset: Dataset, name: str) -> tuple[Chain, list[str]]:
     health = fit_health(health, (trial.cache[key] for trial in dataset.trials))
     stream = replace(stream, inputs=(health, *stream.inputs[1:]))
     stream, notes = fit_mounting(stream, dataset.sensors[name], recordings, not dataset.study.task.from_rest)
+    if not dataset.study.task.from_rest:
+        stream = fit_sides(stream, dataset.sensors[name], recordings, [trial.subject for trial in dataset.trials])
     return stream.inputs, notes

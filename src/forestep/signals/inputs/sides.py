@@ -1,0 +1,261 @@
+"""Watches, for as long as the wearer walks, whether the left sensors are on the left leg."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+from forestep.kernels import bare_kernel
+from forestep.signals.block import Call, Indices, Rows, RowWise, Times, Vector, require, require_columns
+from forestep.signals.faults import Fault
+from forestep.structs import Struct, Structs, Time
+
+# What a channel measures. Of a joint's angle only the rate is used, so its zero does not matter.
+ACCELERATION, ROLL_RATE, SWING_RATE, JOINT_ANGLE = range(4)
+LAGS = 3
+_LAGS_S = _QUICK_S, _MIDDLE_S, _SLOW_S = 0.03, 0.12, 0.35  # time constants, from a jolt to a third of a stride
+_MEAN_S = 1.0  # takes off gravity and a gyro's bias
+_SIZE_S = 2.0  # of gait, over which a channel's size is taken
+_LEAST_G, _LEAST_DEG_S = 0.03, 5.0  # a smaller channel is mostly noise, and is not scaled up
+_ACTIVITY_S, _MOVING_DEG_S = 0.3, 15.0  # a leg swings faster than this on average, even in slow gait
+_LONGEST_STEP_S = 0.1  # the filters cannot follow a stride across a longer one
+_UNPLUGGED_S = 0.3  # a sensor that was away this long may have come back under another name
+# Evidence is counted for each leg, in seconds of usual gait.
+_SURE_S, _MOST_S = 1.5, 2.5
+_CONFIRM_AFTER_S = 1.5  # of gait: a slow stride
+_UNSURE_S = 0.5  # confirmed no longer, as when both sensors are on one leg
+_DOUBT_S = -0.25  # if both legs are below this, even trusted sensors get no torque
+# The legs have changed places if their signals jump, and land this much nearer, squared, to the other leg's last.
+_SURELY_CROSSED, _PERHAPS_CROSSED = 0.2, 0.7
+_JUMP_G, _JUMP_DEG_S, _JUMP_DEG = 2.0, 100.0, 3.0  # more than most steps between two samples
+_SHAKEN_S = 0.8  # the evidence that is left after a doubtful jump; one of a sound stride is soon made up
+
+_UNCONFIRMED, _SWAPPED = int(Fault.SIDES_UNCONFIRMED), int(Fault.SWAPPED)
+_HARMLESS = int(Fault.UNCONFIRMED | Fault.MOTIONLESS)
+
+
+class SidesState(Struct):
+    last_s: Time = np.nan
+    away_s: float
+    begun: bool  # the channels hold a sample
+    gait_s: float
+    trusted: bool
+    confirmed: bool
+    left_evidence_s: float
+    right_evidence_s: float
+
+
+class SideChannel(Struct):
+    last: float
+    mean: float
+    quick: float
+    middle: float
+    slow: float
+    activity: float
+    power: float
+
+
+@dataclass(frozen=True, eq=False)
+class Sides(RowWise):
+    """Passes the rows on, with faults added while left and right are unconfirmed, or seem swapped.
+
+    A mirror turns a left leg into a right one, and negates the signals that point sideways. So the products of those
+    with the other signals, a moment apart, have opposite signs on the two legs. Their weighted sum is each leg's
+    evidence. A sensor on the trunk lends its sideways signals to both legs.
+    """
+
+    kind: ClassVar[str] = "sides"
+    columns: Indices  # (left and right, channels): first those that a mirror negates, then the others
+    quantities: Indices  # by channel
+    weights: Rows  # (LAGS x negated channels, LAGS x other channels): evidence for the right leg
+    masks: Indices  # the columns of fault bits of the sensors that have a side
+    trusted: bool = False  # until strides speak against it, as for sensors that are built into the device
+
+    def width(self, columns_in: int) -> int:
+        require(self.weights.ndim == 2 and not any(size % LAGS for size in self.weights.shape), "bad weights")
+        require(self.columns.shape == (2, sum(self.weights.shape) // LAGS) == (2, *self.quantities.shape), "bad sides")
+        require_columns(self.columns, columns_in)
+        require_columns(self.masks, columns_in)
+        return columns_in
+
+    def new_state(self, columns_in: int) -> Call:
+        count = len(self.quantities)
+        constants = self.columns, self.quantities, self.weights, self.masks
+        state = SidesState.one(trusted=self.trusted), SideChannel.many(count), SideChannel.many(count)
+        return Call(_watch, self.width(columns_in), constants, state, (np.zeros((2, LAGS * count)),))
+
+    def survey(self, times: Times, rows: Rows) -> Rows:
+        """To fit on: (rows in gait, left and right, factors). The weights are for the factors' products."""
+        factors = np.empty((len(rows), 2, LAGS * len(self.quantities)))
+        return factors[: _survey(times, rows, np.empty_like(rows), *self.new_state(rows.shape[1]).arguments, factors)]
+
+
+@bare_kernel
+def _watch(
+    times: Times,
+    rows: Rows,
+    out: Rows,
+    columns: Indices,
+    quantities: Indices,
+    weights: Rows,
+    masks: Indices,
+    state: SidesState,
+    left: Structs[SideChannel],
+    right: Structs[SideChannel],
+    factors: Rows,
+) -> None:
+    for i in range(len(rows)):
+        row, bits, total = rows[i], 0, 0.0
+        for column in range(len(row)):
+            out[i, column] = row[column]
+        for mask in masks:
+            bits |= int(row[mask])
+        for c in range(len(quantities)):
+            total += row[columns[0, c]] + row[columns[1, c]]
+        step_s = times[i] - state.last_s
+        if np.isfinite(times[i]):
+            state.last_s = times[i]
+        factors[0, 0] = np.nan  # unless this is a row of gait
+        if not 0 < step_s < np.inf:
+            pass
+        elif bits & ~_HARMLESS or step_s > _LONGEST_STEP_S or not np.isfinite(total):
+            state.away_s = min(state.away_s + step_s, 2 * _UNPLUGGED_S)
+            if state.begun and state.away_s > _UNPLUGGED_S:
+                _forget(state)
+        else:
+            crossing = _crossing(row, step_s + state.away_s, columns, quantities, left, right) if state.begun else 1.0
+            if crossing < _SURELY_CROSSED:
+                _forget(state)
+            elif crossing < _PERHAPS_CROSSED:
+                state.left_evidence_s = min(state.left_evidence_s, _SHAKEN_S)
+                state.right_evidence_s = min(state.right_evidence_s, _SHAKEN_S)
+            left_deg_s = _filter(row, step_s, columns[0], quantities, state, left)
+            right_deg_s = _filter(row, step_s, columns[1], quantities, state, right)
+            state.away_s, state.begun = 0.0, True
+            if min(left_deg_s, right_deg_s) > _MOVING_DEG_S / 2 and max(left_deg_s, right_deg_s) > _MOVING_DEG_S:
+                state.gait_s = min(state.gait_s + step_s, _SIZE_S)
+                _standardise(step_s / state.gait_s, quantities, left, factors[0])
+                _standardise(step_s / state.gait_s, quantities, right, factors[1])
+                _weigh(step_s, -_products(weights, factors[0]), _products(weights, factors[1]), state)
+        # Both legs must speak against it, as one may limp. A sensor that is worn askew says nothing of its side.
+        better_s = max(state.left_evidence_s, state.right_evidence_s)
+        found = 0 if state.confirmed or (state.trusted and better_s > _DOUBT_S) else _UNCONFIRMED
+        if better_s < -_SURE_S and not bits:
+            found |= _SWAPPED
+        for mask in masks:
+            out[i, mask] = int(row[mask]) | found
+
+
+@bare_kernel
+def _survey(
+    times: Times,
+    rows: Rows,
+    out: Rows,
+    columns: Indices,
+    quantities: Indices,
+    weights: Rows,
+    masks: Indices,
+    state: SidesState,
+    left: Structs[SideChannel],
+    right: Structs[SideChannel],
+    factors: Rows,
+    seen: Any,
+) -> int:
+    """For fitting only, so it is never translated to C."""
+    count = 0
+    for i in range(len(rows)):
+        _watch(times[i : i + 1], rows[i : i + 1], out, columns, quantities, weights, masks, state, left, right, factors)
+        if not np.isnan(factors[0, 0]):
+            for j in range(factors.shape[1]):
+                seen[count, 0, j], seen[count, 1, j] = factors[0, j], factors[1, j]
+            count += 1
+    return count
+
+
+@bare_kernel
+def _forget(state: SidesState) -> None:
+    state.begun, state.confirmed = False, False
+    state.gait_s, state.left_evidence_s, state.right_evidence_s = 0.0, 2 * _DOUBT_S, 2 * _DOUBT_S
+
+
+@bare_kernel
+def _crossing(
+    row: Vector,
+    step_s: float,
+    columns: Indices,
+    quantities: Indices,
+    left: Structs[SideChannel],
+    right: Structs[SideChannel],
+) -> float:
+    """How far the signals lie from where the other leg's were heading, over how far from their own; 1 if no jump."""
+    straight, across = 0.0, 0.0
+    for c in range(len(quantities)):
+        if columns[0, c] != columns[1, c]:
+            jump = _JUMP_G if quantities[c] == ACCELERATION else _JUMP_DEG_S
+            was_left, was_right = left[c].last, right[c].last
+            if quantities[c] == JOINT_ANGLE:
+                jump = _JUMP_DEG
+                was_left, was_right = was_left + step_s * left[c].quick, was_right + step_s * right[c].quick
+            on_left, on_right = row[columns[0, c]], row[columns[1, c]]
+            straight += ((on_left - was_left) ** 2 + (on_right - was_right) ** 2) / jump**2
+            across += ((on_left - was_right) ** 2 + (on_right - was_left) ** 2) / jump**2
+    return across / straight if straight > 1 else 1.0
+
+
+@bare_kernel
+def _filter(
+    row: Vector, step_s: float, columns: Indices, quantities: Indices, state: SidesState, channels: Structs[SideChannel]
+) -> float:
+    """Gives how fast the leg swings. Every filter is set in seconds, so that the weights hold at any rate."""
+    quick, middle = min(step_s / (_QUICK_S + step_s / 2), 1.0), step_s / (_MIDDLE_S + step_s / 2)
+    slow, swing_deg_s = step_s / (_SLOW_S + step_s / 2), 0.0
+    to_mean, to_activity = step_s / _MEAN_S, step_s / _ACTIVITY_S
+    for c in range(len(channels)):
+        channel, value = channels[c], row[columns[c]]
+        if quantities[c] == JOINT_ANGLE:
+            value = (value - channel.last) / (step_s + state.away_s) if state.begun else 0.0
+        channel.last = row[columns[c]]
+        if not state.begun:
+            channel.mean = value if quantities[c] == ACCELERATION else 0.0
+            channel.quick, channel.middle, channel.slow, channel.activity = 0.0, 0.0, 0.0, 0.0
+        channel.mean += to_mean * (value - channel.mean)
+        channel.quick += quick * (value - channel.mean - channel.quick)
+        channel.middle += middle * (channel.quick - channel.middle)
+        channel.slow += slow * (channel.middle - channel.slow)
+        if quantities[c] >= SWING_RATE:
+            channel.activity += to_activity * (abs(channel.quick) - channel.activity)
+            swing_deg_s = max(swing_deg_s, channel.activity)
+    return swing_deg_s
+
+
+@bare_kernel
+def _standardise(share: float, quantities: Indices, channels: Structs[SideChannel], factors: Vector) -> None:
+    """By each channel's own size, so that a slow or small stride counts as much as a brisk one."""
+    for c in range(len(channels)):
+        channel, least = channels[c], _LEAST_G if quantities[c] == ACCELERATION else _LEAST_DEG_S
+        channel.power += share * (channel.quick**2 - channel.power)
+        scale = 1 / np.sqrt(channel.power + least**2)
+        factors[LAGS * c], factors[LAGS * c + 1] = scale * channel.quick, scale * channel.middle
+        factors[LAGS * c + 2] = scale * channel.slow
+
+
+@bare_kernel
+def _products(weights: Rows, factors: Vector) -> float:
+    total = 0.0
+    for odd in range(weights.shape[0]):
+        weighted = 0.0
+        for even in range(weights.shape[1]):
+            weighted += weights[odd, even] * factors[weights.shape[0] + even]
+        total += factors[odd] * weighted
+    return total
+
+
+@bare_kernel
+def _weigh(step_s: float, left: float, right: float, state: SidesState) -> None:
+    state.left_evidence_s = min(max(state.left_evidence_s + step_s * left, -_MOST_S), _MOST_S)
+    state.right_evidence_s = min(max(state.right_evidence_s + step_s * right, -_MOST_S), _MOST_S)
+    mean_s = (state.left_evidence_s + state.right_evidence_s) / 2
+    if mean_s >= _SURE_S and state.gait_s >= _CONFIRM_AFTER_S:
+        state.confirmed = True
+    elif mean_s < _UNSURE_S:
+        state.confirmed = False

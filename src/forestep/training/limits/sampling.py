@@ -1,0 +1,36 @@
+"""The stretches of a study that the watches on mounting and sides are fitted to."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from forestep.calibration.inputs import signal_columns
+from forestep.recording import Floats
+from forestep.runtime.model import ModelStream
+from forestep.runtime.pipeline import RawStream
+
+_SLICE_S, _MOST_SLICES, _MOST_ROWS = 60.0, 64, 20_000  # an hour of data at most, so that the fit stays quick
+
+
+def sliced(recordings: Sequence[RawStream]) -> list[tuple[int, RawStream]]:
+    """A bounded, even sample, so that a fit takes no longer on a larger study. Each has its recording's index."""
+    found = []
+    for index, (times_s, rows) in enumerate(recordings):
+        count = max(round((times_s[-1] - times_s[0]) / _SLICE_S), len(rows) // _MOST_ROWS, 1)
+        cuts = pairwise(np.linspace(0, len(rows), min(count, len(rows)) + 1).astype(int))
+        found += [(index, RawStream(times_s[a:b], rows[a:b])) for a, b in cuts if times_s[b - 1] > times_s[a]]
+    return [found[index] for index in np.linspace(0, len(found) - 1, min(len(found), _MOST_SLICES)).astype(int)]
+
+
+def jostled(
+    stream: ModelStream, rows: Floats, spread_deg: float, rng: np.random.Generator, signs: tuple[int, ...] = (1, 1, 1)
+) -> Floats:
+    """The stream's signals, changed in place: each IMU is turned at random, and then its axes take these `signs`."""
+    for sensor in stream.sensors:
+        turn = Rotation.from_rotvec(rng.normal(0, spread_deg, 3), degrees=True).as_matrix()
+        for part in ("acc", "gyro"):
+            if len(axes := signal_columns(stream, f"{sensor}.{part}_")) == 3:
+                rows[:, axes] = rows[:, axes] @ turn * signs
+    return rows
