@@ -19,6 +19,7 @@ from forestep.control.settings import ControlSettings
 from forestep.control.sources import Sources, law_of, side_of
 from forestep.control.start import Start, StartSource
 from forestep.control.tuning import Law
+from forestep.runtime.model import Model
 from forestep.runtime.recognizer import Recognizer
 from forestep.runtime.sides import must_be_told_sides
 from forestep.signals.block import Call
@@ -38,7 +39,7 @@ class Core:
     """`constants`, `state` and `scratch` hold arrays under the names of the entry kernels' parameters."""
 
     def __init__(self, recognizer: Recognizer, settings: ControlSettings, sources: Sources) -> None:
-        self._sources = sources
+        self._model, self._sources = recognizer.model, sources
         self.constants: dict[str, Any] = (
             _watch_constants(recognizer, settings, sources)
             | _law_constants(recognizer, settings, sources)
@@ -109,6 +110,7 @@ class Core:
                 old_curves = renewed * constants["curves"] + (1 - renewed) * constants["old_curves"]
                 renewed[0] = 0
             constants.update(curves=curves, old_curves=old_curves)
+        constants["rules"]["must_be_told_sides"] |= _waits_for_sides(self._model, new)
         constants["bounds"]["laws"] |= 1 << law_of(new)
         self.run(tuning.set_law, int(law_of(new)))
 
@@ -116,6 +118,11 @@ class Core:
 @cache
 def _parameters(entry: Any) -> tuple[str, ...]:
     return tuple(inspect.signature(entry.py_func).parameters)
+
+
+def _waits_for_sides(model: Model, settings: ControlSettings) -> bool:
+    """A start model without a law of the user's gives no torque, so it need not."""
+    return must_be_told_sides(model) and (model.task != "start" or callable(settings.law))
 
 
 def _watch_constants(recognizer: Recognizer, settings: ControlSettings, sources: Sources) -> dict[str, Any]:
@@ -142,7 +149,7 @@ def _watch_constants(recognizer: Recognizer, settings: ControlSettings, sources:
             latch_after_s=settings.latch_after_s,
             shortest_period_s=periods_s.min(),
             decision_period_s=1 / model.decision_rate_hz,
-            must_be_told_sides=must_be_told_sides(model) and (not is_start or callable(settings.law)),
+            must_be_told_sides=_waits_for_sides(model, settings),
             needs_motion=not is_start,
         ),
         # A slow stream is not silent between its samples.

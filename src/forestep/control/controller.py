@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from forestep.control import core, limiter, supervisor
+from forestep.control import core, limiter, supervisor, tuning
 from forestep.control.assembly import Core
 from forestep.control.command import Command, ramp_down
 from forestep.control.explaining import Explanation
@@ -27,7 +27,6 @@ from forestep.control.settings import (
     require_number,
 )
 from forestep.control.sources import Sources
-from forestep.control.tuning import Law
 from forestep.errors import ForestepError
 from forestep.runtime.intent import Intent
 from forestep.runtime.model import Output
@@ -167,7 +166,7 @@ class Controller:
             self.confirm_sides()
         self._explanation = Explanation(self._core.state, self._recognizer, self._joints)
         self._reasons: tuple[str, ...] = ()
-        self._pace = Pace()
+        self._pace, self._functions.trouble = Pace(), None
         zeros, valid_for_s = (0.0,) * len(self._joints), self._settings.stale_after_s
         self._last = Command(self._sequence, 0.0, valid_for_s, self._joints, zeros, self._signs, "starting")
         self._made_s = perf_counter()
@@ -327,8 +326,8 @@ class Controller:
         if len(recognizer.decided[0]):
             core.decide(*recognizer.decided, *self._decide_arguments)
             if self._functions.in_use:
-                state = self._core.state
-                self._functions.ask(recognizer.intent, state["law_shares"][Law.FUNCTION] > 0, state["function_nm"])
+                has_share = self._core.state["law_shares"][tuning.Law.FUNCTION] > 0
+                self._functions.ask(recognizer.intent, has_share, self._core.state["function_nm"])
         return self._command(stream, angles_deg, began_s)
 
     def _command(self, stream: str | None, angles_deg: Angles | None, began_s: float) -> Command:
@@ -382,11 +381,13 @@ class Controller:
         run(core.decide, np.zeros(0), np.zeros((0, 1)), np.zeros((0, columns)))
         run(core.tick, 0.0)
         run(core.command)
-        run(limiter.give_angle, 0, 0.0)
+        for entry in (limiter.give_angle, tuning.set_gain, tuning.set_mode_gain):
+            run(entry, 0, 0.0)
+        for entry in (supervisor.flag_fault, tuning.set_peak):
+            run(entry, 0.0)
+        run(tuning.set_law, 0)
         run(supervisor.hold, False)
-        run(supervisor.flag_fault, 0.0)
         for entry in (supervisor.disarm, supervisor.arm, supervisor.confirm_sides):
             run(entry)
-        self._core.retune(replace(self._settings, law="warming up"), self._settings)
         self._core.reset(self._settings)
         self.reset()
