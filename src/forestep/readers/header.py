@@ -77,10 +77,12 @@ def header_above(text: Text, start: int) -> Header:
         return header
     header.line, names = above[-1]
     header.is_comment = is_comment(text.lines[header.line])
-    upper = []  # the rows that lie right on top of the names, from the lowest
+    upper = []  # the rows on top of the names, from the lowest
     for place, (line, row) in enumerate(reversed(above[-_MAX_HEADER_ROWS:-1]), 1):
-        if line != header.line - place or len(row) < 2:
+        if line != header.line - place and text.lines[line].count(text.separator) + 1 < len(names):
             break
+        if len(row) < 2:  # a title
+            continue
         if not header.units and len(row) >= len(names) - 1 and _are_surely_units(row):
             header.units = _units(row)
         else:
@@ -148,7 +150,9 @@ def _told_apart(names: list[str], upper: list[list[str]], width: int) -> list[st
     for row in upper:
         counts = Counter(name for name in names if name and not may_place_rows(name))
         repeated = {name for name, count in counts.items() if count > 1}
-        no_clock = not any(map(is_time_name, names)) and is_time_name(row[0]) and not names[0]
+        no_clock = not any(map(is_time_name, names)) and any(
+            is_time_name(cell) and not name for cell, name in zip(row, padded(names, len(row)), strict=True)
+        )
         if not repeated and not no_clock:
             break
         is_ids = any(folded(cell) in _ROWS_OF_IDS for cell in row[:2]) or not any(map(is_word, row))

@@ -34,7 +34,7 @@ def read(text: Text, rate_hz: float | None) -> FileRecording:
     written = (line for block in text.blocks(0) for line in block.decode().removesuffix("\n").split("\n"))
     for number, line in enumerate(written, 1):
         if line.strip('\r\t ,;"'):
-            pairs = _PAIR.findall(line)
+            pairs = _PAIR.findall(line.replace("\xa0", " "))
             names = tuple(name for name, _ in pairs)
             lines.append((number, kinds.setdefault(names, names), [float(v.replace(",", ".")) for _, v in pairs]))
     counts = Counter(names for _, names, _ in lines if names)

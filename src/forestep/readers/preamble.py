@@ -45,8 +45,9 @@ class Preamble:
     def names(self, width: int) -> list[str] | None:
         """Only a list that has a name for every column counts."""
         for line in self.text.lines[: self.lines]:
-            fields = [_FORMAT_FIELD.findall(cell) for cell in line.split(self.text.separator)]
-            if len(fields) == width and all(fields):
+            cells = line.rstrip('"\t,; ').split(self.text.separator)
+            if len(cells) == width and _FORMAT_FIELD.search(cells[0]):
+                fields = (_FORMAT_FIELD.findall(cell) or [tidy(cell)] for cell in cells)
                 return [found[0] if len(found) == 1 else "time" for found in fields]  # a date has several parts
         for key, words in self._lists().items():
             if key == "marker_names" and width - 3 * len(words) in (0, 2):
@@ -68,9 +69,9 @@ class Preamble:
     def _lists(self) -> dict[str, list[str]]:
         """By key. Where several devices each have a list, their columns follow one another."""
         found: dict[str, list[str]] = {}
-        for line in self.text.lines[: self.lines]:
+        for index, line in enumerate(self.text.lines[: self.lines]):
             settings = [(key, value) for key, value in _in_json(line) if isinstance(value, list)]
-            if "{" not in line and (match := _SETTING.fullmatch(line.rstrip('"\t,; '))):
+            if "{" not in line and (match := _SETTING.fullmatch(self.text.separator.join(self.text.row(index)))):
                 separator = next((mark for mark in "\t;," if mark in match[2].strip("\t;, ")), " ")
                 settings = [(match[1], list(filter(None, split(match[2].strip("[]"), separator))))]
             for key, words in settings:

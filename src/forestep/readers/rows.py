@@ -91,13 +91,16 @@ class RowParser:
                 self._words[index].append(np.array([word(cell.replace("\r", "")) for cell in cells], object)[codes])
         self._rows += table.num_rows
 
-    def _table(self, block: bytes, width: int, typed: bool = True) -> pa.Table:
-        """Cells past the header's must be blank. Without `typed`, PyArrow finds which columns are numbers."""
+    def _table(self, block: bytes, width: int, piece_bytes: int, typed: bool = True) -> pa.Table:
+        """Cells past the header's must be blank. Without `typed`, PyArrow finds which columns are numbers.
+
+        It parses pieces side by side, and no row may be longer than one.
+        """
         types = dict.fromkeys(self._as_text, _TEXT) | dict.fromkeys(range(len(self.names), width), pa.null())
         types = dict.fromkeys(range(width) if typed else (), pa.float64()) | types
         return pa.csv.read_csv(
             pa.py_buffer(block),
-            pa.csv.ReadOptions(column_names=list(map(str, range(width))), block_size=limits.MAX_LINE_CHARACTERS),
+            pa.csv.ReadOptions(column_names=list(map(str, range(width))), block_size=piece_bytes),
             pa.csv.ParseOptions(delimiter=self.text.separator, newlines_in_values=b'"' in block),
             pa.csv.ConvertOptions(
                 column_types={str(index): kind for index, kind in types.items()},
@@ -115,7 +118,7 @@ class RowParser:
         width = len(self.names)
         ends_in_separator = block[: block.find(b"\n")].count(self.text.separator.encode()) == width
         try:
-            table = self._table(block, width + ends_in_separator)
+            table = self._table(block, width + ends_in_separator, limits.MAX_LINE_CHARACTERS)
         except pa.ArrowInvalid:
             return None
         blanks = [table.column(index).null_count for index in range(width) if index not in self._as_text]
@@ -126,12 +129,12 @@ class RowParser:
         if not even:
             return None
         try:
-            return self._table(even, len(self.names))
+            return self._table(even, len(self.names), len(even) + 1)
         except pa.ArrowInvalid:
             numeric = [pa.float64(), pa.null()] + [pa.int64()] * (b"0x" not in even.lower())
-            found = self._table(even, len(self.names), typed=False).schema.types
+            found = self._table(even, len(self.names), len(even) + 1, typed=False).schema.types
             self._as_text |= {index for index, kind in enumerate(found) if kind not in numeric}
-            return self._table(even, len(self.names))
+            return self._table(even, len(self.names), len(even) + 1)
 
     def _even_rows(self, block: bytes) -> Iterator[tuple[int, str]]:
         """Each row that holds something, with exactly one cell for each name, and the number of its line."""
@@ -228,7 +231,9 @@ def _single_spaced(block: bytes) -> bytes:
     data = np.frombuffer(block.replace(b"\t", b" "), np.uint8)
     kept = data != ord(" ")
     kept[1:] |= data[:-1] > ord(" ")
-    return data[kept].tobytes().replace(b"\r", b"").replace(b" \n", b"\n").rstrip(b" ")
+    ends_in_space = ((data[:-1] == ord(" ")) & (data[1:] < ord(" "))).any()
+    block = data[kept].tobytes().rstrip(b" ")
+    return block.replace(b"\r", b"").replace(b" \n", b"\n") if ends_in_space else block
 
 
 def _is_signal(numbers: Column, strays: int) -> bool:

@@ -114,8 +114,14 @@ class Text:
 
     def _read(self, size: int) -> bytes:
         """About so many bytes, ending with a whole line."""
+        if size >= _BLOCK_BYTES and isinstance(self._source, io.BufferedReader):
+            # Adding the rest of the line would copy the block, which costs a twentieth of the parsing.
+            start = self._source.tell()
+            self._source.seek(size, io.SEEK_CUR)
+            size += len(self._source.readline(limits.MAX_LINE_CHARACTERS))
+            self._source.seek(start)
         block = self._source.read(size)
-        rest = self._source.readline(limits.MAX_LINE_CHARACTERS)
+        rest = block[:0] if block[-1:] == b"\n" else self._source.readline(limits.MAX_LINE_CHARACTERS)
         if len(rest) == limits.MAX_LINE_CHARACTERS:
             raise ForestepError(f"a line is past the limit of {len(rest):,} characters. Is this a table?")
         block += rest
