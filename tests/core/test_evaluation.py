@@ -13,7 +13,7 @@ from forestep.evaluation import crossvalidation, metrics
 from forestep.evaluation.views import start
 from forestep.training.features import FeatureSet, stream_plans
 from forestep.training.splits import kept_aside, make_split
-from forestep.training.state.features import read_activity, read_motion
+from forestep.training.state.features import read_features
 
 
 @pytest.fixture
@@ -88,15 +88,14 @@ def test_training_repeats_from_a_seed(ladder, ladder_study, ladder_model, tiny, 
     again = saved(forestep.train(ladder_study, settings=tiny), tmp_path / "again")
     assert again == saved(ladder_model, tmp_path / "first")
     other = forestep.train(ladder, settings=tiny, seed=1)
-    assert not np.array_equal(other.head[0].weights, ladder_model.head[0].weights) or not np.array_equal(
+    assert not np.array_equal(other.head[0].first, ladder_model.head[0].first) or not np.array_equal(
         other.head[-1].temperatures, ladder_model.head[-1].temperatures
     )
 
 
 def test_mirrored_features_are_those_of_a_mirrored_wearer(ladder):
     plans = stream_plans(ladder)
-    read_motion(plans["table"], [0, 0.1])
-    read_activity(plans["table"])
+    read_features(plans["table"], [0, 0.1], gait=True, activity=True)
     features, raw = FeatureSet(plans, 100.0), ladder.raw(ladder.trials[0])["table"]
     mirrored = raw._replace(rows=np.roll(raw.rows, 12, axis=1) * np.tile([1, 1, -1, -1, -1, 1], 4))
     columns, signs = features.mirror

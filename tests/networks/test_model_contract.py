@@ -91,7 +91,7 @@ def test_missing_input_is_flagged_and_does_not_stay(case, bad):
             intent = recognizer.push(name, own.rows[new], own.times_s[new])
         faulty.append(any("missing" in fault for fault in intent.faults))
         if index == 10 and model.task == "state":
-            assert {intent[output.key] for output in model.outputs} == {"transition"}
+            assert {intent[output.key] for output in model.outputs if output.classes} == {"transition"}
     assert faulty[10]
     assert not faulty[-1]
     assert np.isfinite(intent.scores).all()

@@ -162,7 +162,7 @@ def test_caution_raises_the_odds_of_a_transition_ahead_and_nothing_else(ladder):
         model = forestep.train(ladder, model="stream-net", settings=TINY | {"caution": caution})
         intent = forestep.load(model).step(next(iter(ladder.raw(ladder.trials[0]).values())).rows[0])
         return np.array(
-            [own["transition"] / own["flexion"] for own in (intent.probabilities(o.key) for o in model.outputs)]
+            [own["transition"] / own["flexion"] for own in (intent.probabilities(o.key) for o in model.outputs[:4])]
         )
 
     np.testing.assert_allclose(

@@ -20,3 +20,5 @@ def command(
     print_notes(about["notes"])
     recordings = f"{len(about['recordings'])} {'simulated ' * about['simulated']}recordings"
     print(f"Wrote {out}: {about['model']}, fitted on {recordings} of {', '.join(about['subjects'])}.")
+    if "wearer" in about:
+        print("It has seen one person, and is for that wearer only.")

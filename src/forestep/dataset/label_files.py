@@ -11,11 +11,13 @@ import pandas as pd
 
 from forestep import readers
 from forestep.dataset import headers
-from forestep.dataset.track import UNLABELLED, Track
+from forestep.dataset.strides import stride_series
+from forestep.dataset.track import UNLABELLED, Series, Track
 from forestep.errors import ForestepError, about
 from forestep.files import spreadsheet_text
 from forestep.recording import Floats
 from forestep.study.study import Study
+from forestep.study.tasks.state import PERCENT
 
 WRITTEN = "written.json"  # each file's hash as forestep wrote it; a file that differs is a person's work
 
@@ -37,6 +39,35 @@ def read_intervals(path: Path) -> pd.DataFrame:
     return intervals
 
 
+def read_events(path: Path) -> pd.DataFrame:
+    """The column time_s, and recording, target and side where the file has them."""
+    sheet = readers.read_sheet(path)
+    with about(path.name):
+        texts = [name for name in ("recording", "target", "side") if headers.has_column(sheet, name)]
+        columns = {name: headers.words(sheet, name) for name in texts}
+        events = pd.DataFrame(columns | {"time_s": headers.seconds(sheet, "time", default_unit="s")})
+        if "side" in events:
+            spelled = events.side.str.casefold().replace({"l": "left", "r": "right"})
+            for side in events.side[~spelled.isin(["left", "right"]) & events.time_s.notna()]:
+                raise ForestepError(f'a side is left or right, not "{side}".')
+            events["side"] = spelled
+    return events.dropna(subset="time_s")
+
+
+def interval_series(intervals: pd.DataFrame, times_s: Floats, rate_hz: float, period: float | None) -> Series:
+    """For a cycle each interval is one turn, such as a stride. For a number its label is the value."""
+    intervals = intervals[intervals.label != ""].sort_values("start_s")
+    edges_s = intervals[["start_s", "end_s"]].to_numpy(float)
+    for start_s in edges_s[1:, 0][edges_s[1:, 0] < edges_s[:-1, 1] - _ROUNDING_S]:
+        raise ForestepError(f"two intervals overlap at {start_s:.3f} s.")
+    track = interval_track(intervals.assign(label="turn") if period else intervals, times_s, rate_hz)
+    if period:
+        strides = stride_series(edges_s, times_s, rate_hz)
+        return Series(times_s, rate_hz, strides.values * period / PERCENT, period)
+    values = readers.numbers(pd.DataFrame({"label": track.classes}, dtype=object), "label")
+    return Series(times_s, rate_hz, np.append(values, np.nan)[track.codes])
+
+
 def interval_track(intervals: pd.DataFrame, times_s: Floats, rate_hz: float) -> Track:
     """Samples from an interval's start up to its end take its label. The rest have none."""
     intervals = intervals[intervals.label != ""].sort_values("start_s")
@@ -52,7 +83,7 @@ def interval_track(intervals: pd.DataFrame, times_s: Floats, rate_hz: float) -> 
     return Track(times_s, rate_hz, tuple(classes.tolist()), codes)
 
 
-def as_csv(tracks: dict[str, Track]) -> bytes:
+def as_csv(tracks: dict[str, Track], strides: dict[str, Series]) -> bytes:
     writer = csv.writer(text := io.StringIO(), lineterminator="\n")
     writer.writerow(["target", "start_s", "end_s", "label"])
     for target, track in tracks.items():
@@ -60,6 +91,8 @@ def as_csv(tracks: dict[str, Track]) -> bytes:
             [target, f"{start_s:.5f}", f"{end_s:.5f}", spreadsheet_text(label)]
             for start_s, end_s, label in track.intervals()
         )
+    for target, series in strides.items():
+        writer.writerows([target, f"{start_s:.5f}", f"{end_s:.5f}", "stride"] for start_s, end_s in series.turns())
     return text.getvalue().encode()
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from forestep.dataset.dataset import Dataset, Trial
 from forestep.dataset.offline import sensor_signals, zero_phase
-from forestep.dataset.track import UNLABELLED, Track
+from forestep.dataset.track import UNLABELLED, Series, Track
 from forestep.errors import ForestepError, did_you_mean
 from forestep.recording import Floats, Recording
 from forestep.study.sensors import Sensor
@@ -20,12 +20,13 @@ def rate_sources(target: Target, sensors: Mapping[str, Sensor]) -> list[tuple[Se
     if target.joint is None:
         raise ForestepError("it names no joint.")
     side, joint = target.joint.split("_")
-    if target.angle or (isinstance(sensors.get(target.joint), Angle) and not target.thigh):
+    thigh, shank = target.thigh or f"{side}_thigh", target.shank or f"{side}_shank"
+    if target.angle or (isinstance(sensors.get(target.joint), Angle) and not (target.thigh or target.foot)):
         wanted = {target.angle or target.joint: 1.0}
+    elif joint == "ankle":  # its flexion is dorsiflexion
+        wanted = {target.foot or f"{side}_foot": 1.0, shank: -1.0}
     else:
-        wanted = {target.thigh or f"{side}_thigh": 1.0}
-        if joint == "knee":
-            wanted[target.shank or f"{side}_shank"] = -1.0
+        wanted = {thigh: 1.0, shank: -1.0} if joint == "knee" else {thigh: 1.0}
     for name in wanted:
         if name not in sensors:
             raise ForestepError(f'the rule needs a sensor "{name}". {did_you_mean(name, sensors)}')
@@ -35,7 +36,8 @@ def rate_sources(target: Target, sensors: Mapping[str, Sensor]) -> list[tuple[Se
     return [(sensors[name], sign) for name, sign in wanted.items()]
 
 
-def phase_track(recording: Recording, target: Target, sensors: Mapping[str, Sensor]) -> Track:
+def joint_rate(recording: Recording, target: Target, sensors: Mapping[str, Sensor]) -> Series:
+    """The joint's flexion rate in deg/s, low-passed forward and backward."""
     parts = []
     for sensor, sign in rate_sources(target, sensors):
         times_s, rate_hz, signals = sensor_signals(recording, sensor)
@@ -49,6 +51,12 @@ def phase_track(recording: Recording, target: Target, sensors: Mapping[str, Sens
     times_s, rate_hz, motion_deg_s = parts[0]
     for other_s, _, other_deg_s in parts[1:]:
         motion_deg_s = motion_deg_s + np.interp(times_s, other_s, other_deg_s, left=np.nan, right=np.nan)
+    return Series(times_s, rate_hz, motion_deg_s)
+
+
+def phase_track(recording: Recording, target: Target, sensors: Mapping[str, Sensor]) -> Track:
+    rate = joint_rate(recording, target, sensors)
+    times_s, rate_hz, motion_deg_s = rate.times_s, rate.rate_hz, rate.values
     cases = [motion_deg_s > target.flexion_deg_s, motion_deg_s < -target.extension_deg_s, np.isfinite(motion_deg_s)]
     return Track(times_s, rate_hz, PHASES, np.select(cases, [1, 2, 0], UNLABELLED).astype(np.int16), motion_deg_s)
 
@@ -56,8 +64,8 @@ def phase_track(recording: Recording, target: Target, sensors: Mapping[str, Sens
 def shown_signal(dataset: Dataset, trial: Trial, target: Target, times_s: Floats) -> tuple[str, Floats]:
     """A name and values to draw labels over: the joint's rate if it has sensors, else a signal of the model's."""
     try:
-        track = phase_track(trial.recording, target, dataset.study.sensors)
-        return f"{str(target.joint).replace('_', ' ')} flexion (deg/s)", track.motion_at(times_s)
+        rate = joint_rate(trial.recording, target, dataset.study.sensors)
+        return f"{str(target.joint).replace('_', ' ')} flexion (deg/s)", rate.at(times_s)
     except ForestepError:
         sensor = next(iter(dataset.sensors.values()))[0]
         sensor_s, _, signals = sensor_signals(trial.recording, sensor)

@@ -1,33 +1,35 @@
 """Labels for the state task."""
 
-from contextlib import suppress
-from dataclasses import dataclass, replace
-from functools import cache
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import cast
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 
-from forestep import readers
-from forestep.dataset.dataset import Dataset, Trial
-from forestep.dataset.label_files import corrected_files, interval_track, labels_folder, read_intervals
-from forestep.dataset.phase_rule import phase_track
-from forestep.dataset.track import MAX_CLASSES, UNLABELLED, Track
+from forestep.dataset.dataset import Dataset
+from forestep.dataset.label_files import corrected_files, labels_folder
+from forestep.dataset.sources import Sources, column_track
+from forestep.dataset.track import MAX_CLASSES, UNLABELLED, Series, Track
 from forestep.errors import ForestepError, about, did_you_mean
-from forestep.loading.binding import clock_of, find_stream
 from forestep.progress import tracked
-from forestep.recording import Floats, Recording
+from forestep.recording import Floats
 from forestep.study.study import Study
-from forestep.study.tasks.state import PHASES, StateTask, Target
+from forestep.study.tasks.state import PHASES, StateTask
 
 
 @dataclass(frozen=True, eq=False)
 class StateLabels:
-    tracks: dict[str, Track]  # by target; a target's classes are the same in every trial
+    tracks: dict[str, Track]  # of the targets with classes, which are the same in every trial
     activity: Track | None = None  # what the study's focus is read from
     focus_codes: tuple[int, ...] = ()
+    series: dict[str, Series] = field(default_factory=dict)  # of the numbers and cycles
+    rates: dict[str, Series] = field(default_factory=dict)  # by joint with a phase or a stride: its flexion in deg/s
+
+    @property
+    def first(self) -> Track | Series:
+        """Any one target's labels, for their clock."""
+        return next(iter((self.tracks or self.series).values()))
 
     def in_focus(self, times_s: Floats) -> NDArray[np.bool_]:
         """Everywhere, in a study with no focus."""
@@ -53,87 +55,39 @@ def labelled(dataset: Dataset) -> Dataset:
     corrected = corrected_files(folder, [trial.name for trial in trials]) if folder else {}
     if corrected:
         notes.append(f"Labels corrected in {cast(Path, folder).name} are used for: {', '.join(corrected)}.")
-    source = _Source(dataset)
-    found = [source.tracks(trial, corrected.get(trial.name)) for trial in tracked(trials, "Labelling")]
-    tracks = {}
+    sources = Sources(dataset, task.targets)
+    found = [sources.labels(trial, corrected.get(trial.name)) for trial in tracked(trials, "Labelling")]
+    tracks, series = {}, {}
     for name, target in task.targets.items():
-        with about(f"target {name}"):
-            tracks[name] = _with_common_classes(
-                [by_target[name] for by_target in found], PHASES if target.joint else None
-            )
-        if bare := [t.name for t, track in zip(trials, tracks[name], strict=True) if track.codes.max() == UNLABELLED]:
+        by_trial = [by_target[name] for by_target in found]
+        if target.kind == "class":
+            with about(f"target {name}"):
+                tracks[name] = _with_common_classes(by_trial, PHASES if target.joint else None)
+            empty = [track.codes.max() == UNLABELLED for track in tracks[name]]
+        else:
+            series[name], empty = by_trial, [np.isnan(one.values).all() for one in by_trial]
+        if bare := [trial.name for trial, is_empty in zip(trials, empty, strict=True) if is_empty]:
             notes.append(f"{len(bare)} recordings have no label for {name}: {', '.join(bare)}.")
     activities, focus_codes = _activities(dataset, tracks, notes)
-    labels = [
-        StateLabels({name: by_trial[i] for name, by_trial in tracks.items()}, activities[i], focus_codes)
-        for i in range(len(trials))
-    ]
-    trials = tuple(replace(trial, labels=made) for trial, made in zip(trials, labels, strict=True))
-    return replace(dataset, trials=trials, notes=tuple(notes))
+    done = []
+    for index, trial in enumerate(trials):
+        classes = {name: by_trial[index] for name, by_trial in tracks.items()}
+        values = {name: by_trial[index] for name, by_trial in series.items()}
+        labels = StateLabels(classes, activities[index], focus_codes, values, sources.rates(trial, classes))
+        done.append(replace(trial, labels=labels))
+    return replace(dataset, trials=tuple(done), notes=tuple(notes))
 
 
-class _Source:
-    """Makes each trial's tracks, reading a shared interval file once."""
-
-    def __init__(self, dataset: Dataset) -> None:
-        self._dataset, self._targets = dataset, state_task(dataset.study).targets
-        self._read = cache(read_intervals)
-
-    def tracks(self, trial: Trial, corrections: Path | None) -> dict[str, Track]:
-        tracks = {}
-        for name, target in self._targets.items():
-            with about(f"target {name}: {trial.name}"):
-                tracks[name] = self._track(trial, name, target)
-        if corrections is None:
-            return tracks
-        intervals = read_intervals(corrections)
-        with about(corrections.name):
-            if "target" not in intervals:
-                raise ForestepError('no column "target".')
-            known = {name.casefold(): name for name in tracks}
-            for typed, rows in intervals.groupby(intervals.target.str.casefold()):
-                if (name := known.get(str(typed), "")) not in tracks:
-                    raise ForestepError(f'the study has no target "{typed}". {did_you_mean(str(typed), tracks)}')
-                track = interval_track(rows, tracks[name].times_s, tracks[name].rate_hz)
-                tracks[name] = replace(track, motion_deg_s=tracks[name].motion_deg_s)
-        return tracks
-
-    def _track(self, trial: Trial, name: str, target: Target) -> Track:
-        sensors = self._dataset.study.sensors
-        if target.by_rule:
-            return phase_track(trial.recording, target, sensors)
-        track = column_track(trial.recording, target.column) if target.column else self._intervals(trial, name, target)
-        if target.classes is not None:
-            renamed = {key.casefold(): value for key, value in target.classes.items()}
-            track = replace(track, classes=tuple(renamed.get(key.casefold(), key) for key in track.classes))
-        with suppress(ForestepError):  # given labels need no sensor at the joint
-            motion_deg_s = phase_track(trial.recording, target, sensors).motion_at(track.times_s)
-            track = replace(track, motion_deg_s=motion_deg_s)
-        return track
-
-    def _intervals(self, trial: Trial, name: str, target: Target) -> Track:
-        pattern = cast(str, target.intervals)
-        intervals = self._read(self._dataset.folder / pattern.replace("{recording}", trial.name))
-        if "recording" not in intervals and "{recording}" not in pattern and len(self._dataset.trials) > 1:
-            raise ForestepError(f'{pattern} needs a column "recording", or {{recording}} in its name.')
-        for column, wanted in (("recording", trial.name), ("target", name)):
-            if column in intervals:
-                intervals = intervals[intervals[column].str.casefold() == wanted.casefold()]
-        stream, sensors = next(iter(self._dataset.sensors.items()))
-        return interval_track(intervals, *clock_of(find_stream(trial.recording, list(sensors[0].columns()), stream)))
-
-
-def column_track(recording: Recording, column: str) -> Track:
-    stream = find_stream(recording, [column])
-    if (index := readers.find_channel(list(stream.text), column)) is not None:
-        codes, values = pd.factorize(list(stream.text.values())[index])
-        classes = [str(value).strip() for value in values]
-    else:
-        codes, values = pd.factorize(stream.values[:, readers.find_channel(stream.channels, column)])
-        classes = [f"{value:g}" for value in values]
-    if len(classes) > MAX_CLASSES:
-        raise ForestepError(f'column "{column}" has {len(classes)} values; labels may have {MAX_CLASSES} classes.')
-    return Track(*clock_of(stream), tuple(classes), codes.astype(np.int16))
+def class_counts(dataset: Dataset) -> dict[str, dict[tuple[str, str], int]]:
+    """By recording, how many samples each target's classes have, if any."""
+    return {
+        trial.name: {
+            (target, track.classes[code]): int(count)
+            for target, track in trial.labels.tracks.items()
+            for code, count in zip(*np.unique(track.codes[track.codes >= 0], return_counts=True), strict=True)
+        }
+        for trial in dataset.trials
+    }
 
 
 def _with_common_classes(tracks: list[Track], allowed: tuple[str, ...] | None) -> list[Track]:

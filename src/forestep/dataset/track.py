@@ -1,4 +1,4 @@
-"""A label at every sample."""
+"""A label at every sample: a class in a `Track`, and a number or a place in a cycle in a `Series`."""
 
 from dataclasses import dataclass, replace
 from itertools import pairwise
@@ -13,6 +13,8 @@ Codes = NDArray[np.int16]  # an index into the classes, or UNLABELLED
 UNLABELLED = -1
 MAX_CLASSES = 64
 
+_NEAR_EDGE = 0.1  # of a cycle: how far from its ends a whole turn's first and last samples may lie
+
 
 @dataclass(frozen=True, eq=False)
 class Track:
@@ -23,11 +25,11 @@ class Track:
     motion_deg_s: Floats | None = None  # for a phase, the joint's smoothed flexion rate
 
     def at(self, times_s: Floats) -> Codes:
-        rows, near = self._nearest(times_s)
+        rows, near = nearest(self.times_s, self.rate_hz, times_s)
         return np.where(near, self.codes[rows], UNLABELLED).astype(np.int16)
 
     def motion_at(self, times_s: Floats) -> Floats:
-        rows, near = self._nearest(times_s)
+        rows, near = nearest(self.times_s, self.rate_hz, times_s)
         return np.where(near, np.nan if self.motion_deg_s is None else self.motion_deg_s[rows], np.nan)
 
     def recoded(self, classes: tuple[str, ...]) -> Self:
@@ -45,6 +47,43 @@ class Track:
             if self.codes[first] != UNLABELLED
         ]
 
-    def _nearest(self, times_s: Floats) -> tuple[NDArray[np.intp], NDArray[np.bool_]]:
-        rows = np.searchsorted((self.times_s[1:] + self.times_s[:-1]) / 2, times_s)
-        return rows, np.abs(self.times_s[rows] - times_s) < 0.75 / self.rate_hz
+
+@dataclass(frozen=True, eq=False)
+class Series:
+    times_s: Floats
+    rate_hz: float
+    values: Floats  # NaN where there is no label
+    period: float | None = None  # of a cycle, whose values run from 0 to under this
+
+    def at(self, times_s: Floats) -> Floats:
+        rows, near = nearest(self.times_s, self.rate_hz, times_s)
+        return np.where(near, self.values[rows], np.nan)
+
+    def error(self, decided: Floats, true: Floats) -> Floats:
+        """For a cycle, the shorter way round."""
+        return decided - true if self.period is None else around(decided - true, self.period)
+
+    def turns(self) -> Floats:
+        """The start and end of each whole turn of a cycle, such as a stride, as rows."""
+        shares = np.concatenate([[np.nan], self.values / (self.period or np.nan), [np.nan]])
+        times_s = np.concatenate([[np.nan], self.times_s, [np.nan]])
+        # A turn reaches from one break to the next: a wrap, or a row with no label.
+        edges = np.flatnonzero(~(np.diff(shares) > -0.5))
+        firsts, lasts = edges[:-1] + 1, edges[1:]
+        whole = (shares[firsts] < _NEAR_EDGE) & (shares[lasts] > 1 - _NEAR_EDGE)
+        firsts, lasts = firsts[whole], lasts[whole]
+        turn_s = (times_s[lasts] - times_s[firsts]) / (shares[lasts] - shares[firsts])
+        starts_s, ends_s = times_s[firsts] - shares[firsts] * turn_s, times_s[lasts] + (1 - shares[lasts]) * turn_s
+        ends_s[:-1] = np.where(lasts[:-1] + 1 == firsts[1:], starts_s[1:], np.minimum(ends_s[:-1], starts_s[1:]))
+        return np.column_stack([starts_s, ends_s])
+
+
+def around(difference: Floats, period: float) -> Floats:
+    """From minus half a period to under half a period."""
+    return (difference + period / 2) % period - period / 2
+
+
+def nearest(samples_s: Floats, rate_hz: float, times_s: Floats) -> tuple[NDArray[np.intp], NDArray[np.bool_]]:
+    """The sample nearest to each time, and whether it is near enough to stand for it."""
+    rows = np.searchsorted((samples_s[1:] + samples_s[:-1]) / 2, times_s)
+    return rows, np.abs(samples_s[rows] - times_s) < 0.75 / rate_hz

@@ -20,6 +20,11 @@ def in_force(decided_s: Floats, decisions: Codes, times_s: Floats) -> Codes:
     return np.concatenate([[-1], decisions])[np.searchsorted(decided_s, times_s + _ROUNDING_S, side="right")]
 
 
+def value_in_force(decided_s: Floats, values: Floats, times_s: Floats) -> Floats:
+    """The newest value at each time; NaN before the first."""
+    return np.append(np.nan, values)[np.searchsorted(decided_s, times_s + _ROUNDING_S, side="right")]
+
+
 def confusion(truth: Codes, decided: Codes, classes: int) -> Counts:
     """A row for each true class. The last column counts missing decisions, which are wrong."""
     known = truth >= 0

@@ -25,7 +25,9 @@ class Legend:
             for output in outputs
             for index, name in enumerate(output.classes)
         }
-        self.keys = ("time_s", *self.outputs, *self.probability_columns, "settled", "confirmed", "health")
+        self.doubt_columns = {key: column for output in outputs for key, column in output.doubts.items()}
+        self.plain_columns = self.doubt_columns | self.probability_columns
+        self.keys = ("time_s", *self.outputs, *self.plain_columns, "settled", "confirmed", "health")
 
     def table(self, times: Times, fault_bits: NDArray[np.int64], rows: Rows) -> dict[str, NDArray[Any]]:
         """Every key as a column. A class is its index in `Output.classes`, and -1 where there is no decision."""
@@ -35,6 +37,7 @@ class Legend:
             if output.gate_column is not None:
                 values = np.where(rows[:, output.gate_column] != 0, values, -1 if output.classes else np.nan)
             table[key] = values.astype({"class": np.int16, "flag": np.int8}.get(output.kind, np.float64))
+        table |= {key: rows[:, column].copy() for key, column in self.doubt_columns.items()}
         table |= {key: rows[:, column].astype(np.float32) for key, column in self.probability_columns.items()}
         anywhere = np.bitwise_or.reduce(fault_bits, axis=1)
         table["settled"] = anywhere & Fault.SETTLING.value == 0
@@ -111,11 +114,25 @@ class Intent(Mapping[str, Any]):
         return self._rows[0].copy() if len(self._times) else None
 
     def probabilities(self, key: str) -> dict[str, float] | None:
-        """By class name."""
+        """The probability of each class of the decision `key`, by class name; None before the first decision."""
         if (output := self._legend.outputs.get(key)) is None or not output.classes:
             classed = [name for name, known in self._legend.outputs.items() if known.classes]
             raise KeyError(f'"{key}" has no classes. {did_you_mean(key, classed)}')
         return dict(zip(output.classes, self._rows[0, output.span].tolist(), strict=True)) if len(self._times) else None
+
+    def confidence(self, key: str) -> float | None:
+        """The probability that the decision `key` is right; None before the first decision.
+
+        A cycle counts as right within a tenth of its period. A number has an `interval` instead.
+        """
+        if (output := self._legend.outputs.get(key)) is not None and output.classes:
+            return float(self._rows[0, output.span].max()) if len(self._times) else None
+        return self[f"{key}_confidence"]
+
+    def interval(self, key: str) -> tuple[float, float] | None:
+        """The range, in the number's unit, that holds the truth nine times in ten; None before the first decision."""
+        low, high = self[f"{key}_low"], self[f"{key}_high"]
+        return (low, high) if len(self._times) else None
 
     def __getitem__(self, key: str) -> Any:
         output = self._legend.outputs.get(key)
@@ -124,7 +141,7 @@ class Intent(Mapping[str, Any]):
         if not len(self._times):
             return None
         if output is None:
-            if (column := self._legend.probability_columns.get(key)) is not None:
+            if (column := self._legend.plain_columns.get(key)) is not None:
                 return self._rows.item(column)
             return _health(self.faults) if key == "health" else getattr(self, key)
         if output.gate_column is not None and not self._rows.item(output.gate_column):

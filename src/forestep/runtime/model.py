@@ -41,6 +41,7 @@ class Output:
     gate_column: int | None = None  # there is no decision while this column is zero
     confidence_column: int | None = None  # of a number or cycle: from 0 to 1
     quantity: str | None = None  # what a law can use it as: "stride" in percent, or the joint's flexion "rate" in deg/s
+    interval_columns: tuple[int, ...] = ()  # of a number: the low and the high end of its 90% interval
 
     @property
     def key(self) -> str:
@@ -50,8 +51,17 @@ class Output:
     def span(self) -> slice:
         return slice(self.column, self.column + max(len(self.classes), 1))
 
+    @property
+    def doubts(self) -> dict[str, int]:
+        """The columns that say how sure a number or cycle is, by their key."""
+        columns = dict(zip(("low", "high"), self.interval_columns, strict=False))
+        if self.confidence_column is not None:
+            columns["confidence"] = self.confidence_column
+        return {f"{self.key}_{ending}": column for ending, column in columns.items()}
+
     def require_within(self, columns: int) -> None:
-        require(self.column >= 0 and max(self.span.stop - 1, self.gate_column or 0) < columns, "an output is missing")
+        used = self.column, self.span.stop - 1, self.gate_column or 0, *self.doubts.values()
+        require(all(0 <= column < columns for column in used), "an output is missing")
 
 
 @dataclass(frozen=True, eq=False)

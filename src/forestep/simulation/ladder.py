@@ -43,6 +43,10 @@ right_phase = { joint = "right_hip" }
 most_rows = 6000  # fewer than usual, so that the demo is quick
 """
 
+_STRIDE_TARGETS = """\
+left_stride = { kind = "cycle", joint = "left_hip", column = "left_stride" }
+right_stride = { kind = "cycle", joint = "right_hip", column = "right_stride" }
+"""
 _RUNG_M = 0.3
 
 
@@ -69,7 +73,7 @@ class Climber:
         )
 
 
-def climb(climber: Climber, duration_s: float, rng: np.random.Generator) -> pd.DataFrame:
+def climb(climber: Climber, duration_s: float, rng: np.random.Generator, strides: bool = False) -> pd.DataFrame:
     """One recording: standing, then climbing with pauses."""
     times_s = np.arange(round(duration_s * RATE_HZ)) / RATE_HZ
     moving, time_s = np.zeros(len(times_s)), rng.uniform(1.5, 2.5)
@@ -91,6 +95,8 @@ def climb(climber: Climber, duration_s: float, rng: np.random.Generator) -> pd.D
         cycle = np.maximum(steps - delay, 0) / 2 % 1
         reach = np.minimum(1 + 0.05 * _wander(rng, len(times_s), 1.5), 140 / climber.top_hip_deg)
         hip_deg = 15 + (climber.top_hip_deg * reach - 15) * _lift(cycle, climber.lift_share)
+        if strides:  # from the start of one lift to the next; standing has none
+            columns[f"{side}_stride"] = np.where((moving > 0.5) & (steps > delay), 100 * cycle, np.nan)
         knee_deg = 10 + (climber.top_knee_deg - 10) * _lift(cycle, climber.lift_share - 0.06)
         joint_m = pelvis_m
         for limb, angle_deg in (("thigh", hip_deg), ("shank", hip_deg - knee_deg)):
@@ -104,16 +110,19 @@ def climb(climber: Climber, duration_s: float, rng: np.random.Generator) -> pd.D
     return pd.DataFrame(columns)
 
 
-def write_study(folder: Path, people: int = 6, climbs: int = 2, duration_s: float = 30, seed: int = 0) -> Path:
-    """Recordings in `folder/ladder`, and their study beside it."""
+def write_study(
+    folder: Path, people: int = 6, climbs: int = 2, duration_s: float = 30, seed: int = 0, strides: bool = False
+) -> Path:
+    """Recordings in `folder/ladder`, and their study beside it. With `strides`, both have each leg's stride too."""
     rng = np.random.default_rng(seed)
     (folder / "ladder").mkdir(parents=True, exist_ok=True)
     for person in range(1, people + 1):
         climber = Climber.random(rng)
         for number in range(1, climbs + 1):
             path = folder / "ladder" / f"sim{person:02}_{number}.csv"
-            climb(climber, duration_s, rng).round(3).to_csv(path, index=False)
-    (study := folder / "ladder.toml").write_text(STUDY, encoding="utf-8")
+            climb(climber, duration_s, rng, strides).round(3).to_csv(path, index=False)
+    text = STUDY.replace("\n[model", f"{_STRIDE_TARGETS}\n[model") if strides else STUDY
+    (study := folder / "ladder.toml").write_text(text, encoding="utf-8")
     return study
 
 

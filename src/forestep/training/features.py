@@ -2,7 +2,7 @@
 
 import hashlib
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 
@@ -14,7 +14,8 @@ from forestep.errors import about
 from forestep.recording import Floats
 from forestep.runtime.model import ModelStream
 from forestep.runtime.pipeline import Pipeline, Raw
-from forestep.signals.block import Block, Indices
+from forestep.signals.block import Block, Indices, Rows
+from forestep.signals.chain import RunningChain
 from forestep.signals.features.bridge import Bridge
 from forestep.signals.features.filter import Filter, butterworth, notch
 from forestep.signals.features.history import History, Statistic
@@ -86,6 +87,13 @@ class StreamPlan:
         """A block that passes every column on, and appends the named ones."""
         self.blocks.append(block)
         self.names += appended
+
+    def derive(self, block: Block, appended: list[str]) -> list[str]:
+        """As `add`, for signals that keep their sign in the mirror. With none to append, the block is left out."""
+        if appended:
+            self.add(block, appended)
+            self.mirror_signs |= dict.fromkeys(appended, 1.0)
+        return appended
 
     def filter(self, signals: Sequence[str], sos: Floats, suffix: str = "") -> list[str]:
         """In place, or with a suffix as new signals."""
@@ -177,6 +185,25 @@ class FeatureSet:
                 for field in fields(block):  # type: ignore[arg-type]
                     digest.update(np.asarray(getattr(block, field.name)).tobytes())
         return digest.hexdigest()
+
+    def thinned(self, every: int) -> "FeatureSet":
+        """The same columns on every n-th tick, which is quicker where neighbouring rows teach the same."""
+        thinned = FeatureSet({}, self.decision_rate_hz / every)
+        thinned.features, thinned._mirror_signs = self.features, self._mirror_signs
+        for name, stream in self.streams.items():
+            *blocks, history = stream.features
+            history = replace(history, samples_per_tick=every * history.samples_per_tick)  # type: ignore[type-var, attr-defined]
+            thinned.streams[name] = replace(stream, features=(*blocks, history))
+        return thinned
+
+    def of_signals(self, signals: Mapping[str, tuple[Floats, Rows]]) -> tuple[Floats, FeatureRows]:
+        """As `compute`, from what each stream's inputs give, on clocks that start together."""
+        ticks = [
+            RunningChain(stream.features, signals[name][1].shape[1]).run(*signals[name])
+            for name, stream in self.streams.items()
+        ]
+        count = min(len(times) for times, _ in ticks)
+        return ticks[0][0][:count], np.hstack([rows[:count] for _, rows in ticks], dtype=np.float32)
 
     def compute(self, raw: Raw) -> tuple[Floats, FeatureRows]:
         """Every tick of a recording, by the path that the robot runs."""

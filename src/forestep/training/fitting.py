@@ -56,6 +56,10 @@ def fit(
         "notes": list(dataset.notes),
         "versions": library_versions(),
     }
+    if len(dataset.subjects) == 1:
+        record["wearer"] = dataset.subjects[0]  # a model of one person is for them alone
+    if skipped := set(getattr(study.task, "targets", ())) - {output.target for output in model.outputs}:
+        record["notes"].append(f"{name} decides only classes, and leaves out: {', '.join(sorted(skipped))}.")
     streams = {}
     for key, stream in model.streams.items():
         inputs, notes = watched_inputs(dataset, key)

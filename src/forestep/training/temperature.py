@@ -5,14 +5,14 @@ from numpy.typing import NDArray
 from scipy.optimize import minimize_scalar
 from scipy.special import log_softmax
 
-_FEWEST_ROWS = 50
+FEWEST_ROWS = 50
 
 
 def fit_temperature(scores: NDArray[np.floating], codes: NDArray[np.integer], widest: float = 4.0) -> float:
     """The divisor of `scores`, within a factor `widest` of 1, that makes the true classes most likely."""
     known = (codes >= 0) & np.isfinite(scores).all(1)
     scores, codes = scores[known].astype(float), codes[known]
-    if len(codes) < _FEWEST_ROWS:
+    if len(codes) < FEWEST_ROWS:
         return 1.0
 
     def surprise(log_temperature: float) -> float:

@@ -12,14 +12,13 @@ from forestep.dataset.label_files import (
     labels_folder,
     written_fingerprints,
 )
-from forestep.dataset.state import state_task
 from forestep.errors import ForestepError
-from forestep.files import PathLike, refuse_overwrite, staged
-from forestep.intake.load import DataLike, load_dataset
+from forestep.files import PathLike, refuse_overwrite, refuse_replacing, staged
+from forestep.intake.load import DataLike
 from forestep.plugins import for_task
 from forestep.progress import tracked
 from forestep.report.style import styled
-from forestep.study.study import StudyLike
+from forestep.study.study import StudyLike, read_study
 
 
 @dataclass(frozen=True)
@@ -33,16 +32,25 @@ class Labelled:
 def label(
     study: StudyLike | Dataset, data: DataLike = None, *, out: PathLike | None = None, plots: bool = True
 ) -> Labelled:
-    """Write `<recording>.csv` and `<recording>.png`. A file that a person has changed is left as it is."""
-    dataset = load_dataset(study, data)
-    state_task(dataset.study)
-    task = for_task("workflows.tasks", dataset.study.task.kind)
+    """Write each recording's labels as `<recording>.csv`, and draw them in `<recording>.png`. Says what was written.
+
+    A label file that a person has changed is left as it is.
+
+    `study`, `data`: as for `train`.
+    `out`: the folder; by default the study's labels folder, from which training reads corrections.
+    `plots`: whether to draw the pictures.
+    """
+    study = study if isinstance(study, Dataset) else read_study(study)
+    task = for_task("workflows.tasks", (study.study if isinstance(study, Dataset) else study).task.kind)
+    dataset = task.labelled_recordings(study, data)
     study_folder = labels_folder(dataset.study)
     if (folder := study_folder if out is None else Path(out)) is None:
         raise ForestepError("say where the labels go, with out.")
     names = [trial.name for trial in dataset.trials]
     refuse_overwrite([folder / f"{name}.csv" for name in names], dataset.paths)
     fingerprints = written_fingerprints(folder)
+    pictures = [folder / f"{name}.png" for name in names if plots]
+    refuse_replacing([path for path, name in zip(pictures, names, strict=False) if name not in fingerprints], "label")
     with staged(folder) as scratch, styled():
         for trial in tracked(dataset.trials if plots else (), "Drawing"):
             (picture := scratch / f"{trial.name}.png").parent.mkdir(parents=True, exist_ok=True)

@@ -51,10 +51,13 @@ def personalise(
     rate_hz: float | None = None,
     out: PathLike | None = None,
 ) -> Personalisation:
-    """Adapt to one wearer, and save to `out` if given. `recordings` is one, or several; `study` is as for `predict`.
+    """Adapt a model to one wearer. Gives the new model, and how its checks went.
 
-    A state model takes about a minute of the activity, and labels it by its study's rule. A start model takes files
-    of a few trials, which the table `trials` labels; by default that is the study's own, beside the files.
+    `model`, `study`, `rate_hz`: as for `predict`.
+    `recordings`: one, or several. A state model takes about a minute of the activity, and labels it by its study's rule
+    or from its study's columns. A start model takes a few trials.
+    `trials`: the table that labels a start model's trials; by default the study's, beside the files.
+    `out`: where to save the new model.
     """
     sources = list(recordings) if isinstance(recordings, list | tuple | set | Iterator) else [recordings]
     if not sources:

@@ -24,13 +24,11 @@ def train(
 ) -> Model:
     """Fit a model on all of a study's recordings, and return it.
 
-    Args:
-        study: A study file, its tables as a dictionary, or a loaded dataset.
-        data: A folder, or recordings by name, in place of the study's folder.
-        model: The name of a model, in place of the study's.
-        seed: In place of the study's seed.
-        settings: Keys of the model's table, which override the study's.
-        out: Where to save the model. Only another model is replaced.
+    `study`: a study file, its tables as a dictionary, or a loaded `Dataset`.
+    `data`: a folder, or recordings by name, in place of the study's folder.
+    `model`, `seed`: a model's name and a seed, in place of the study's.
+    `settings`: keys of that model's table, which override the study's.
+    `out`: where to save the model. Only another model is replaced.
     """
     if not isinstance(study, Dataset):
         study = read_study(study)

@@ -8,11 +8,13 @@ import numpy as np
 
 from forestep.dataset.dataset import Dataset, Trial
 from forestep.dataset.state import state_task
+from forestep.evaluation.continuous import true_values
 from forestep.evaluation.tasks import Claims, Lessons, confidence
-from forestep.evaluation.views.state import leading
+from forestep.evaluation.views.state import Scored, figures, leading
 from forestep.runtime.model import Model
 from forestep.runtime.pipeline import RawStream
 from forestep.runtime.replay import DecisionTable
+from forestep.signals.heads.cycle import NEAR
 from forestep.training.splits import Split
 from forestep.training.state import personal as personal_state
 from forestep.training.state.targets import truth
@@ -28,19 +30,38 @@ def errors(summary: dict[str, Any]) -> dict[str, np.ndarray]:
 
 
 def state_errors(outputs: Sequence[dict[str, Any]]) -> dict[str, np.ndarray]:
-    accuracies = [[person["accuracy"] for person in leading(output)["people"].values()] for output in outputs]
-    return {"error": 100 - np.array(accuracies, float).mean(0)}
+    """The share of wrong classes; or, in a study that has no classes, the root mean square error."""
+
+    def mean(figure: str, chosen: Sequence[dict[str, Any]]) -> np.ndarray:
+        return np.array([[one[figure] for one in leading(output)["people"].values()] for output in chosen], float).mean(
+            0
+        )
+
+    classed = [output for output in outputs if output["classes"]]
+    return {"error": 100 - mean("accuracy", classed) if classed else mean("rmse", outputs)}
+
+
+def trial_figures(dataset: Dataset, trial: Trial, score: Scored) -> dict[str, float | str | None]:
+    wanted = "accuracy", "macro_f1", "opposed", "spurious_per_minute", "rmse", "median_error", "inside", "minutes"
+    found = {key: figures([tally]) for (key, scope), tally in score.items() if scope == "all"}
+    return {f"{key} {name}": one[name] for key, one in found.items() for name in wanted if name in one}
 
 
 def claims(dataset: Dataset, trial: Trial, model: Model, decisions: DecisionTable) -> Claims:
-    times_s = decisions["time_s"]
+    times_s, rate_hz = decisions["time_s"], model.decision_rate_hz
     found, focus = {}, state_task(dataset.study).focus
     for output in model.outputs:
-        true = truth(trial, output, times_s, model.decision_rate_hz)
-        rows = true >= 0
-        if focus and output.joint:  # the rows that a phase is trained for, and that lead the report
-            rows &= trial.labels.in_focus(times_s)
-        found[output.key] = (confidence(decisions, output)[rows], (decisions[output.key] == true)[rows])
+        if output.classes:
+            true = truth(trial, output, times_s, rate_hz)
+            rows = true >= 0
+            if focus and output.joint:  # the rows that a phase is trained for, and that lead the report
+                rows &= trial.labels.in_focus(times_s)
+            found[output.key] = (confidence(decisions, output)[rows], (decisions[output.key] == true)[rows])
+        elif output.kind == "cycle":
+            series = trial.labels.series[output.target]
+            apart = abs(series.error(decisions[output.key], true_values(trial, output, times_s, rate_hz)))
+            rows = np.isfinite(apart)
+            found[output.key] = decisions[f"{output.key}_confidence"][rows], apart[rows] < NEAR * series.period
     return found
 
 
@@ -48,7 +69,7 @@ def lessons(person: Dataset, model: Model, amounts: Sequence[int]) -> Lessons:
     """The first seconds of the recordings that hold the study's focus, each from just before that begins."""
     spans = {}
     for trial in person.trials:
-        times_s = next(iter(trial.labels.tracks.values())).times_s
+        times_s = trial.labels.first.times_s
         if (in_focus := trial.labels.in_focus(times_s)).any():
             spans[trial] = max(times_s[in_focus][0] - _LEAD_IN_S, times_s[0]), times_s[-1]
     for amount_s in amounts or PERSONAL_S:
@@ -60,7 +81,7 @@ def lessons(person: Dataset, model: Model, amounts: Sequence[int]) -> Lessons:
                 for name, (times_s, rows) in person.raw(trial).items()
                 if (kept := (times_s >= first_s) & (times_s <= first_s + left_s)).any()
             }
-            taught.append((raw, trial.labels.tracks))
+            taught.append((raw, trial.labels.tracks | trial.labels.series))
             left_s -= last_s - first_s
         if left_s <= 0:
             yield amount_s, partial(personal_state.adapted, model, taught), person.with_trials(unused)

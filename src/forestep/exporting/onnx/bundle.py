@@ -16,10 +16,11 @@ from forestep.errors import ForestepError
 from forestep.evaluation.crossvalidation import plain
 from forestep.evaluation.decision_file import as_frame, write_decisions
 from forestep.exporting.onnx.graphs import GRAPH_INPUT, GRAPH_OUTPUT, StepGraph, translatable
+from forestep.exporting.vectors import beginning, made_up
 from forestep.files import PathLike, refuse_overwrite, spreadsheet_text, staged
 from forestep.loading.binding import RecordingLike
-from forestep.runtime.model import Model, ModelStream
-from forestep.runtime.pipeline import Pipeline, Raw, RawStream
+from forestep.runtime.model import Model
+from forestep.runtime.pipeline import Pipeline
 from forestep.runtime.recognizer import ModelLike, as_model
 from forestep.runtime.replay import decide
 from forestep.signals.block import Block, Chain, Rows, State, Times
@@ -37,7 +38,8 @@ _HOW = (
     "Each stream's raw rows go through its preprocessing blocks in order. At each decision tick the streams' joined "
     "rows go through the head's blocks. Call an onnx block once for each row, with each state input zeros at first "
     "and afterwards the state output of the call before. The outputs say what the last row means; the class with the "
-    "highest probability is the decision, the first on a tie. See docs/export.md in forestep for the blocks."
+    "highest probability is the decision, the first on a tie. A number or cycle stands in its column. "
+    "See docs/export.md in forestep for the blocks."
 )
 
 
@@ -71,7 +73,7 @@ def export(model: ModelLike, out: PathLike, *, recording: RecordingLike | None =
     """
     sources = [Path(source) for source in (model, recording) if isinstance(source, str | os.PathLike)]
     model, graphs = as_model(model), list[_Exported]()
-    raw = _made_up(model) if recording is None else _beginning(bound(model, recording))
+    raw = made_up(model, VECTORS_S) if recording is None else beginning(bound(model, recording), VECTORS_S)
     every_tick = tuple(block for block in model.head if not isinstance(block, Newest))  # it only saves time
     head = _with_graphs(every_tick, Pipeline(model.streams).width, graphs)
     decisions = decide(replace(model, head=head), raw)
@@ -154,26 +156,3 @@ def _description(model: Model, head: Chain, names: dict[_Exported, str]) -> dict
         "fault_bits": {str(fault.name).lower(): fault.value for fault in Fault},
         "streams": streams,
     }
-
-
-def _beginning(raw: Raw) -> Raw:
-    until_s = min(stream.times_s[0] for stream in raw.values()) + VECTORS_S
-    return {name: RawStream(*(part[stream.times_s < until_s] for part in stream)) for name, stream in raw.items()}
-
-
-def _made_up(model: Model) -> Raw:
-    rng = np.random.default_rng(0)
-    return {name: _swinging(stream, rng) for name, stream in model.streams.items()}
-
-
-def _swinging(stream: ModelStream, rng: np.random.Generator) -> RawStream:
-    """A second of rest and then a swing at 1 Hz, of about the size that each signal has, in the user's raw units."""
-    times_s = np.arange(round(VECTORS_S * stream.clock.rate_hz)) / stream.clock.rate_hz
-    affine = next(block for block in stream.inputs if isinstance(block, Affine))
-    matrix = affine.matrix[: -len(stream.sensors), : len(stream.channels)]
-    sizes = {".gyro_z": 120, ".gyro": 20, ".acc": 0.3, ".angle": 30, ".tilt": 30, ".force": 50}
-    named = stream.signals if len(stream.signals) == len(matrix) else ("",) * len(matrix)
-    size = np.array([next((size for part, size in sizes.items() if part in name), 1) for name in named])
-    swing = np.sin(2 * np.pi * (times_s[:, None] + rng.random(len(size)))) * np.clip(times_s[:, None] - 1, 0, 1)
-    signals = size * (swing + rng.normal(0, 0.02, swing.shape)) + np.char.endswith(named, ".acc_y")
-    return RawStream(times_s, (signals - affine.offset[: len(size)]) @ np.linalg.pinv(matrix).T)

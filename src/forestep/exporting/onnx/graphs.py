@@ -10,10 +10,13 @@ from forestep.signals.block import Block, Chain, Indices
 from forestep.signals.features import scale
 from forestep.signals.features.history import History, Statistic
 from forestep.signals.features.scale import Scale
-from forestep.signals.heads import perceptron
+from forestep.signals.heads import cycle, network, perceptron
 from forestep.signals.heads.branches import Branches
+from forestep.signals.heads.cycle import Cycle
+from forestep.signals.heads.fading import Fading
 from forestep.signals.heads.forest import Forest
 from forestep.signals.heads.linear import Linear
+from forestep.signals.heads.network import Network
 from forestep.signals.heads.onnx import OUTPUT, Onnx
 from forestep.signals.heads.perceptron import Perceptron
 from forestep.signals.heads.recurrent import Recurrent, Singles
@@ -49,6 +52,11 @@ class StepGraph(Graph):
 
     def pick(self, row: str, columns: Indices | range) -> str:
         return self("Gather", row, self.integers(list(columns)), axis=1)
+
+    def replaced(self, row: str, width: int, columns: Indices, singles: str) -> str:
+        order = np.arange(width)
+        order[columns] = width + np.arange(len(columns))
+        return self.pick(self("Concat", row, self.double(singles), axis=1), order)
 
     def any_nan(self, row: str) -> str:
         return self("IsNaN", self.single(self("ReduceSum", row)))
@@ -133,6 +141,72 @@ def _perceptron(graph: StepGraph, block: Perceptron, row: str, columns: int) -> 
     return graph.double(graph.layer(graph("Relu", graph.layer(graph.single(scores), block.hidden)), block.output))
 
 
+def _network(graph: StepGraph, block: Network, row: str, columns: int) -> str:
+    scores = graph(
+        "Div", graph("Sub", graph.pick(row, block.columns), graph.wide(block.mean)), graph.wide(block.spread)
+    )
+    units = graph.single(graph.within(scores, network.LIMIT))
+    for matrix in (block.first, block.second):
+        units = graph("Relu", graph.layer(units, matrix))
+    outputs = graph("Where", graph.any_nan(scores), graph.wide(np.nan), graph.double(graph.layer(units, block.last)))
+    return graph("Concat", row, outputs, axis=1)
+
+
+def _fading(graph: StepGraph, block: Fading, row: str, columns: int) -> str:
+    (means, keep_means), (seen, keep_seen) = (graph.state(name, 1, len(block.columns)) for name in ("mean", "seen"))
+    values = graph.single(graph.pick(row, block.columns))
+    seen = graph("Min", graph("Add", seen, graph.constant(1)), graph.constant(block.samples))
+    means = graph("Add", means, graph("Div", graph("Sub", values, means), seen))
+    keep_means(graph("Where", graph("IsNaN", values), graph.constant(0), means))
+    keep_seen(graph("Where", graph("IsNaN", values), graph.constant(0), seen))
+    return graph.replaced(row, columns, block.columns, means)
+
+
+def _cycle(graph: StepGraph, block: Cycle, row: str, columns: int) -> str:
+    """`cycle._advance`, for all cycles side by side."""
+
+    def of(operator: str) -> Callable[..., str]:
+        return lambda *parts: graph(operator, *(p if isinstance(p, str) else graph.constant(p) for p in parts))
+
+    add, sub, mul, div, clip, where, less = map(of, ("Add", "Sub", "Mul", "Div", "Clip", "Where", "Less"))
+
+    def wrapped(turns: str, lowest: float = 0.0) -> str:
+        return sub(turns, graph("Floor", sub(turns, lowest)))
+
+    def towards(old: str, new: str, over_s: float) -> str:
+        return add(old, mul(sub(new, old), step_s / (over_s + step_s)))
+
+    step_s, strides = 1 / block.rate_hz, graph.constant(block.strides[None], bool)
+    states = [graph.state(name, 1, len(block.columns)) for name in ("turn", "pace", "confidence", "known")]
+    (old_turn, old_pace, old_confidence, known), keepers = zip(*states, strict=True)
+    cosine, sine = (graph.single(graph.pick(row, block.columns + part)) for part in (0, 1))
+    length = graph("Sqrt", add(mul(cosine, cosine), mul(sine, sine)))
+    flat = less(graph("Abs", cosine), 1e-30)
+    read = add(
+        div(graph("Atan", div(sine, where(flat, 1e-30, cosine))), 2 * np.pi), where(less(cosine, -1e-30), 0.5, 0)
+    )
+    sure = graph("Sigmoid", add(mul(clip(length, 0, 1), block.slopes), block.biases))
+    turn = where(less(0, known), old_turn, read)
+    apart = wrapped(sub(sub(read, turn), mul(old_pace, step_s)), -cycle.BEHIND)
+    pace = mul(clip(div(length, cycle.CLEAR), 0, 1), add(old_pace, div(apart, cycle.FOLLOW_S + step_s)))
+    pace = clip(pace, 0, cycle.FASTEST)
+    turn, pace = wrapped(where(strides, add(turn, mul(pace, step_s)), read)), towards(old_pace, pace, cycle.PACE_S)
+    going = clip(div(sub(pace, cycle.STOPPED), cycle.GOING - cycle.STOPPED), 0, 1)
+    near = clip(sub(2, div(graph("Abs", apart), cycle.NEAR)), 0, 1)
+    confidence = where(strides, towards(old_confidence, mul(sure, mul(going, near)), cycle.DOUBT_S), sure)
+    missing = graph("IsNaN", length)
+    new = (
+        where(missing, old_turn, turn),
+        where(missing, 0, pace),
+        where(missing, 0, confidence),
+        where(missing, known, 1),
+    )
+    for keep, value in zip(keepers, new, strict=True):
+        keep(value)
+    decided = graph("Concat", mul(clip(new[0], 0, cycle.LAST), block.periods), new[2], axis=1)
+    return graph.replaced(row, columns, np.append(block.columns, block.columns + 1), decided)
+
+
 def _window(graph: StepGraph, block: History, row: str, columns: int) -> str:
     samples, width = len(block.windows), len(block.columns)
     (past, keep_past), (known, keep_known) = graph.state("window", samples, width), graph.state("known", 1, width)
@@ -156,8 +230,16 @@ def _recurrent(graph: StepGraph, block: Recurrent, row: str, columns: int) -> st
     views, inputs, units, missing = block.views, len(block.change_gain), block.first.shape[1], graph.any_nan(row)
 
     def carried(name: str, *shape: int) -> tuple[str, Callable[[str], None]]:
-        value, keep = graph.state(name, *shape)
-        return value, lambda new: keep(graph("Where", missing, graph.constant(0), new))
+        """Interleaved states wait in a queue: the first is used now, and its successor joins at the end."""
+        queue, keep = graph.state(name, block.interleaved * shape[0], shape[1])
+        value = graph("Slice", queue, graph.integers([0]), graph.integers([shape[0]]))
+        waiting = graph("Slice", queue, graph.integers([shape[0]]), graph.integers([block.interleaved * shape[0]]))
+
+        def keep_last(new: str) -> None:
+            queue = graph("Concat", waiting, new, axis=0) if block.interleaved > 1 else new
+            keep(graph("Where", missing, graph.constant(0), queue))
+
+        return value, keep_last
 
     def silu(values: str) -> str:
         return graph("Mul", values, graph("Sigmoid", values))
@@ -184,9 +266,12 @@ def _recurrent(graph: StepGraph, block: Recurrent, row: str, columns: int) -> st
 _WRITERS: dict[type, Callable[[StepGraph, Any, str, int], str]] = {
     Affine: _affine,
     Branches: _branches,
+    Cycle: _cycle,
+    Fading: _fading,
     Forest: _forest,
     History: _window,
     Linear: _linear,
+    Network: _network,
     Onnx: _onnx,
     Perceptron: _perceptron,
     Recurrent: _recurrent,

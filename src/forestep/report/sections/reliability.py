@@ -15,7 +15,8 @@ Curves = dict[str, dict[str, Any]]  # by model, then by output
 
 
 def sections(results: Results) -> Placed:
-    return [(45, reliability_section(by_model(results, "reliability")))]
+    models = by_model(results, "reliability")
+    return [(45, reliability_section(models))] if any(models.values()) else []
 
 
 def reliability_section(models: Curves) -> Section:

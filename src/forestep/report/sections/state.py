@@ -1,6 +1,6 @@
 """The state task's results: the model beside its baseline."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 
 from forestep.evaluation.views.state import OTHER_MATCH_S, PHASE_MATCH_S, leading
 from forestep.report.page import Picture, Section, Table, Tile, number, spread
-from forestep.report.sections import Placed, Results, by_model
+from forestep.report.sections import Placed, Results, by_model, continuous
 from forestep.report.style import WIDTH_IN, new_figure
 
 Models = dict[str, dict[str, Any]]  # by model, then by output
@@ -24,20 +24,25 @@ _FELT = {
 
 
 def sections(results: Results) -> Placed:
-    models = by_model(results, "state")
+    models, others = _by_kind(results)
     name, outputs = next(iter(models.items()))
-    focused = any("focus" in output["scopes"] for output in outputs.values())
+    everything = next(iter(by_model(results, "state").values())).values()
+    focused = any("focus" in output["scopes"] for output in everything)
     rows = rows_in_focus(results) if focused else "All rows"
-    if focused and any("focus" not in output["scopes"] for output in outputs.values()):
+    if focused and any("focus" not in output["scopes"] for output in everything):
         rows += " (all rows for the activity itself)"
     over = f"{rows}; mean ± standard deviation over people."
-    summary: list[Any] = [list(tiles(results)), _table(models, HEADINGS, over)]
+    summary: list[Any] = [list(tiles(results))]
+    placed = [(0, Section("Results", summary))] + ([(5, continuous.section(others, over))] if others else [])
+    if not outputs:
+        return placed
+    summary.append(_table(models, HEADINGS, over))
     if focused:
         summary.append(_table(models, HEADINGS, "All rows, of every activity.", "all"))
     if "threshold" in models:
         summary.append(
-            "The baseline, threshold, applies the label rule's limits to the newest gyro sample and gives that answer "
-            "for every horizon. For a target with no sensor at its joint it gives the commonest class."
+            "The baseline, threshold, applies the label rule's limits to the joint's newest rate and gives that answer "
+            "for every horizon. For a target with no sensor at its joint it gives the training data's commonest class."
         )
     felt = (
         "Opposed is the share of decisions that say flexion during extension, or the reverse. A true change is "
@@ -46,11 +51,35 @@ def sections(results: Results) -> Placed:
         "means that the change was announced 100 ms before it came."
     )
     return [
-        (0, Section("Results", summary)),
-        (30, Section("What a controller feels", [_table(models, _FELT, over), felt])),
+        *placed,
+        (30, Section("What a controller feels", [_table(models, _FELT, over), felt, *_change_tables(name, outputs)])),
         (40, Section("Confusion", [*_confusions(name, outputs, rows), _class_table(name, outputs, over)])),
         (50, Section("Each person", [Picture(_people(models), f"{rows}.", "people"), _people_table(name, outputs)])),
     ]
+
+
+def _by_kind(results: Results) -> tuple[Models, Models]:
+    """The outputs that have classes; and the others, of the models that have any."""
+    models = by_model(results, "state")
+    classed = {name: {key: one for key, one in found.items() if one["classes"]} for name, found in models.items()}
+    others = {name: {key: one for key, one in found.items() if not one["classes"]} for name, found in models.items()}
+    wanted = any(found for name, found in others.items() if name != "threshold" or len(others) == 1)
+    return classed, {name: found for name, found in others.items() if found and wanted}
+
+
+def cautions(results: Results) -> list[str]:
+    """A sentence for each decision in which the model does not beat the trivial answer."""
+    models, others = _by_kind(results)
+    name, outputs = next(iter(models.items()))
+    found = []
+    for key, scope in ((key, leading(output)) for key, output in outputs.items()):
+        ours, trivial = (one["over_people"]["accuracy"]["mean"] for one in (scope, scope["commonest"]))
+        if ours is not None and ours <= trivial:
+            found.append(
+                f'For {key}, {name} is no better than always answering "{scope["commonest"]["class"]}": it is correct '
+                f"in {ours:.1f}% of rows, and that answer in {trivial:.1f}%."
+            )
+    return found + (list(continuous.cautions(others)) if others else [])
 
 
 def rows_in_focus(results: Results) -> str:
@@ -61,34 +90,56 @@ def rows_in_focus(results: Results) -> str:
 
 
 def tiles(results: Results) -> Iterator[Tile]:
-    models = by_model(results, "state")
-    name, *others = models
+    models, others = _by_kind(results)
+    name, *baselines = models
     groups: dict[tuple[str, int], list[str]] = {}
     for key, output in models[name].items():
         groups.setdefault(("phase" if output["joint"] else output["target"], output["horizon_ms"]), []).append(key)
 
-    def tile(keys: list[str], figure: str, label: str) -> Tile:
-        def mean(model: str) -> str:
-            means = [leading(models[model][key])["over_people"][figure]["mean"] for key in keys]
-            return f"{number(None if None in means else float(np.mean(means)))}%"
+    def tile(keys: list[str], figure: str, label: str, unit: str = "%") -> Tile:
+        def mean(scopes: Iterable[dict[str, Any]]) -> str:
+            means = [scope["over_people"][figure]["mean"] for scope in scopes]
+            return f"{number(None if None in means else float(np.mean(means)))}{unit}"
 
-        return Tile(mean(name), label, ", ".join(f"{other}: {mean(other)}" for other in others))
+        beside = [f"{other}: {mean(leading(models[other][key]) for key in keys)}" for other in baselines]
+        ours = [leading(models[name][key]) for key in keys]
+        if figure == "accuracy":
+            beside.append(f"commonest class: {mean(scope['commonest'] for scope in ours)}")
+        return Tile(mean(ours), label, ", ".join(beside))
 
+    yield from continuous.tiles(others) if others else ()
     for (what, horizon_ms), keys in groups.items():
         when = f"{horizon_ms} ms ahead" if horizon_ms else "now"
         yield tile(keys, "accuracy", f"of {what} decisions are correct, {when}")
         if horizon_ms and models[name][keys[0]]["joint"]:
             yield tile(keys, "opposed", f"of them oppose the motion, {when}")
+        if horizon_ms == max(horizon for other, horizon in groups if other == what):
+            yield tile(keys, "spurious_per_minute", f"spurious switches of {what} a minute", "")
 
 
 def _table(models: Models, figures: dict[str, str], caption: str, scope: str = "focus") -> Table:
     rows = []
-    for key in next(iter(models.values())):
-        for index, (name, outputs) in enumerate(models.items()):
-            over_people = leading(outputs[key], scope)["over_people"]
-            cells = [spread(over_people[figure]) if figure in over_people else "" for figure in figures]
+    for key, first in next(iter(models.values())).items():
+        scopes = {name: leading(outputs[key], scope) for name, outputs in models.items()}
+        if "accuracy" in figures:
+            commonest = leading(first, scope)["commonest"]
+            scopes[f'always "{commonest["class"]}"'] = commonest
+        for index, (name, found) in enumerate(scopes.items()):
+            cells = [spread(found["over_people"][one]) if one in found["over_people"] else "" for one in figures]
             rows.append(["" if index else key, name, *cells])
     return Table(["Decision", "Model", *figures.values()], rows, caption, text_columns=2)
+
+
+def _change_tables(name: str, outputs: dict[str, Any]) -> Iterator[Table]:
+    header = ["From", "To", "Changes", "Late, median (ms)", "Late, 90th percentile (ms)", "Missed (%)"]
+    for key, output in outputs.items():
+        if not output["joint"] and (changes := output["scopes"]["all"]["changes"]):
+            rows = [
+                [one["from"], one["to"], *(number(one[f], 0) for f in ("count", "median_ms", "p90_ms", "missed"))]
+                for one in changes
+            ]
+            caption = f"How late {name} sees each change of {key}, with all people pooled. Below zero it is early."
+            yield Table(header, rows, caption, text_columns=2)
 
 
 def _class_table(name: str, outputs: dict[str, Any], over: str) -> Table:
@@ -114,8 +165,9 @@ def _confusions(name: str, outputs: dict[str, Any], rows: str) -> Iterator[Pictu
     groups: dict[tuple[str, ...], dict[str, Any]] = {}
     for key, output in outputs.items():
         groups.setdefault(tuple(output["classes"]), {})[key] = leading(output)["confusion"]
-    for classes, matrices in groups.items():
-        yield Picture(confusion_figure(classes, matrices), f"{name}. {rows}; each row adds up to 100%.", "confusion")
+    for count, (classes, matrices) in enumerate(groups.items(), 1):
+        caption = f"{name}. {rows}; each row adds up to 100%."
+        yield Picture(confusion_figure(classes, matrices), caption, f"confusion-{count}")
 
 
 def confusion_figure(classes: tuple[str, ...], matrices: dict[str, Any]) -> Figure:
@@ -156,11 +208,19 @@ def _people(models: Models) -> Figure:
     return figure
 
 
+def _has_classes(results: Results) -> bool:
+    return any(target.get("kind", "class") == "class" for target in results["study"]["task"]["targets"].values())
+
+
 def measures(results: Results) -> dict[str, str]:
     """The headings of the errors that variants of a model are compared by."""
-    return {"error": "Wrong (%)"}
+    return {"error": "Wrong (%)" if _has_classes(results) else "RMS error"}
 
 
 def error_scope(results: Results) -> str:
     rows = "the rows in focus" if "focus" in results["study"]["task"] else "all rows"
-    return f"Wrong is 100 less the accuracy at the furthest horizon, on {rows}, as a mean over the targets."
+    if not _has_classes(results):
+        return f"The error is that at the furthest horizon, on {rows}, as a mean over the targets in their own units."
+    return (
+        f"Wrong is 100 less the accuracy at the furthest horizon, on {rows}, as a mean over the targets with classes."
+    )

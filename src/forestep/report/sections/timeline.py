@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from forestep.report.page import Picture, Section
-from forestep.report.sections import Placed, Results, by_model
+from forestep.report.sections import Placed, Results, by_model, continuous
 from forestep.report.style import INK, class_legend, draw_classes, new_figure
 
 
@@ -18,9 +18,11 @@ def sections(results: Results) -> Placed:
         caption = (
             f"{key} in {stretch['recording']}, a test recording, chosen for its activity and not its score.{ahead}"
         )
-        pictures.append(
-            Picture(timeline({name: stretches[key] for name, stretches in models.items()}, key), caption, "timeline")
-        )
+        if stretch["classes"]:
+            figure = timeline({name: stretches[key] for name, stretches in models.items()}, key)
+        else:
+            figure = continuous.timeline(stretch, key)
+        pictures.append(Picture(figure, caption, f"timeline-{len(pictures) + 1}"))
     return [(20, Section("Timeline", pictures))]
 
 

@@ -1,5 +1,6 @@
 """Batches for a network that carries its state: several readers, each moving through the recordings in chunks."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -27,6 +28,8 @@ class Batch:
     shares: Singles  # (lanes, ticks, class scores): each class's share of the truth, times the tick's weight
     values: Singles  # (lanes, ticks, other scores): numbers to forecast
     value_weights: Singles
+    # For the scores between those two: from their values, the gradient of their loss.
+    blame: Callable[[Singles, slice], Singles] | None = None  # the slice says which lanes
 
 
 class Lanes:

@@ -1,4 +1,4 @@
-"""`stream-net` as it learns. `signals.recurrent` is the same network as it runs."""
+"""`stream-net` as it learns. `signals.heads.recurrent` is the same network as it runs."""
 
 from collections.abc import Callable, Sequence
 from copy import deepcopy
@@ -99,11 +99,18 @@ class Trainer:
         if (memory := self._memories[part]) is not None:
             memory = memory[0].detach() * kept, memory[1].detach() * kept
         scores, self._memories[part] = self.net(inputs, memory)
-        *classes, forecasts = scores.split([span.stop - span.start for span in self._spans] + [values.shape[2]], 2)
-        # Classes come first here, since a softmax over a short last axis is slow.
-        surprise = -torch.cat([one.permute(2, 0, 1).contiguous().log_softmax(0) for one in classes]).permute(1, 2, 0)
-        errors = smooth_l1_loss(forecasts, values, reduction="none", beta=0.1)
-        loss = ((surprise * shares).sum() + (errors * value_weights).sum()) / (LANES * len(scores))
+        sizes = [span.stop - span.start for span in self._spans]
+        between = scores.shape[2] - sum(sizes) - values.shape[2]
+        *classes, others, forecasts = scores.split([*sizes, between, values.shape[2]], 2)
+        loss = (smooth_l1_loss(forecasts, values, reduction="none", beta=0.1) * value_weights).sum()
+        if classes:
+            # Classes come first here, since a softmax over a short last axis is slow.
+            logs = torch.cat([one.permute(2, 0, 1).contiguous().log_softmax(0) for one in classes]).permute(1, 2, 0)
+            loss = loss - (logs * shares).sum()
+        if batch.blame is not None:
+            blame = batch.blame(others.detach().transpose(0, 1).cpu().numpy(), self._parts[part])
+            loss = loss + (others * torch.from_numpy(blame).to(self._device).transpose(0, 1)).sum()
+        loss = loss / (LANES * len(scores))
         return torch.autograd.grad(loss, list(self.net.parameters()))
 
     @torch.no_grad()

@@ -22,10 +22,10 @@ class StreamSettings(Table):
     mirror: bool = True  # turn off where the legs differ, as with a prosthesis
 
 
-def change_gain(rows: FeatureRows, spread: Floats) -> Floats:
-    """What gives each z-score's change from tick to tick a standard deviation of a half."""
-    ticks = np.arange(1, len(rows), 1 + len(rows) // 200_000)
-    changes = (rows[ticks] - rows[ticks - 1]) / spread
+def change_gain(rows: FeatureRows, spread: Floats, every: int = 1) -> Floats:
+    """What gives each z-score's change over `every` ticks a standard deviation of a half."""
+    ticks = np.arange(every, len(rows), 1 + len(rows) // 200_000)
+    changes = (rows[ticks] - rows[ticks - every]) / spread
     changes = changes[np.isfinite(changes).all(1)]
     return 0.5 / np.maximum(np.sqrt(np.square(changes).sum(0) / max(len(changes), 1)), 0.5 / _MOST_CHANGE_GAIN)
 

@@ -1,6 +1,6 @@
 """What `stream-net` learns from in the state task: the recordings as other wearers might have made them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,16 +14,19 @@ from forestep.signals.features.scale import LIMIT
 from forestep.signals.heads.recurrent import Singles
 from forestep.training.networks.lanes import CHUNK_TICKS, LANES, Batch, Flags, Lanes
 from forestep.training.networks.signals import SignalTable
+from forestep.training.state.kinds import Number, Question, Rate, Turn, spans_of
 from forestep.training.window_features import quantity
 
 # Each is drawn evenly from minus this to plus this, anew when a lane jumps.
 _LOG_PACE = 0.2
 _TURN_DEG = 12.0  # about each axis of each IMU
 _LOG_GAIN = {"gyro": 0.1, "acc": 0.02, "emg": 0.3, "force": 0.1}
-_BIAS = {"gyro": 1.0, "acc": 0.01, "tilt": 0.5, "angle": 3.0}
+_BIAS = {"gyro": 1.0, "acc": 0.01, "tilt": 0.5, "angle": 3.0, "rise": 0.05}
 
 _FORECAST_S = (0.018, 0.035, 0.07, 0.106, 0.16, 0.21, 0.32)
 _FORECAST_WEIGHT = 3.0
+_IMPORTANCE = {Turn: 6.0, Number: 1.0, Rate: 2.0}  # of each kind's loss, where that of the phases is 1
+_WITH_NUMBERS = 0.3  # the share of the variation above that a study with a number gets
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,8 +39,19 @@ class Inputs:
     mirror: tuple[Indices, Floats] | None  # `rows[:, columns] * signs` is the mirrored wearer
 
 
+@dataclass(frozen=True, eq=False)
+class Smooth:
+    """The present answers to the questions that are no classes, at every tick of a table."""
+
+    questions: Sequence[Question]
+    answers: dict[str, Singles]  # by target: its scores, and last their weight. A rate is not squashed yet.
+
+
 class StateBatches:
-    """Besides the classes, each batch asks for the sagittal rates at several times ahead, which teach more."""
+    """Besides the outputs, each batch asks for the sagittal rates at several times ahead, which teach more.
+
+    The network steps once in `every` ticks of the table.
+    """
 
     def __init__(
         self,
@@ -47,22 +61,28 @@ class StateBatches:
         partners: Sequence[Output | None],
         rate_hz: float,
         rng: np.random.Generator,
+        smooth: Smooth | None = None,
+        every: int = 1,
     ) -> None:
         self._table, self._inputs, self._outputs, self._rng = table, inputs, outputs, rng
+        self._smooth, self._rate_hz, self._every = smooth or Smooth((), {}), rate_hz, every
         present = {output.target: index for index, output in enumerate(outputs) if not output.horizon_ms}
         # Another pace changes what lies a horizon ahead, so every output reads its target's present labels.
         self._sources = [
             (present[output.target], present[partner.target] if partner else None)
             for output, partner in zip(outputs, partners, strict=True)
         ]
-        self._horizons = [round(output.horizon_ms / 1000 * rate_hz) for output in outputs]
-        self._leads = sorted({max(round(lead_s * rate_hz), 1) for lead_s in _FORECAST_S})
+        self._leads = sorted({max(round(lead_s * rate_hz / every), 1) for lead_s in _FORECAST_S})
+        # A number such as an incline is partly read from how the sensors lie, and changes with the pace.
+        self._boldness = _WITH_NUMBERS if any(isinstance(one, Number) for one in self._smooth.questions) else 1.0
         self._kinds = np.array([quantity(signal) for signal in inputs.signals])
         self._sensors = np.unique([signal.partition(".")[0] for signal in inputs.signals], return_inverse=True)[1]
         rates = [column for column, signal in enumerate(inputs.signals) if signal.endswith((".gyro_z", ".angle"))]
         self._forecast = rates or list(range(len(inputs.signals)))
         self.values = len(self._leads) * len(self._forecast)
-        self.seen = np.zeros(outputs[-1].span.stop)  # how much of each class the batches have held
+        self.seen = np.zeros(
+            sum(len(output.classes) for output in outputs)
+        )  # how much of each class the batches have held
 
         columns = len(inputs.signals)
         self._pace, self._mirrored = np.ones(LANES), np.zeros(LANES, dtype=bool)
@@ -72,7 +92,7 @@ class StateBatches:
     def batch(self, lanes: Lanes) -> Batch:
         jumped, clean = lanes.jump()
         self._vary(jumped)
-        places, weights = lanes.advance(jumped, self._pace, max(*self._horizons, *self._leads))
+        places, weights = lanes.advance(jumped, self._pace * self._every, max(self._leads))
         rows, inputs = _between(self._table.rows, places, lanes.runs), self._inputs
         read = rows[:, : 1 + CHUNK_TICKS] @ self._reads + self._offsets
 
@@ -84,21 +104,52 @@ class StateBatches:
 
         moved = rows[:, 1:] @ self._moves[..., self._forecast]
         moved = ((moved - inputs.mean[self._forecast]) / inputs.spread[self._forecast]).astype(np.float32)
-        shares = np.concatenate(
-            [
-                self._shares(ahead(places[:, 1:], ticks), output, *sources) * weight(ticks)
-                for output, sources, ticks in zip(self._outputs, self._sources, self._horizons, strict=True)
-            ],
-            axis=2,
-        )
+        shares = np.zeros((LANES, CHUNK_TICKS, len(self.seen)), np.float32)
+        for output, sources in zip(self._outputs, self._sources, strict=True):
+            later, inside = self._later(places, lanes, output)
+            shares[..., output.span] = self._shares(later, output, *sources) * weight(0) * inside
         self.seen += shares.sum((0, 1))
+        for output in self._outputs:  # the phases together weigh as much as the activities together
+            shares[..., output.span] /= sum(bool(other.joint) == bool(output.joint) for other in self._outputs)
         return Batch(
             inputs=read.clip(-LIMIT, LIMIT),
             clean=clean,
-            shares=shares / np.float32(len(self._outputs)),
+            shares=shares,
             values=np.concatenate([ahead(moved, lead) for lead in self._leads], axis=2),
             value_weights=weight(self._leads[-1]) * np.float32(_FORECAST_WEIGHT / self.values),
+            blame=self._blame(places, lanes, weight(0)) if self._smooth.questions else None,
         )
+
+    def _later(self, places: Floats, lanes: Lanes, output: Output) -> tuple[Floats, Flags]:
+        """The places that lie the output's horizon after the chunk's, and whether each is still in its run."""
+        ticks = round(output.horizon_ms / 1000 * self._rate_hz)
+        later, last = places[:, 1 : 1 + CHUNK_TICKS] + ticks * self._pace[:, None], lanes.runs[:, 1:] - 1
+        return np.minimum(later, last), (later <= last)[..., None]
+
+    def _blame(self, places: Floats, lanes: Lanes, tick_weights: Singles) -> Callable[[Singles, slice], Singles]:
+        questions, answers, weights = self._smooth.questions, [], []
+        for question in questions:
+            later, inside = self._later(places, lanes, question.output)
+            before, share = later.astype(int), (later % 1).astype(np.float32)[..., None]
+            pair = np.stack([before, np.ceil(later).astype(int)])
+            near = self._smooth.answers[question.output.target][pair]
+            if question.partner is None:
+                near[:, self._mirrored, :, -1] = 0
+            else:
+                near[:, self._mirrored] = self._smooth.answers[question.partner.target][pair[:, self._mirrored]]
+            answer = near[0, ..., :-1] * (1 - share) + near[1, ..., :-1] * share
+            answers.append(question.link(answer * self._pace[:, None, None]) if isinstance(question, Rate) else answer)
+            importance = _IMPORTANCE[type(question)] / sum(type(other) is type(question) for other in questions)
+            weights.append(near[..., -1:].min(0) * inside * tick_weights * importance)
+
+        def blame(scores: Singles, chosen: slice) -> Singles:
+            parts = zip(questions, spans_of(questions), answers, weights, strict=True)
+            errors = [
+                (one.link(scores[..., span]) - true[chosen]) * weight[chosen] for one, span, true, weight in parts
+            ]
+            return np.concatenate(errors, axis=2, dtype=np.float32)
+
+        return blame
 
     def _shares(self, places: Floats, output: Output, source: int, partner: int | None) -> Singles:
         """Between two samples the truth is a blend. A mirrored lane teaches nothing of a target with no partner."""
@@ -120,16 +171,17 @@ class StateBatches:
         def drawn(limit: Floats | float, *shape: int) -> Floats:
             return self._rng.uniform(-1, 1, (count, *shape)) * limit
 
-        pace = self._pace[lanes] = np.exp(drawn(_LOG_PACE))
+        pace = self._pace[lanes] = np.exp(drawn(_LOG_PACE * self._boldness))
         # One gain for a gyro's three axes; each other signal has its own.
         gains = np.where(kinds == "gyro", drawn(1, self._sensors.max() + 1)[:, self._sensors], drawn(1, columns))
-        gains = np.exp(gains * [_LOG_GAIN.get(kind, 0) for kind in kinds]) * np.where(kinds == "gyro", pace[:, None], 1)
+        gains = np.exp(gains * self._boldness * [_LOG_GAIN.get(kind, 0) for kind in kinds])
+        gains *= np.where(np.isin(kinds, ["gyro", "rise"]), pace[:, None], 1)
         moves = np.eye(columns) * gains[:, None]
         if inputs.mirror is not None:
             mirrored = self._mirrored[lanes] = self._rng.random(count) < 0.5
             moves[mirrored] = moves[mirrored][..., inputs.mirror[0]] * inputs.mirror[1]
-        reads, offsets = moves.copy(), drawn(np.array([_BIAS.get(kind, 0) for kind in kinds]), columns)
-        turns_deg = drawn(_TURN_DEG, self._sensors.max() + 1, 3)
+        reads, offsets = moves.copy(), drawn(np.array([_BIAS.get(kind, 0) for kind in kinds]) * self._boldness, columns)
+        turns_deg = drawn(_TURN_DEG * self._boldness, self._sensors.max() + 1, 3)
         turns = Rotation.from_rotvec(turns_deg.reshape(-1, 3), degrees=True).as_matrix().reshape(count, -1, 3, 3)
         for column, (signal, sensor) in enumerate(zip(inputs.signals, self._sensors, strict=True)):
             if signal.endswith((".acc_x", ".gyro_x")):

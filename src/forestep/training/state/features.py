@@ -1,21 +1,29 @@
-"""The features of `trees` for the state task."""
+"""The features of the state task."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
+from forestep.signals.features import swings
 from forestep.signals.features.echo import Echo
 from forestep.signals.features.history import Statistic
+from forestep.signals.features.level import Level
+from forestep.signals.features.rise import Rise
 from forestep.study.sensors import other_side
 from forestep.study.sensors.angle import Angle
 from forestep.study.sensors.imu import Imu
 from forestep.training.features import Feature, StreamPlan
+from forestep.training.window_features import input_signals
 
 _STEP_S = 0.018  # lags are multiples of this, as a limb's motion holds little above 25 Hz
 _STRIDES_S = (0.53, 4.1)  # from a run to a slow climb
 _STEPS_S = (0.21, 2.1)  # from one leg to the other
 _MATCH_S = 0.25  # how much of the past an echo must match: about a quarter of a stride
+_LEVEL_MEMORY_DEG = 3000.0  # some 30 strides of a hip, so that one flight of stairs hardly moves its level
+_STRIDE_LAGS_S = (0.1, 0.2, 0.3, 0.45, 0.6, 0.8, 1.0, 1.3, 1.6)  # enough to see a whole slow stride
 _SIDEWAYS = ("acc_z", "gyro_x", "gyro_y")
+_LIMBS = ("thigh", "shank", "foot")
 
 
 def add_rates(plan: StreamPlan) -> dict[str, str]:
@@ -28,14 +36,68 @@ def add_rates(plan: StreamPlan) -> dict[str, str]:
     )
 
 
-def read_motion(plan: StreamPlan, horizons_s: Sequence[float]) -> None:
-    """The last half second in detail, most finely for the sagittal rates, and the echo of earlier strides."""
+def add_levels(plan: StreamPlan) -> None:
+    """Takes each encoder's zero off its angle. What was taken off becomes the signal `<sensor>.level`."""
+    if names := [sensor.name for sensor in plan.sensors if isinstance(sensor, Angle)]:
+        level = Level(plan.columns(f"{name}.angle" for name in names), _LEVEL_MEMORY_DEG)
+        plan.derive(level, [f"{name}.level" for name in names])
+
+
+def read_levels(plan: StreamPlan) -> None:
+    plan.read([name for name in plan.names if name.endswith(".level")])
+
+
+def add_rises(plan: StreamPlan) -> list[str]:
+    """The upward speed of each IMU on the trunk or pelvis. A limb turns too fast for its own to be of use."""
+    imus = [s.name for s in plan.sensors if isinstance(s, Imu) and s.oriented and s.acc and s.gyro]
+    names = [name for name in imus if not _is_limb(name)]
+    columns = [plan.columns(f"{name}.{part}_{axis}" for part in ("acc", "gyro") for axis in "xyz") for name in names]
+    return plan.derive(Rise(np.array(columns), plan.rate_hz), [f"{name}.rise" for name in names])
+
+
+def add_swings(plan: StreamPlan) -> list[str]:
+    """The highs, lows and timers of each joint's angle and each limb's tilt."""
+    angles = _swinging(plan)
+    names = [f"{angle}_{part}" for part in swings.PARTS for angle in angles]
+    return plan.derive(swings.Swings(plan.columns(angles), plan.rate_hz), names)
+
+
+@dataclass(frozen=True)
+class Reading:
+    """What each part of the head reads."""
+
+    motion: set[Feature]  # for phases and rates
+    gait: set[Feature]  # for strides
+    activity: set[Feature]  # for other classes, and for numbers
+
+
+def read_features(plan: StreamPlan, horizons_s: Sequence[float], gait: bool, activity: bool) -> Reading:
+    signals = input_signals(plan)
     rates = list(add_rates(plan).values())
+    add_levels(plan)
     plan.add_tilt()
-    signals = plan.signals_of(plan.sensors)
     tilts, sideways = _tilts(plan), _sideways(plan)
     in_plane = [name for name in signals if name not in {*rates, *tilts, *sideways}]
     echoes = _add_echo(plan, rates, horizons_s) if rates else []
+    _read_motion(plan, rates, tilts, sideways, in_plane, echoes)
+    motion = set(plan.features)
+    if gait or activity:
+        plan.read(add_swings(plan))
+        for age_s in _STRIDE_LAGS_S:
+            plan.read(_swinging(plan) or rates or in_plane, age_s=age_s)
+    of_gait = set(plan.features)
+    if activity:
+        _read_activity(plan, in_plane + rates + tilts, tilts, sideways)
+    # Sideways levels tell how a sensor is strapped on, and an echo's forecasts say nothing of the activity.
+    unwanted = {*sideways, *(name for name in echoes if not name.endswith("mismatch"))}
+    of_activity = {one for one in plan.features if one.signal not in unwanted or one.statistic is Statistic.STD}
+    return Reading(motion, of_gait, of_activity)
+
+
+def _read_motion(
+    plan: StreamPlan, rates: list[str], tilts: list[str], sideways: list[str], in_plane: list[str], echoes: list[str]
+) -> None:
+    """The last half second in detail, most finely for the sagittal rates, and the echo of earlier strides."""
     # In this order each read below is one run of neighbouring columns.
     plan.read(sideways + in_plane + rates + tilts + echoes)
     for steps in (1, 2):
@@ -48,14 +110,8 @@ def read_motion(plan: StreamPlan, horizons_s: Sequence[float]) -> None:
     plan.read(rates + tilts or in_plane, window_s=24 * _STEP_S, age_s=32 * _STEP_S)
 
 
-def read_activity(plan: StreamPlan) -> list[Feature]:
-    """Statistics over whole strides, which tell one activity from another. Comes after `read_motion`.
-
-    Gives all the plan's features that serve an activity. Sideways levels do not: they tell how a sensor is strapped on.
-    """
-    signals = [name for name in plan.signals_of(plan.sensors) if "echo" not in name.partition(".")[2]]
-    tilts, sideways = _tilts(plan), _sideways(plan)
-    in_plane = [name for name in signals if name not in {*tilts, *sideways}] + tilts
+def _read_activity(plan: StreamPlan, in_plane: list[str], tilts: list[str], sideways: list[str]) -> None:
+    """Statistics over whole strides, which tell one activity from another."""
     for window_s in (0.5, 1.0):
         for statistic in (Statistic.MEAN, Statistic.STD, Statistic.MIN, Statistic.MAX):
             plan.read(in_plane, statistic, window_s)
@@ -67,15 +123,23 @@ def read_activity(plan: StreamPlan) -> list[Feature]:
         plan.read(tilts, age_s=age_s)
     for statistic in (Statistic.STD, Statistic.MIN, Statistic.MAX):
         plan.read(tilts, statistic, 2.0, age_s=2.0)
-    return [
-        feature
-        for feature in plan.features
-        if feature.signal in in_plane or feature.statistic is Statistic.STD or feature.signal.endswith("mismatch")
-    ]
+    plan.read(rises := add_rises(plan))
+    for age_s in (0, 0.14, 0.28, 0.42):
+        plan.read(rises, window_s=0.14, age_s=age_s)
+    for age_s in (0.55, 1.1, 1.65, 2.2, 2.75, 3.3):  # about a step each
+        plan.read(rises, window_s=0.55, age_s=age_s)
+
+
+def _is_limb(sensor: str) -> bool:
+    return other_side(sensor) != sensor or any(limb in sensor for limb in _LIMBS)
 
 
 def _tilts(plan: StreamPlan) -> list[str]:
     return [name for name in plan.signals_of(plan.sensors) if name.endswith((".tilt", ".angle"))]
+
+
+def _swinging(plan: StreamPlan) -> list[str]:
+    return [name for name in _tilts(plan) if name.endswith(".angle") or _is_limb(name.partition(".")[0])]
 
 
 def _sideways(plan: StreamPlan) -> list[str]:
@@ -98,6 +162,4 @@ def _add_echo(plan: StreamPlan, rates: list[str], horizons_s: Sequence[float]) -
         names += [f"{rate}_{kind}{offset:+d}" for offset in offsets for rate in rates]
         names.append(f"legs.{kind}_mismatch")
     fade = min(1.0, 1 / (_MATCH_S * plan.rate_hz))
-    plan.add(Echo(plan.columns(rates), np.array(rows), np.array(offsets), stride, fade), names)
-    plan.mirror_signs |= dict.fromkeys(names, 1.0)
-    return names
+    return plan.derive(Echo(plan.columns(rates), np.array(rows), np.array(offsets), stride, fade), names)

@@ -1,48 +1,39 @@
-"""Fits the head of `trees` for the state task.
+"""The trees of `trees`, which turn features and forecasts into classes.
 
-A phase is decided in three steps. A ridge regression forecasts each joint's rate, which trees do poorly. Trees then
-refine the forecast ahead, since a rate teaches more than its class. Other trees turn all this into classes. The two
-legs share their trees, one seeing the other's mirror image. Any other target has the last step alone, averaged
-with a small perceptron, which carries over to new people better than either does alone.
+A phase's trees read forecasts of the joints' rates, which trees alone make poorly: those of ridge regressions, and of
+a network. The two legs share their trees, one seeing the other's mirror image.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any
 
 import numpy as np
 from pydantic import Field, PositiveFloat, PositiveInt
-from scipy import special
 
 from forestep.errors import ForestepError
 from forestep.recording import Floats
 from forestep.runtime.model import Output
 from forestep.signals.block import Block, Chain, Indices
 from forestep.signals.chain import RunningChain, run_chain
-from forestep.signals.heads.branches import Branches
 from forestep.signals.heads.forest import MAX_DEPTH
 from forestep.signals.heads.linear import Linear
-from forestep.signals.heads.perceptron import Perceptron
-from forestep.signals.inputs.affine import Affine
+from forestep.signals.heads.network import Network
 from forestep.study.schema import Table
+from forestep.study.sensors import other_side
 from forestep.training.boosting import Boosted, boost, to_forest
 from forestep.training.executor import side_by_side
 from forestep.training.features import FeatureRows, FeatureSet
-from forestep.training.perceptron import fit_perceptron
 from forestep.training.state.sampling import Mask, Sample
 
-_SQUASH_DEG_S = 50.0  # the rate matters near the thresholds, and little far beyond them
 _TURNING_DEG_S = 70.0  # below this a joint is within about a horizon of turning
 _STILL_WEIGHT = 1.6  # outside the assisted activity, a false movement costs more than a missed one
 _PIECE_ROWS = 4096
 _RIDGE = 2e-4  # of each feature's variance
-_PERCEPTRON_WEIGHT = 2.0  # against the trees
-_PERCEPTRON_STEPS = 500  # for each round of the trees
 
 
 class StateTreeSettings(Table):
-    rounds: PositiveInt = 30  # each adds a tree for every class, and four for a forecast
+    rounds: PositiveInt = 30  # each adds a tree for every class, and more steps of training for each network
     depth: int = Field(6, ge=1, le=MAX_DEPTH)
     learning_rate: PositiveFloat = 0.3
     minimum_gain: float = Field(0.0, ge=0)
@@ -87,49 +78,39 @@ class HeadFitter:
         # Favouring the focus would make an activity's own model see it everywhere.
         return self.sample.focused if output.joint else self.sample.changing | self.sample.even
 
-    def head(self, allowed: Mask) -> Chain:
-        """Blocks that give every output's scores."""
+    def head(self, allowed: Mask, network: Network | None, rates: Sequence[Output]) -> Chain:
+        """Blocks that append the forecasts, and last every output's scores. `network` forecasts the `rates`."""
         rows = self.sample.rows
         blocks: list[Block] = []
         views = [self._views(group) for group in self.groups]
         phases = [i for i, group in enumerate(self.groups) if all(self._has_motion(out, allowed) for out in group)]
-
+        if network is not None:
+            places = {(rate.joint, rate.horizon_ms): column for column, rate in enumerate(rates, rows.shape[1])}
+            for group in (views[index] for index in phases):
+                # A leg reads the forecasts of all its joints, and of their partners too where both legs have them.
+                side = str(group[0].output.joint).partition("_")[0]
+                for joint, horizon_ms in (place for place in places if str(place[0]).startswith(side)):
+                    read = [(joint, horizon_ms), (other_side(str(joint)), horizon_ms)][: len(group)]
+                    if all(place in places for place in read):
+                        group[:] = [_with_column(view, places[place]) for view, place in zip(group, read, strict=True)]
+            blocks.append(network)
+            rows = run_in_pieces((network,), rows)
         if phases:
-            lines = [line for index in phases for line in self._ridges(views[index], rows, allowed)]
-            # A leg reads all of its forecasts, for other joints and horizons too.
+            lines = [line for index in phases for line in self._ridges(self._views(self.groups[index]), rows, allowed)]
             owners = [(index, side) for index in phases for _ in range(2) for side in range(len(views[index]))]
-            for column, (index, side) in enumerate(owners, rows.shape[1]):
+            for column, (index, place) in enumerate(owners, rows.shape[1]):
                 for other in phases:
                     if other == index or len(views[other]) == len(views[index]):
-                        views[other][side] = _with_column(views[other][side], column)
+                        views[other][place] = _with_column(views[other][place], column)
             blocks.append(Linear(np.column_stack([weights for weights, _ in lines]), np.array([b for _, b in lines])))
             rows = run_in_pieces((blocks[-1],), rows)
-        if ahead := [index for index in phases if self.groups[index][0].horizon_ms]:
-            boosted = side_by_side(lambda index: self._boost(views[index], rows, allowed, True), ahead)
-            blocks.append(to_forest([part for parts in boosted for part in parts], append=True))
-            owners = [(index, side) for index in ahead for side in range(len(views[index]))]
-            for column, (index, side) in enumerate(owners, rows.shape[1]):
-                views[index][side] = _with_column(views[index][side], column)
-            rows = run_in_pieces((blocks[-1],), rows)
         by_output: dict[Output, Boosted] = {}
-        for group, parts in zip(
-            views, side_by_side(lambda group: self._boost(group, rows, allowed, False), views), strict=True
-        ):
+        for group, parts in zip(views, side_by_side(lambda one: self._boost(one, rows, allowed), views), strict=True):
             for view, part in zip(group, parts, strict=True):
                 by_output.setdefault(view.output, part)
-        required = [
-            i
-            for i, feature in enumerate(self.features.features)
-            if i in self.motion and feature.samples == 1 and not feature.age
-        ]
-        forest = to_forest([by_output[output] for output in self.outputs], required)
-        if not (activities := [group for group in views if group[0].output.joint is None]):
-            return (*blocks, forest)
-        perceptrons = side_by_side(lambda group: (self._perceptron(group, rows, allowed),), activities)
-        scores = np.eye(len(forest.base))
-        blend = np.hstack([scores, *(_PERCEPTRON_WEIGHT * scores[:, group[0].output.span] for group in activities)])
-        blend /= blend.sum(1, keepdims=True)
-        return (*blocks, Branches(((forest,), *perceptrons)), Affine(blend, np.zeros(len(blend))))
+        newest = [i for i, feature in enumerate(self.features.features) if feature.samples == 1 and not feature.age]
+        required = np.intersect1d(newest, self.motion)
+        return (*blocks, to_forest([by_output[output] for output in self.outputs], required, append=True))
 
     def _views(self, group: list[Output]) -> list[_View]:
         columns = self.motion if group[0].joint else self.activity
@@ -174,35 +155,20 @@ class HeadFitter:
                 weights[view.columns] = slopes * view.signs
                 yield weights, bias
 
-    def _boost(self, views: list[_View], rows: FeatureRows, allowed: Mask, rate: bool) -> list[Boosted]:
-        inputs, answers, in_focus = self._examples(views, rows, allowed, rate)
+    def _boost(self, views: list[_View], rows: FeatureRows, allowed: Mask) -> list[Boosted]:
+        inputs, codes, in_focus = self._examples(views, rows, allowed, False)
         settings, output = self.settings, views[0].output
         parameters: dict[str, Any] = {
             "max_depth": settings.depth, "gamma": settings.minimum_gain, "max_bin": 64, "colsample_bynode": 0.3,
-            "subsample": 0.6, "seed": self.seed,
+            "subsample": 0.6, "seed": self.seed, "eta": settings.learning_rate, "min_child_weight": 3,
+            "base_score": 0.0, "objective": "multi:softprob", "num_class": len(output.classes),
         }  # fmt: skip
-        if rate:
-            answers = np.tanh(answers / _SQUASH_DEG_S)
-            parameters |= {"eta": settings.learning_rate / 3, "min_child_weight": 20}
-        else:
-            parameters |= {"eta": settings.learning_rate, "min_child_weight": 3, "base_score": 0.0}
-            parameters |= {"objective": "multi:softprob", "num_class": len(output.classes)}
-        if not rate and views[0].columns[-1] >= self.sample.rows.shape[1]:
+        if views[0].columns[-1] >= self.sample.rows.shape[1]:
             # The forecasts have done most of the work; what is left is to cut them finely.
             parameters |= {"max_depth": max(1, settings.depth - 1), "colsample_bynode": 0.5, "max_bin": 160}
-        weights = np.where(~in_focus & (answers == 0), _STILL_WEIGHT, 1.0) if output.joint and not rate else None
-        booster = boost(parameters, inputs, answers, settings.rounds * (4 if rate else 1), weights)
+        weights = np.where(~in_focus & (codes == 0), _STILL_WEIGHT, 1.0) if output.joint else None
+        booster = boost(parameters, inputs, codes, settings.rounds, weights)
         return [Boosted(booster, view.columns, view.signs) for view in views]
-
-    def _perceptron(self, views: list[_View], rows: FeatureRows, allowed: Mask) -> Perceptron:
-        inputs, codes, _ = self._examples(views, rows, allowed, False)
-        weights = np.where(np.isfinite(inputs).all(1), 1.0, 1e-9)
-        answers = np.eye(len(views[0].output.classes))[codes]
-        steps = min(_PERCEPTRON_STEPS * self.settings.rounds, 200 + len(codes) // 10)
-        return fit_perceptron(
-            np.nan_to_num(inputs), views[0].columns, answers, weights, partial(special.softmax, axis=1), self.seed,
-            units=96, steps=steps, learning_rate=0.002, decay=0.05, input_noise=0.5,
-        )  # fmt: skip
 
 
 def _ridge(inputs: FeatureRows, rates: Floats) -> tuple[Floats, float]:

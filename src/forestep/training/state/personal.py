@@ -1,6 +1,7 @@
-"""Adapts a model of phases to one wearer: a few small trees learn where the general model errs on them."""
+"""Adapts a model to one wearer. For phases, a few small trees learn where the general model errs on them."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -8,8 +9,9 @@ import numpy as np
 import xgboost
 
 from forestep.dataset.dataset import Dataset
-from forestep.dataset.state import horizon_s
-from forestep.dataset.track import Codes, Track
+from forestep.dataset.state import horizon_s, state_task
+from forestep.dataset.strides import strides_by_rule
+from forestep.dataset.track import Codes
 from forestep.errors import ForestepError
 from forestep.runtime.model import Model, Output
 from forestep.runtime.pipeline import Pipeline, Raw
@@ -22,20 +24,19 @@ from forestep.signals.inputs.affine import Affine
 from forestep.training.boosting import Boosted, to_forest
 from forestep.training.executor import side_by_side
 from forestep.training.features import FeatureRows
+from forestep.training.state import personal_values
+from forestep.training.state.personal_values import LEAST_GAIN, LEAST_S, PARTS, Lesson
 from forestep.training.state.targets import softmax
 
-LEAST_S = 8.0  # of labelled movement
-LEAST_GAIN = 0.02  # the share of the errors that must go, on the part kept aside
-
-_PARTS, _ROUNDS, _MOST_ROWS = 3, 60, 12_000
+_ROUNDS, _MOST_ROWS = 60, 12_000
 _PARAMETERS = {
     "objective": "multi:softprob", "max_depth": 3, "eta": 0.07, "colsample_bynode": 0.2, "subsample": 0.6,
     "max_bin": 32, "lambda": 10, "base_score": 0.0, "nthread": 1,
 }  # fmt: skip
 _FLOOR = 1e-6  # added to a probability before its logarithm
 _LAGS_S = (0.0, 0.02, 0.05, 0.1, 0.2, 0.35)
-
-Lesson = tuple[Raw, Mapping[str, Track]]  # a recording, and its labels by target
+_COMPARED_TRIALS = 12
+_AGREEING_PERCENT = 1.5  # the rule's median distance from a study's own strides; any more would undo the gain
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,21 +65,51 @@ class _Rows:
 
 
 def kept_for_wearers(dataset: Dataset) -> dict[str, Any]:
-    """Adapting a model of phases needs no record of its training."""
-    return {}
+    """The strides that the rule may label for a wearer: those that it made, or agrees with in the study."""
+    by_rule = []
+    for name, target in state_task(dataset.study).targets.items():
+        if target.is_stride and target.joint:
+            with suppress(ForestepError):
+                apart = []
+                for trial in dataset.trials[:: 1 + len(dataset.trials) // _COMPARED_TRIALS]:
+                    given, ruled = (
+                        trial.labels.series[name],
+                        strides_by_rule(trial.recording, target, dataset.study.sensors),
+                    )
+                    apart.append(abs(given.error(ruled.at(given.times_s), given.values)))
+                known = np.concatenate(apart)
+                if target.by_rule or np.mean(known < _AGREEING_PERCENT) > np.isfinite(known).mean() / 2:
+                    by_rule.append(name)
+    return {"strides_by_rule": by_rule} if by_rule else {}
 
 
 def adapted(model: Model, lessons: Sequence[Lesson], seed: int = 0) -> tuple[Model, dict[str, Any]]:
-    """The model with personal trees for each horizon at which they do better, and the figures of that check.
+    """The model with each correction that does better for this wearer, and the figures of those checks.
 
-    Each third of the recording is scored by trees fitted on the other two. Only phases are adapted: a minute holds
-    too few activities to teach a mode, and a check on it could not show what was unlearned.
+    Each third of the recordings is scored with the other two to learn from. Activities are not adapted: a minute holds
+    too few of them to teach a mode, and a check on it could not show what was unlearned.
     """
-    if not (outputs := [output for output in model.outputs if output.joint and output.target in lessons[0][1]]):
-        raise ForestepError("only a joint's phase can be adapted to a wearer, and this model has none.")
+    model, checks = personal_values.adapted(model, lessons)
+    if phases := [
+        output for output in model.outputs if output.joint and output.classes and output.target in lessons[0][1]
+    ]:
+        model, of_phases = _with_trees(model, phases, lessons, seed)
+        checks = of_phases + checks
+    if not checks:
+        raise ForestepError(
+            f"there is nothing to adapt. That takes a joint's phase, or {LEAST_S:.0f} s of a stride or number that "
+            "has labels: by the study's rule, or in the column that the study names."
+        )
+    return model, {"seconds": sum(_duration_s(raw) for raw, _ in lessons), "checks": checks}
+
+
+def _with_trees(
+    model: Model, outputs: list[Output], lessons: Sequence[Lesson], seed: int
+) -> tuple[Model, list[dict[str, Any]]]:
+    """Personal trees, for each horizon at which they do better."""
     reading, usable = _reading(model, lessons[0][0])
     taught = _rows(model, reading, usable, outputs, lessons)
-    parts = np.array_split(np.arange(len(taught.inputs)), _PARTS)
+    parts = np.array_split(np.arange(len(taught.inputs)), PARTS)
 
     def check(output: Output) -> tuple[int, int]:
         after = 0
@@ -96,11 +127,10 @@ def adapted(model: Model, lessons: Sequence[Lesson], seed: int = 0) -> tuple[Mod
         kept += alike if better else []
         what = f"phase {horizon_ms} ms ahead" if horizon_ms else "phase now"
         checks.append({"what": what, "unit": "% wrong", "general": before, "personal": after, "kept": better})
-    found = {"seconds": sum(_duration_s(raw) for raw, _ in lessons), "checks": checks}
     if not kept:
-        return model, found
+        return model, checks
     boosters = side_by_side(lambda output: taught.booster(output, np.concatenate(parts), seed), kept)
-    return replace(model, head=(*reading, *_corrections(model, taught, dict(zip(kept, boosters, strict=True))))), found
+    return replace(model, head=(*reading, *_corrections(model, taught, dict(zip(kept, boosters, strict=True))))), checks
 
 
 def _duration_s(raw: Raw) -> float:
@@ -108,12 +138,13 @@ def _duration_s(raw: Raw) -> float:
 
 
 def _reading(model: Model, raw: Raw) -> tuple[Chain, Indices]:
-    """A head that gives the model's features and then its log probabilities, and which of those columns to use."""
+    """A head that gives the model's features and its row, with log probabilities; and which of those to use."""
     pipeline, headless = Pipeline(model.streams, model.head), Pipeline(model.streams)
     ticks, decisions = (sum(len(times) for times, _, _ in run.replay(raw)) for run in (headless, pipeline))
     features = headless.width
     scores = np.arange(pipeline.width)
-    general = (*model.head, Affine(np.eye(len(scores)), np.full(len(scores), _FLOOR)), Logarithm(scores))
+    classes = np.concatenate([scores[output.span] for output in model.outputs if output.classes])
+    general = (*model.head, Affine(np.eye(len(scores)), _FLOOR * np.isin(scores, classes)), Logarithm(classes))
     if decisions < ticks:
         return general, scores  # it decides on only some ticks, so nothing can run beside it
     usable = np.setdiff1d(np.arange(features), list(pipeline.fault_columns.values()))
@@ -154,4 +185,5 @@ def _corrections(model: Model, taught: _Rows, boosters: Mapping[Output, xgboost.
     corrected = np.concatenate([np.arange(len(taught.general))[output.span] for output in boosters])
     matrix = np.zeros((len(taught.general), width + len(corrected)))
     matrix[np.arange(len(matrix)), taught.general] = matrix[corrected, width + np.arange(len(corrected))] = 1
-    return forest, Affine(matrix, np.zeros(len(matrix))), softmax(model.outputs, [1.0] * len(model.outputs))
+    classed = [output for output in model.outputs if output.classes]
+    return forest, Affine(matrix, np.zeros(len(matrix))), softmax(classed, [1.0] * len(classed))

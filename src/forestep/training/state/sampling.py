@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from forestep.dataset.dataset import Dataset, Trial
-from forestep.dataset.state import horizon_s, state_task
+from forestep.dataset.state import StateLabels, horizon_s, state_task
 from forestep.dataset.track import Codes
 from forestep.progress import tracked
 from forestep.recording import Floats
@@ -17,6 +17,7 @@ from forestep.training.state.targets import truth
 
 OUT_OF_FOCUS = 0.15  # how often other rows are drawn, against the favoured ones
 _BEFORE_CHANGE_S, _AFTER_CHANGE_S = 0.6, 1.4  # where most errors in an activity are made
+_TICK_HZ = 45.0  # faster rows repeat each other, and are thinned to no less than this
 
 Mask = NDArray[np.bool_]
 
@@ -50,9 +51,10 @@ class Sample:
 
 def draw(dataset: Dataset, features: FeatureSet, most_rows: int, seed: int) -> Sample:
     """Each row has a lot of its own, fixed by the seed and its trial's name, so folds can share what is computed."""
+    rate_hz, features = features.decision_rate_hz, features.thinned(max(int(features.decision_rate_hz / _TICK_HZ), 1))
     counts = np.zeros(3)
     for trial in dataset.trials:
-        track = next(iter(trial.labels.tracks.values()))
+        track = trial.labels.first
         counts += _favoured(dataset, trial, track.times_s).sum(0) * features.decision_rate_hz / track.rate_hz
     # For each draw, the share taken of the rows that it favours, and of the others.
     weights = counts + OUT_OF_FOCUS * (counts[0] - counts)
@@ -74,16 +76,22 @@ def draw(dataset: Dataset, features: FeatureSet, most_rows: int, seed: int) -> S
         times.append(times_s[chosen])
         parts.append(table[chosen])
         masks.append(np.column_stack([favoured[:, 1], drawn])[chosen])
-    return Sample(dataset.trials, times, np.concatenate(parts), features.decision_rate_hz, *np.concatenate(masks).T)
+    return Sample(dataset.trials, times, np.concatenate(parts), rate_hz, *np.concatenate(masks).T)
 
 
-def _favoured(dataset: Dataset, trial: Trial, times_s: Floats) -> Mask:
-    """A column for each draw."""
-    activities = [name for name, target in state_task(dataset.study).targets.items() if target.joint is None]
+def near_change(dataset: Dataset, labels: StateLabels, times_s: Floats) -> Mask:
+    """The moments around each change of an activity; all of them in a study that has no activity."""
+    activities = [name for name, target in state_task(dataset.study).of_kind("class").items() if target.joint is None]
     changing = np.full(len(times_s), not activities)
-    for track in map(trial.labels.tracks.get, activities):
+    for track in (labels.tracks[name] for name in activities):
         changes_s = track.times_s[1:][np.diff(track.codes) != 0]
         changing |= (
             np.diff(np.searchsorted(changes_s, times_s[:, None] + [-_AFTER_CHANGE_S, _BEFORE_CHANGE_S]))[:, 0] > 0
         )
+    return changing
+
+
+def _favoured(dataset: Dataset, trial: Trial, times_s: Floats) -> Mask:
+    """A column for each draw."""
+    changing = near_change(dataset, trial.labels, times_s)
     return np.column_stack([np.ones(len(times_s), dtype=bool), trial.labels.in_focus(times_s), changing])

@@ -11,30 +11,38 @@ from pydantic import Field
 from scipy.ndimage import maximum_filter1d
 
 from forestep.dataset.dataset import Dataset
+from forestep.dataset.track import UNLABELLED
+from forestep.errors import ForestepError
+from forestep.progress import tracked
 from forestep.recording import Floats
 from forestep.runtime.model import Model, Output
 from forestep.signals.block import Chain, Indices
 from forestep.signals.chain import run_chain
 from forestep.signals.features.scale import Scale
+from forestep.signals.heads.branches import Branches
 from forestep.signals.heads.recurrent import Recurrent
-from forestep.signals.inputs.affine import Affine
-from forestep.training.features import FeatureSet, stream_plans
+from forestep.training.features import FeatureRows, FeatureSet, stream_plans
 from forestep.training.learner import Learner
 from forestep.training.networks import require_torch, seeded_device
 from forestep.training.networks.lanes import Flags, Lanes
-from forestep.training.networks.signals import SignalTable, network_signals, read_newest
+from forestep.training.networks.signals import SignalTable, moments, network_signals, read_newest, whole, whole_runs
 from forestep.training.networks.stream_settings import ASIDE_SHARE, CALIBRATED_AT, StreamSettings, change_gain, cost
 from forestep.training.splits import kept_aside
-from forestep.training.state.batches import Inputs, StateBatches
+from forestep.training.state import kinds
+from forestep.training.state.batches import Inputs, Smooth, StateBatches
+from forestep.training.state.features import add_levels, add_rises, read_levels
+from forestep.training.state.kinds import Classes, Number, Question, Rate, Tried, Turn, spans_of
+from forestep.training.state.practice import asked, copies
 from forestep.training.state.sampling import OUT_OF_FOCUS
-from forestep.training.state.targets import decision_rate_hz, mirror_partner, softmax, state_outputs
-from forestep.training.temperature import fit_temperature
+from forestep.training.state.targets import all_outputs, decision_rate_hz
+from forestep.training.state.variation import HEALTHY, IMPAIRED, RECORDED, Copy
 
+_STEP_HZ = 50.0  # the network steps about this often, so that a chunk of training holds a stride
 _SETTLE_S = 0.5
 _FEWEST_STEPS, _MOST_STEPS, _TICKS_A_STEP = 400, 6500, 130
 _FOCUS_SHARE = 0.6  # of the jumps, at least
 _STILL_WEIGHT, _STILL_S = 0.3, 2.0  # where no phase changes for this long there is little to learn
-_CALIBRATION_TICKS = 200_000
+_CALIBRATION_TICKS = 100_000
 
 
 class StateNetSettings(StreamSettings):
@@ -47,81 +55,169 @@ def fit(dataset: Dataset, settings: StateNetSettings, seed: int) -> Model:
     require_torch()
     from forestep.training.networks.stream_net import StreamNet, Trainer
 
-    outputs, rate_hz, plans = state_outputs(dataset), decision_rate_hz(dataset), stream_plans(dataset)
+    outputs, rate_hz, plans = all_outputs(dataset), decision_rate_hz(dataset), stream_plans(dataset)
+    every, with_levels = max(round(rate_hz / _STEP_HZ), 1), bool(kinds.own_encoders(dataset))
     for plan in plans.values():
-        read_newest(plan, network_signals(plan), 1 / rate_hz)
+        add_levels(plan)
+        read_newest(plan, network_signals(plan) + add_rises(plan), every / rate_hz)
+        if with_levels:
+            read_levels(plan)
     features = FeatureSet(plans, rate_hz, _SETTLE_S)
-    partners = [mirror_partner(dataset, output, outputs) for output in outputs]
+    columns = np.array([i for i in features.usable if not features.features[i].signal.endswith(".level")])
+    questions = kinds.questions_of(dataset, outputs, True, features)
+    classes = [question for question in questions if isinstance(question, Classes)]
+    class_outputs, partners = tuple(one.output for one in classes), [one.partner for one in classes]
 
     # Those kept aside come last in the table.
     fitting, aside = kept_aside(dataset, seed, ASIDE_SHARE)
-    table = SignalTable.of(dataset.with_trials([*fitting.trials, *aside.trials]), features, outputs)
-    fitted_ticks = sum(len(features.table(dataset, trial)[0]) for trial in fitting.trials)
-    fitted = np.arange(len(table.rows)) < fitted_ticks
-    inputs = _inputs(table.until(fitted_ticks), features, settings.mirror and any(partners))
-    gain = change_gain(table.rows[:fitted_ticks], inputs.spread)
-    rng, scores = np.random.default_rng(seed), outputs[-1].span.stop
-    batches = StateBatches(table, inputs, outputs, partners, rate_hz, rng)
-    steps = settings.steps or int(np.clip(len(table.rows) / _TICKS_A_STEP, _FEWEST_STEPS, _MOST_STEPS))
+    lessons = _Lessons(dataset.with_trials([*fitting.trials, *aside.trials]), features, columns, questions, seed)
+    table, fitted = lessons.table, lessons.trials < len(fitting.trials)
+    seen = table.until(int(fitted.sum()))
+    mirror = settings.mirror and any(question.partner for question in questions)
+    inputs = _inputs(seen.rows[(lessons.taught & lessons.recorded)[fitted]], features, columns, mirror)
+    rng, scores = np.random.default_rng(seed), spans_of(questions)[-1].stop
+    batches = StateBatches(table, inputs, class_outputs, partners, rate_hz, rng, lessons.smooth, every)
+    steps = settings.steps or int(np.clip(lessons.recorded.sum() / _TICKS_A_STEP, _FEWEST_STEPS, _MOST_STEPS))
+    views = _views(inputs, columns)
+    mean = _mean_of_views(questions, len(views.columns) // len(columns))
 
     def teaching(allowed: Flags) -> partial:
-        return partial(batches.batch, Lanes(table.runs, _chances(table, allowed, outputs, rate_hz), rng))
+        chances = _chances(table, lessons.taught & allowed, class_outputs, rate_hz)
+        return partial(batches.batch, Lanes(table.runs, chances, rng))
 
-    def head(net: StreamNet) -> tuple[Scale, Recurrent, Affine]:
-        views = _views(inputs, features)
-        network = net.block(scores, len(views.columns) // len(inputs.signals))
-        mean = _mean_of_views(outputs, partners, network.views)
-        return views, network, Affine(mean, _prior_shift(table.until(fitted_ticks), outputs, batches.seen))
+    def scoring(net: StreamNet) -> tuple[Recurrent, Floats]:
+        shift = _prior_shift(seen, class_outputs, batches.seen)
+        return net.block(scores, mean.shape[1] // scores), np.pad(shift, (0, scores - len(shift)))
 
     with seeded_device(seed) as device:
+        gain = change_gain(seen.rows, inputs.spread, every)
         net = StreamNet(gain, settings.units, settings.layers, scores + batches.values).to(device)
-        trainer = Trainer(net, [output.span for output in outputs], steps)
+        trainer = Trainer(net, [output.span for output in class_outputs], steps)
         everyone_teaches = bool(aside.trials) and not dataset.validation
-        chain = head(trainer.run(teaching(fitted), CALIBRATED_AT if everyone_teaches else 1))
-        temperatures = _temperatures(chain, features, table, fitted_ticks, outputs, rng)
+        network, shift = scoring(trainer.run(teaching(fitted), CALIBRATED_AT if everyone_teaches else 1))
+        ticks, rows = lessons.aside(~fitted, every, rng)
+        if len(ticks):
+            tried = run_chain((views, network), rows) @ mean.T + shift
+            questions = lessons.calibrated(ticks, tried, rate_hz / every, rng)
         if everyone_teaches:
-            chain = head(trainer.run(teaching(np.ones_like(fitted))))
-    _, network, last = chain
-    for output, temperature in zip(outputs, temperatures, strict=True):
-        if output.joint and output.horizon_ms:
-            last.offset[output.column + output.classes.index("transition")] += temperature * np.log(settings.caution)
+            network, shift = scoring(trainer.run(teaching(np.ones_like(fitted))))
+    for question in questions:
+        if isinstance(question, Classes) and (output := question.output).joint and output.horizon_ms:
+            shift[output.column + output.classes.index("transition")] += question.temperature * np.log(settings.caution)
+    chain: Chain = views, replace(network, interleaved=every)
+    if with_levels:
+        chain, mean = (Branches(((), chain)),), np.pad(mean, ((0, 0), (len(features.features), 0)))
     about = {"training": {"device": device.type, "steps": steps}, "cost": cost(network)}
-    return Model("state", rate_hz, features.streams, (*chain, softmax(outputs, temperatures)), outputs, about)
+    head = *chain, *kinds.decoding(questions, mean, shift, rate_hz)
+    return Model("state", rate_hz, features.streams, head, outputs, about)
 
 
-def _inputs(table: SignalTable, features: FeatureSet, mirror: bool) -> Inputs:
-    usable = features.usable
-    inputs = Inputs([features.features[column].signal for column in usable], *table.moments(), None)
+class _Lessons:
+    """Every tick of the recordings. Where there are strides, varied copies follow each."""
+
+    def __init__(
+        self, dataset: Dataset, features: FeatureSet, columns: Indices, questions: list[Question], seed: int
+    ) -> None:
+        self._dataset, self._features, self._columns, self._questions = dataset, features, columns, questions
+        self._present = {one.output.target: one for one in questions if not one.output.horizon_ms}
+        strides = any(isinstance(one, Turn) and one.is_stride for one in questions)
+        parts = [
+            self._part(index, place, copy)
+            for index, trial in enumerate(tracked(dataset.trials, "Features"))
+            for place, copy in copies(dataset, trial, [RECORDED, *[HEALTHY, IMPAIRED] * strides], seed)
+        ]
+        ends = np.cumsum([len(part[0]) for part in parts])
+        runs = np.concatenate([end - len(part[0]) + whole_runs(part[0]) for end, part in zip(ends, parts, strict=True)])
+        rows, codes, in_focus, self.trials, self.recorded, *answers = map(np.concatenate, zip(*parts, strict=True))
+        self.table = SignalTable(rows, codes, in_focus, np.ones(len(rows), bool), runs)
+        smooth = [name for name, one in self._present.items() if not isinstance(one, Classes)]
+        self.smooth = Smooth(
+            [one for one in questions if one.output.target in smooth], dict(zip(smooth, answers, strict=True))
+        )
+        labelled = [(codes >= 0).any(1), *(one[:, -1] > 0 for one in answers)]
+        self.taught = whole(rows) & np.any(labelled, axis=0)
+
+    def _part(self, trial: int, place: int, copy: Copy) -> tuple[np.ndarray, ...]:
+        times_s, rows = self._features.of_signals(copy.signals)
+        outputs, answers = [one.output for one in self._questions if isinstance(one, Classes)], []
+        codes = np.full((len(rows), len(outputs)), UNLABELLED, np.int16)
+        for column, output in enumerate(outputs):
+            codes[:, column] = copy.labels.tracks[output.target].at(times_s + output.horizon_ms / 1000)
+        for question in (one for one in self._present.values() if not isinstance(one, Classes)):
+            answer, weights = asked(question, copy, times_s, rows, False, self._features.decision_rate_hz)
+            if isinstance(question, Rate):
+                deg_s = copy.labels.rates[str(question.output.joint)].at(times_s)
+                answer = np.nan_to_num(deg_s / kinds.RATE_SCALE_DEG_S)
+            true_here = not (place and isinstance(question, Number))
+            answers.append(np.column_stack([answer, weights * true_here]).astype(np.float32))
+        marks = copy.labels.in_focus(times_s), np.full(len(rows), trial), np.full(len(rows), not place)
+        return rows[:, self._columns], codes, *marks, *answers
+
+    def aside(self, allowed: Flags, every: int, rng: np.random.Generator) -> tuple[Indices, Floats]:
+        """Ticks of some recorded runs at the network's own rate, and their features, with a NaN before each run."""
+        runs = [np.arange(*run, every) for run in rng.permutation(self.table.runs) if allowed[run[0]]]
+        runs = [run for run in runs if self.recorded[run[0]]]
+        ticks = np.concatenate([np.empty(0, int), *runs])[:_CALIBRATION_TICKS]
+        rows = np.zeros((len(ticks), len(self._features.features)))
+        rows[:, self._columns] = self.table.rows[ticks]
+        rows[np.isin(ticks, self.table.runs[:, 0])] = np.nan
+        return ticks, rows
+
+    def calibrated(self, ticks: Indices, scores: Floats, rate_hz: float, rng: np.random.Generator) -> list[Question]:
+        favoured = self.table.in_focus[ticks] | (rng.random(len(ticks)) < OUT_OF_FOCUS)
+        people = np.unique([trial.subject for trial in self._dataset.trials], return_inverse=True)[1][
+            self.trials[ticks]
+        ]
+        questions = []
+        for place, (question, span) in enumerate(zip(self._questions, spans_of(self._questions), strict=True)):
+            if isinstance(question, Classes):
+                codes = self.table.codes[ticks, place]
+                answers, weights = (
+                    np.eye(question.scores)[codes],
+                    (codes >= 0) * (favoured | (not question.output.joint)),
+                )
+            else:
+                later = ticks + round(question.output.horizon_ms / 1000 * self._features.decision_rate_hz)
+                ends = self.table.run_of(ticks)[:, 1]
+                known = self.smooth.answers[question.output.target][np.minimum(later, ends - 1)]
+                answers, weights = known[:, :-1], known[:, -1] * (later < ends)
+            questions.append(question.calibrated(Tried(scores[:, span], answers, weights, people, rate_hz)))
+        return questions
+
+
+def _inputs(taught: FeatureRows, features: FeatureSet, read: Indices, mirror: bool) -> Inputs:
+    if not len(taught):
+        raise ForestepError("no labelled row has all of the model's sensors, so there is nothing to train on.")
+    inputs = Inputs([features.features[column].signal for column in read], *moments(taught), None)
     if not mirror or features.mirror is None:
         return inputs
-    columns, signs = np.searchsorted(usable, features.mirror[0][usable]), features.mirror[1][usable]
+    columns, signs = np.searchsorted(read, features.mirror[0][read]), features.mirror[1][read]
     mean = (inputs.mean + inputs.mean[columns] * signs) / 2  # the moments of the wearers and their images together
     variance = inputs.spread**2 + (inputs.mean - mean) ** 2
     return replace(inputs, mean=mean, spread=np.sqrt((variance + variance[columns]) / 2), mirror=(columns, signs))
 
 
-def _views(inputs: Inputs, features: FeatureSet) -> Scale:
+def _views(inputs: Inputs, read: Indices) -> Scale:
     if inputs.mirror is None:
-        return Scale(features.usable, inputs.mean, inputs.spread)
+        return Scale(read, inputs.mean, inputs.spread)
     columns, signs = inputs.mirror
-    both = np.append(features.usable, features.usable[columns])
+    both = np.append(read, read[columns])
     return Scale(both, np.append(inputs.mean, inputs.mean * signs), np.append(inputs.spread, inputs.spread * signs))
 
 
-def _mean_of_views(outputs: tuple[Output, ...], partners: list[Output | None], views: int) -> Floats:
+def _mean_of_views(questions: list[Question], views: int) -> Floats:
     """The image's left leg is the wearer's right."""
-    scores = outputs[-1].span.stop
+    spans = dict(zip((question.output for question in questions), spans_of(questions), strict=True))
+    scores = sum(question.scores for question in questions)
     matrix = np.eye(scores, views * scores)
-    for output, partner in zip(outputs, partners, strict=True):
-        if partner is not None and views == 2:
-            matrix[output.span, scores:] = np.eye(scores)[partner.span]
+    for question in questions:
+        if question.partner is not None and views == 2:
+            matrix[spans[question.output], scores:] = np.eye(scores)[spans[question.partner]]
     return matrix / matrix.sum(1, keepdims=True)
 
 
 def _chances(table: SignalTable, allowed: Flags, outputs: tuple[Output, ...], rate_hz: float) -> Floats:
-    chances = np.zeros(len(table.rows))
-    chances[table.labelled()] = 1
-    chances *= allowed
+    chances = allowed.astype(float)
     if phases := [index for index, output in enumerate(outputs) if output.joint]:
         changes = np.diff(table.codes[:, phases], axis=0, prepend=-2).any(1)
         chances[~table.in_focus & ~maximum_filter1d(changes, round(_STILL_S * rate_hz) + 1)] *= _STILL_WEIGHT
@@ -141,33 +237,6 @@ def _prior_shift(table: SignalTable, outputs: tuple[Output, ...], seen: Floats) 
                 (real / max(real.sum(), 1) + 1e-4) / (seen[output.span] / seen[output.span].sum() + 1e-4)
             )
     return shift
-
-
-def _temperatures(
-    chain: Chain,
-    features: FeatureSet,
-    table: SignalTable,
-    first: int,
-    outputs: tuple[Output, ...],
-    rng: np.random.Generator,
-) -> list[float]:
-    """From the table's runs that begin at `first` or later."""
-    ticks: list[Indices] = []
-    scores = []
-    for start, end in rng.permutation(table.runs[table.runs[:, 0] >= first]):
-        if (room := _CALIBRATION_TICKS - sum(map(len, ticks))) > 0:
-            ticks.append(np.arange(start, min(end, start + room)))
-            rows = np.zeros((len(ticks[-1]), len(features.features)))
-            rows[:, features.usable] = table.rows[ticks[-1]]
-            scores.append(run_chain(chain, rows))
-    if not ticks:
-        return [1.0] * len(outputs)
-    at, joined = np.concatenate(ticks), np.concatenate(scores)
-    favoured = table.in_focus[at] | (rng.random(len(at)) < OUT_OF_FOCUS)
-    return [
-        fit_temperature(joined[:, output.span], np.where(favoured | (output.joint is None), codes, -1))
-        for output, codes in zip(outputs, table.codes[at].T, strict=True)
-    ]
 
 
 LEARNERS = (Learner("state", "stream-net", StateNetSettings, fit),)

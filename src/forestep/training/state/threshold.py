@@ -1,19 +1,25 @@
 """`threshold`: the plain gyro rule, on the newest sample, for every horizon."""
 
 import numpy as np
+from scipy.stats import circmean
 
 from forestep.dataset.dataset import Dataset
 from forestep.dataset.phase_rule import rate_sources
 from forestep.dataset.state import state_task
+from forestep.dataset.track import around
 from forestep.errors import ForestepError
+from forestep.recording import Floats
 from forestep.runtime.model import Model
 from forestep.signals.chain import run_chain
+from forestep.signals.heads.cycle import NEAR
 from forestep.signals.inputs.affine import Affine
 from forestep.study.schema import Table
+from forestep.study.tasks.state import Target
 from forestep.training.features import FeatureSet, stream_plans
 from forestep.training.learner import Learner
 from forestep.training.state.features import add_rates
-from forestep.training.state.targets import decision_rate_hz, softmax, state_outputs, truth
+from forestep.training.state.kinds import COVERAGE
+from forestep.training.state.targets import all_outputs, decision_rate_hz, softmax, truth
 from forestep.training.temperature import fit_temperature
 
 _SCALE_DEG_S = 20.0
@@ -21,17 +27,22 @@ _CALIBRATION_ROWS = 20_000
 
 
 def fit(dataset: Dataset, settings: Table, seed: int) -> Model:
-    """A target with no sensor at its joint gets the commonest class."""
+    """A target with no sensor at its joint gets the commonest class, and a number or cycle its mean."""
     plans = stream_plans(dataset)
     rates: dict[str, str] = {}
     for plan in plans.values():
         rates |= (added := add_rates(plan))
         plan.read(list(added.values()))
     features = FeatureSet(plans, decision_rate_hz(dataset))
-    outputs, targets = state_outputs(dataset), state_task(dataset.study).targets
+    outputs, targets = all_outputs(dataset, rates=False), state_task(dataset.study).targets
     sensors = {name: sensor for name, sensor in dataset.study.sensors.items() if name in rates}
-    matrix, offset = np.zeros((outputs[-1].span.stop, len(features.features))), np.zeros(outputs[-1].span.stop)
-    for output in outputs:
+    width = max(outputs[-1].span.stop, *(column + 1 for column in outputs[-1].doubts.values()), 0)
+    matrix, offset = np.zeros((width, len(features.features))), np.zeros(width)
+    for output in (output for output in outputs if not output.classes):
+        values = np.concatenate([trial.labels.series[output.target].values for trial in dataset.trials])
+        offset[[output.column, *output.doubts.values()]] = _usual(values[np.isfinite(values)], targets[output.target])
+    classed = [output for output in outputs if output.classes]
+    for output in classed:
         target = targets[output.target]
         try:
             for sensor, sign in rate_sources(target, sensors):
@@ -48,13 +59,23 @@ def fit(dataset: Dataset, settings: Table, seed: int) -> Model:
     rows = np.concatenate([rows[::every] for _, rows in tables], dtype=float)
     scores = run_chain((rule,), rows)
     temperatures = []
-    for output in outputs:
+    for output in classed:
         truths = [
             truth(trial, output, times[::every], features.decision_rate_hz)
             for trial, (times, _) in zip(dataset.trials, tables, strict=True)
         ]
         temperatures.append(fit_temperature(scores[:, output.span], np.concatenate(truths), widest=20))
-    return Model("state", features.decision_rate_hz, features.streams, (rule, softmax(outputs, temperatures)), outputs)
+    head = (rule, softmax(classed, temperatures)) if classed else (rule,)
+    return Model("state", features.decision_rate_hz, features.streams, head, outputs)
+
+
+def _usual(values: Floats, target: Target) -> list[float]:
+    """The mean of a number with its interval, or of a cycle with its confidence."""
+    if target.kind == "number":
+        return [values.mean(), *np.quantile(values, [(1 - COVERAGE) / 2, (1 + COVERAGE) / 2])]
+    period = target.decided_period
+    mean = circmean(values, high=period)
+    return [mean, np.mean(abs(around(values - mean, period)) < NEAR * period)]
 
 
 LEARNERS = (Learner("state", "threshold", Table, fit, baseline=True),)

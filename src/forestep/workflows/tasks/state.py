@@ -1,43 +1,74 @@
 """`personalise` and `label` for the state task."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
 
+from forestep import readers
+from forestep.calibration.device import device_study
 from forestep.calibration.inputs import signal_columns, signals
 from forestep.calibration.preparing import recording_name
 from forestep.dataset.dataset import Dataset, Trial
 from forestep.dataset.label_files import as_csv
 from forestep.dataset.phase_rule import phase_track, shown_signal
+from forestep.dataset.sources import from_column
 from forestep.dataset.state import state_task
-from forestep.dataset.track import Track
+from forestep.dataset.strides import strides_by_rule
+from forestep.dataset.track import Series, Track
 from forestep.errors import ForestepError, about
 from forestep.files import PathLike
+from forestep.intake.load import DataLike, load_dataset
 from forestep.loading.binding import RecordingLike
+from forestep.loading.opening import as_recording
 from forestep.recording import Recording
-from forestep.report.style import INK, class_legend, draw_classes
+from forestep.report.style import COLOURS, INK, class_legend, draw_classes
 from forestep.runtime.model import Model
 from forestep.runtime.pipeline import Raw
 from forestep.study.sensors import Sensor
 from forestep.study.sensors.angle import Angle
 from forestep.study.sensors.imu import Imu
-from forestep.study.study import read_study
+from forestep.study.study import StudyLike, read_study
 from forestep.training.state import personal as personal_state
 from forestep.workflows.tasks import Adapted, as_stream
 
 _INCHES_A_SECOND, _WIDEST_IN = 0.4, 120
 
 
+def labelled_recordings(study: StudyLike | Dataset, data: DataLike) -> Dataset:
+    return load_dataset(study, data)
+
+
 def adapted(model: Model, sources: list[RecordingLike], raws: Iterable[Raw], trials: PathLike | None) -> Adapted:
     if trials is not None:
-        raise ForestepError("a table of trials is for a model of starts. Phases are labelled by rule.")
+        raise ForestepError("a table of trials is for a model of starts. Phases and strides are labelled by rule.")
     with about(recording_name(sources[0]) if len(sources) == 1 else "the recordings"):
-        return personal_state.adapted(model, [(raw, _by_rule(model, raw)) for raw in raws])
+        lessons = [
+            (raw, _by_rule(model, raw) | _from_columns(model, source, raw))
+            for source, raw in zip(sources, raws, strict=True)
+        ]
+        return personal_state.adapted(model, lessons)
 
 
-def _by_rule(model: Model, raw: Raw) -> dict[str, Track]:
+def _from_columns(model: Model, source: RecordingLike, raw: Raw) -> dict[str, Series]:
+    """The numbers and cycles whose column, or switch, the wearer's recording has."""
+    targets = state_task(read_study(model.about["study"])).of_kind("number", "cycle")
+    if not (targets := {name: target for name, target in targets.items() if target.column or target.switch}):
+        return {}
+    name, stream = next(iter(model.streams.items()))
+    rate_hz = (len(raw[name].times_s) - 1) / np.ptp(raw[name].times_s)  # for a file that has no clock
+    recording = as_recording(source, recording_name(source), stream.channels, rate_hz, device_study(model))
+    present = [channel for one in recording.streams.values() for channel in one.channels]
+    return {
+        name: from_column(recording, target)
+        for name, target in targets.items()
+        if any(readers.find_channel([one], str(target.column or target.switch)) is not None for one in present)
+    }
+
+
+def _by_rule(model: Model, raw: Raw) -> dict[str, Track | Series]:
     """From the signals as the model sees them, so that a calibration counts for the labels too."""
     study, streams = read_study(model.about["study"]), {}
     sensors: dict[str, Sensor] = {}
@@ -50,42 +81,52 @@ def _by_rule(model: Model, raw: Raw) -> dict[str, Track]:
             elif isinstance(sensor, Imu) and sensor.oriented and len(signal_columns(stream, f"{sensor.name}.gyro_")):
                 gyro = "{sensor}.gyro_{axis}"
                 sensors[sensor.name] = Imu(gyro=gyro, gyro_unit="deg/s", sagittal="z", up="y", **name_and_delay)
-    tracks = {}
+    labels: dict[str, Track | Series] = {}
     for name, target in state_task(study).targets.items():
-        if target.joint:
+        # The wearer's recording need not begin at rest, as those of the study did.
+        given = Recording("", streams), target.model_copy(update={"rest_s": None}), sensors
+        if target.is_phase:
             with about(f"target {name}"):
-                # The wearer's recording need not begin at rest, as those of the study did.
-                tracks[name] = phase_track(Recording("", streams), target.model_copy(update={"rest_s": None}), sensors)
-    return tracks
+                labels[name] = phase_track(*given)
+        elif name in model.about.get("strides_by_rule", ()):
+            with suppress(ForestepError):  # the rule may have read a sensor that served only the labels
+                labels[name] = strides_by_rule(*given)
+    return labels
 
 
 def label_file(dataset: Dataset, trial: Trial) -> bytes:
-    return as_csv(trial.labels.tracks)
+    targets = state_task(dataset.study).targets
+    return as_csv(
+        trial.labels.tracks, {name: one for name, one in trial.labels.series.items() if targets[name].is_stride}
+    )
 
 
 def label_figure(dataset: Dataset, trial: Trial) -> Figure:
-    tracks, targets = trial.labels.tracks, state_task(dataset.study).targets
+    tracks, targets = trial.labels.tracks | trial.labels.series, state_task(dataset.study).targets
     duration_s = max(np.ptp(track.times_s) for track in tracks.values())
     width_in, height_in = min(max(10, _INCHES_A_SECOND * duration_s), _WIDEST_IN), 0.6 + 2.2 * len(tracks)
     figure = Figure(figsize=(width_in, height_in))
     margins = {
         "left": 0.9 / width_in,
-        "right": 1 - 0.2 / width_in,
+        "right": 1 - 0.7 / width_in,
         "top": 1 - 0.4 / height_in,
         "bottom": 0.55 / height_in,
     }
     rows = figure.subplots(len(tracks), sharex=True, squeeze=False, gridspec_kw=margins | {"hspace": 0.3})[:, 0]
     for axes, (name, track) in zip(rows, tracks.items(), strict=True):
         signal_name, signal = shown_signal(dataset, trial, targets[name], track.times_s)
-        draw_classes(
-            axes, track.times_s, track.codes, track.classes, (0, 1), alpha=0.4, transform=axes.get_xaxis_transform()
-        )
         axes.plot(track.times_s, signal, color=INK, lw=0.8)
+        if isinstance(track, Series):
+            (beside := axes.twinx()).plot(track.times_s, track.values, color=COLOURS[0], lw=1.2)
+            beside.set_ylabel("% of a stride" if targets[name].is_stride else targets[name].unit, color=COLOURS[0])
+        else:
+            band: dict[str, Any] = {"alpha": 0.4, "transform": axes.get_xaxis_transform()}
+            draw_classes(axes, track.times_s, track.codes, track.classes, (0, 1), **band)
+            class_legend(axes, track.classes)
         source = "rule-derived" if targets[name].by_rule else "as given"
         simulated = ", simulated data" * dataset.study.recordings.simulated
         axes.set_title(f"{trial.name}: {name} ({source}{simulated})", loc="left", y=1)
         axes.set_ylabel(signal_name, fontsize=8)
-        axes.margins(x=0)
-        class_legend(axes, track.classes)
+        axes.set_xlim(track.times_s[0], track.times_s[-1])
     rows[-1].set_xlabel("time (s)")
     return figure

@@ -1,0 +1,133 @@
+"""The part of the state task's results that is about numbers and cycles."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from forestep.evaluation.continuous import TIMER_STRIDES
+from forestep.evaluation.views.state import DURING, leading
+from forestep.report.page import Section, Table, Tile, number, spread
+from forestep.report.style import COLOURS, INK, new_figure
+
+Models = dict[str, dict[str, Any]]  # by model, then by output
+
+_TRIVIAL = "threshold"  # the baseline, which always gives the training data's mean
+_HEADINGS = {
+    "cycle": {"inside": "Within a tenth of the cycle (%)", "confidence": "Mean confidence (%)"},
+    "number": {"inside": "Within its 90% interval (%)", "interval_width": "Width of the interval"},
+}
+
+
+def section(models: Models, over: str) -> Section:
+    name, outputs = next(iter(models.items()))
+    parts: list[Any] = [
+        _errors(models, keys, headings, over)
+        for kind, headings in _HEADINGS.items()
+        if (keys := [key for key, output in outputs.items() if output["kind"] == kind])
+    ]
+    if any(_mean(output, "timer_rmse") is not None for output in outputs.values()):
+        parts.append(
+            f"The usual timer divides the time since the last event by the mean of the last {TIMER_STRIDES} strides. "
+            "It is told each true event at once, which no device is. It has no answer in a walk's first stride, so "
+            "its row leaves that out."
+        )
+    if modes := [scope for scope in next(iter(outputs.values()))["scopes"] if scope.startswith(DURING)]:
+        rows = [
+            [key, *(number(one["scopes"][mode]["pooled"]["rmse"], 2) for mode in modes)] for key, one in outputs.items()
+        ]
+        header = ["Decision", *(mode.removeprefix(DURING) for mode in modes)]
+        parts.append(Table(header, rows, f"RMS error of {name} in each mode, with all people pooled."))
+    people = [leading(output)["people"] for output in outputs.values()]
+    rows = [[person, *(number(by_person[person]["rmse"], 2) for by_person in people)] for person in people[0]]
+    parts.append(Table(["Person", *outputs], rows, f"RMS error of {name} for each person."))
+    return Section("Numbers and cycles", parts)
+
+
+def tiles(models: Models) -> Iterator[Tile]:
+    """Each target at its furthest horizon. The two legs' strides share a tile."""
+    outputs = next(iter(models.values()))
+    groups: dict[tuple[str, int], list[str]] = {}
+    for key in {output["target"]: key for key, output in outputs.items()}.values():
+        is_stride = outputs[key]["kind"] == "cycle" and outputs[key]["joint"]
+        groups.setdefault(("stride" if is_stride else outputs[key]["target"], outputs[key]["horizon_ms"]), []).append(
+            key
+        )
+    for (what, horizon_ms), keys in groups.items():
+        errors = {
+            _shown(name): [_mean(scored[key]) for key in keys] for name, scored in models.items() if keys[0] in scored
+        }
+        if None not in (timed := [_mean(outputs[key], "timer_rmse") for key in keys]):
+            errors["the usual timer"] = timed
+        (_, ours), *others = ((name, number(None if None in one else np.mean(one), 2)) for name, one in errors.items())  # type: ignore[arg-type]
+        when, unit = f"{horizon_ms} ms ahead" if horizon_ms else "now", outputs[keys[0]]["unit"]
+        label = f"RMS error of {what}, {when}" + (f", in {unit}" if unit else "")
+        yield Tile(ours, label, ", ".join(f"{name}: {error}" for name, error in others))
+
+
+def cautions(models: Models) -> Iterator[str]:
+    name, outputs = next(iter(models.items()))
+    for key, output in outputs.items() if name != _TRIVIAL and _TRIVIAL in models else ():
+        ours, trivial = _mean(output), _mean(models[_TRIVIAL][key])
+        if ours is not None and trivial is not None and ours >= trivial:
+            yield (
+                f"For {key}, {name} is no better than always answering the mean: it errs by {ours:.3g}, and the mean "
+                f"by {trivial:.3g}. Do not use this decision."
+            )
+
+
+def timeline(stretch: dict[str, Any], title: str) -> Figure:
+    times_s, values = (
+        stretch["times_s"],
+        {name: np.array(one, float) for name, one in stretch.items() if name in _LINES},
+    )
+    figure = new_figure(4)
+    above, below = figure.subplots(2, sharex=True, height_ratios=[1, 2])
+    above.plot(times_s, np.array(stretch["signal"], float), color=INK, lw=1)
+    above.set_ylabel(stretch["signal_name"], fontsize=8)
+    above.set_title(title, loc="left")
+    if "low" in values:
+        below.fill_between(times_s, values.pop("low"), values.pop("high"), alpha=0.2, lw=0, label="90% interval")
+    else:
+        values["confidence"] *= 100
+    for name, line in values.items():
+        below.plot(times_s, line, **_LINES[name])
+    below.set(xlabel="time (s)")
+    below.margins(x=0)
+    below.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=4, borderaxespad=0.2)
+    return figure
+
+
+_LINES: dict[str, dict[str, Any]] = {
+    "truth": {"label": "truth", "color": "#9aa5b1", "lw": 3},
+    "decided": {"label": "decided", "color": COLOURS[0], "lw": 1.2},
+    "timer": {"label": "the usual timer", "color": COLOURS[1], "lw": 0.8, "ls": "--"},
+    "confidence": {"label": "confidence (%)", "color": COLOURS[2], "lw": 0.8},
+    "low": {},
+    "high": {},
+}
+
+
+def _errors(models: Models, keys: list[str], headings: dict[str, str], over: str) -> Table:
+    rows = []
+    for key in keys:
+        first = next(iter(models.values()))[key]
+        for index, (name, outputs) in enumerate(models.items()):
+            if key in outputs:
+                figures = leading(outputs[key])["over_people"]
+                cells = [spread(figures[figure], 2) for figure in ("rmse", "median_error")]
+                cells += [spread(figures[figure]) for figure in (*headings, "unanswered")]
+                rows.append([*(("", "") if index else (key, first["unit"] or "")), _shown(name), *cells])
+        if _mean(first, "timer_rmse") is not None:
+            rows.append(["", "", "the usual timer", spread(leading(first)["over_people"]["timer_rmse"], 2), *[""] * 4])
+    header = ["Decision", "Unit", "Model", "RMS error", "Median error", *headings.values(), "No answer (%)"]
+    return Table(header, rows, over, text_columns=3)
+
+
+def _mean(output: dict[str, Any], figure: str = "rmse") -> float | None:
+    return leading(output)["over_people"][figure]["mean"]
+
+
+def _shown(model: str) -> str:
+    return "always the mean" if model == _TRIVIAL else model

@@ -1,0 +1,257 @@
+"""What differs between kinds of target as a model learns: its scores, their answers, and how they become decisions."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import ClassVar, Self
+
+import numpy as np
+from scipy import optimize, special
+
+from forestep.dataset.dataset import Dataset
+from forestep.dataset.state import StateLabels, state_task
+from forestep.dataset.track import around
+from forestep.recording import Floats
+from forestep.runtime.model import Output
+from forestep.signals.block import Block, Chain, Indices, Rows
+from forestep.signals.chain import run_chain
+from forestep.signals.heads.cycle import NEAR, Cycle
+from forestep.signals.heads.fading import Fading
+from forestep.signals.inputs.affine import Affine
+from forestep.study.sensors.angle import Angle
+from forestep.training.features import FeatureSet
+from forestep.training.state.targets import mirror_partner, softmax
+from forestep.training.temperature import FEWEST_ROWS, fit_temperature
+
+COVERAGE = 0.9  # of a number's interval
+RATE_SCALE_DEG_S = 80.0  # a rate matters most below this, where the joint is about to turn
+
+RATE_TAIL = 0.1  # how much an error counts far beyond that scale
+_UNLABELLED_WEIGHT = 0.25  # a row with no stride is usually no stride, but may only lack its label
+_ACTIVITY_FADE_S = 0.1  # takes the flicker out of an activity, and delays its changes by as much
+_NUMBER_FADES_S = (0.0, 0.1, 0.3, 1.0, 2.0)  # the longest still follows a change of slope within a few strides
+_FADE_GAIN = 0.99  # a longer one must take this much off the error
+
+
+@dataclass(frozen=True, eq=False)
+class Tried:
+    """A model's scores for one output on people that it never saw, tick after tick."""
+
+    scores: Rows  # NaN between recordings
+    answers: Rows
+    weights: Floats
+    people: Indices
+    rate_hz: float
+
+
+@dataclass(frozen=True, eq=False)
+class Question:
+    """One output, as it is learned."""
+
+    output: Output
+    partner: Output | None  # whose labels are this one's for a mirrored wearer
+    fade_s: float = 0.0
+
+    scores: ClassVar[int] = 1
+
+    def asked(self, labels: StateLabels, times_s: Floats, mirrored: bool = False) -> tuple[Rows, Floats]:
+        """What `link(scores)` should be where the labels are read at these times, and each row's weight."""
+        if (output := self.partner if mirrored else self.output) is None:
+            return np.zeros((len(times_s), self.scores)), np.zeros(len(times_s))
+        answers, weights = self._asked(labels, output, times_s)
+        return np.nan_to_num(answers), weights * np.isfinite(answers).all(1)
+
+    def link(self, scores: np.ndarray) -> np.ndarray:
+        return scores
+
+    def columns(self) -> tuple[Rows, Floats]:
+        """The matrix and offset from the scores to the output's columns."""
+        return np.eye(self.scores), np.zeros(self.scores)
+
+    def calibrated(self, tried: Tried) -> Self:
+        return self
+
+    def _asked(self, labels: StateLabels, output: Output, times_s: Floats) -> tuple[Rows, Floats | float]:
+        raise NotImplementedError
+
+
+@dataclass(frozen=True, eq=False)
+class Classes(Question):
+    temperature: float = 1.0
+
+    @property
+    def scores(self) -> int:  # type: ignore[override]
+        return len(self.output.classes)
+
+    def link(self, scores: np.ndarray) -> np.ndarray:
+        return special.softmax(scores, axis=-1)
+
+    def calibrated(self, tried: Tried) -> Self:
+        codes = np.where(tried.weights > 0, tried.answers.argmax(1), -1)
+        return replace(self, temperature=fit_temperature(_faded(tried, self.fade_s), codes))
+
+    def _asked(self, labels: StateLabels, output: Output, times_s: Floats) -> tuple[Rows, Floats]:
+        codes = labels.tracks[output.target].at(times_s)
+        return np.eye(self.scores)[codes], 1.0 * (codes >= 0)
+
+
+@dataclass(frozen=True, eq=False)
+class Turn(Question):
+    """A cycle is learned as a cosine and a sine, which are both 0 where there is no stride."""
+
+    period: float = 1.0
+    is_stride: bool = True
+    bias: float = -4.5  # with the slope: what real walking gives, for a study that has nobody to keep aside
+    slope: float = 9.0
+
+    scores: ClassVar[int] = 2
+
+    def calibrated(self, tried: Tried) -> Self:
+        kept = (tried.weights == 1) & np.isfinite(tried.scores).all(1)
+        if kept.sum() < FEWEST_ROWS:
+            return self
+        decided, true = (pair[kept] @ [1, 1j] for pair in (tried.scores, tried.answers))
+        signs = np.where((abs(around(np.angle(decided) - np.angle(true), 2 * np.pi)) < 2 * np.pi * NEAR), 1, -1)
+        signs[true == 0] = -1
+        lengths, usual = np.minimum(abs(decided), 1), np.array([self.bias, self.slope])
+
+        def surprise(line: Floats) -> float:
+            # The usual line holds where these people show nothing, as where they never stop.
+            return -special.log_expit(signs * (line[0] + line[1] * lengths)).sum() + np.square(line - usual).sum()
+
+        bias, slope = optimize.minimize(surprise, usual, bounds=[(None, -2), (0, None)]).x.round(4)
+        return replace(self, bias=bias, slope=slope)
+
+    def _asked(self, labels: StateLabels, output: Output, times_s: Floats) -> tuple[Rows, Floats]:
+        series = labels.series[output.target]
+        angles = 2 * np.pi / self.period * series.at(times_s)
+        has_strides = self.is_stride and np.isfinite(series.values).any()
+        weights = np.where(np.isnan(angles), _UNLABELLED_WEIGHT * has_strides * (times_s <= series.times_s[-1]), 1)
+        return np.nan_to_num(np.column_stack([np.cos(angles), np.sin(angles)])), weights
+
+
+@dataclass(frozen=True, eq=False)
+class Number(Question):
+    """A number is learned as a z-score."""
+
+    mean: float = 0.0
+    spread: float = 1.0
+    half_width: float = 1.645  # of its interval, as a z-score; until it is tried, as wide as the labels themselves
+    # Where the number is an encoder's own column, only its distance from that encoder's level can be learned.
+    level_column: int | None = None
+    level_scale: float = 1.0
+
+    def columns(self) -> tuple[Rows, Floats]:
+        return np.full((3, 1), self.spread), self.mean + self.spread * self.half_width * np.array([0, -1, 1])
+
+    def calibrated(self, tried: Tried) -> Self:
+        kept = (tried.weights > 0) & np.isfinite(tried.scores[:, 0])
+        if kept.sum() < FEWEST_ROWS:
+            return self
+        best_s, errors = 0.0, np.full(1, np.inf)
+        for fade_s in _NUMBER_FADES_S:
+            faded = (_faded(tried, fade_s) - tried.answers)[kept, 0]
+            if np.mean(faded**2) < _FADE_GAIN**2 * np.mean(errors**2):
+                best_s, errors = fade_s, faded
+        # Most of the error is each person's own, so a few people understate how far the next one may lie.
+        people = len(np.unique(tried.people[kept]))
+        return replace(self, fade_s=best_s, half_width=np.quantile(abs(errors), COVERAGE) * (1 + 0.5 / people))
+
+    def _asked(self, labels: StateLabels, output: Output, times_s: Floats) -> tuple[Rows, float]:
+        return (labels.series[output.target].at(times_s)[:, None] - self.mean) / self.spread, 1.0
+
+
+@dataclass(frozen=True, eq=False)
+class Rate(Question):
+    """A joint's flexion rate is learned squashed, so that doubt shrinks it and the turns get the attention."""
+
+    def link(self, scores: np.ndarray) -> np.ndarray:
+        return np.tanh(scores) + RATE_TAIL * scores
+
+    def columns(self) -> tuple[Rows, Floats]:
+        return np.array([[RATE_SCALE_DEG_S]]), np.zeros(1)
+
+    def _asked(self, labels: StateLabels, output: Output, times_s: Floats) -> tuple[Rows, float]:
+        return self.link(labels.rates[str(output.joint)].at(times_s)[:, None] / RATE_SCALE_DEG_S), 1.0
+
+
+def own_encoders(dataset: Dataset) -> dict[str, Angle]:
+    """By target, the model's encoder whose column a number is."""
+    angles = [sensor for sensors in dataset.sensors.values() for sensor in sensors if isinstance(sensor, Angle)]
+    return {
+        name: angle
+        for name, target in state_task(dataset.study).of_kind("number").items()
+        for angle in angles
+        if str(target.column).casefold() == next(iter(angle.columns())).casefold()
+    }
+
+
+def questions_of(
+    dataset: Dataset, outputs: Sequence[Output], mirror: bool, features: FeatureSet | None = None
+) -> list[Question]:
+    """`features` holds the levels of the `own_encoders`."""
+    targets, encoders = state_task(dataset.study).targets, own_encoders(dataset) if features else {}
+    questions: list[Question] = []
+    for output in outputs:
+        partner = mirror_partner(dataset, output, outputs) if mirror else None
+        if output.classes:
+            questions.append(Classes(output, partner, 0.0 if output.joint else _ACTIVITY_FADE_S))
+        elif output.quantity == "rate":
+            questions.append(Rate(output, partner))
+        elif output.kind == "cycle":
+            target = targets[output.target]
+            questions.append(Turn(output, partner, period=target.decided_period, is_stride=target.is_stride))
+        else:
+            names = sorted({output.target, (partner or output).target})  # both legs get one scale
+            values = [trial.labels.series[name].values for trial in dataset.trials for name in names]
+            known = np.concatenate([one[np.isfinite(one)] for one in values])
+            number = Number(output, partner, mean=known.mean(), spread=known.std() or 1.0)
+            if features and (encoder := encoders.get(output.target)):
+                column, scale = features.newest(f"{encoder.name}.level"), 1 / encoder.conversion()[0].item()
+                number = replace(number, partner=None, mean=0.0, level_column=column, level_scale=scale)
+            questions.append(number)
+    return questions
+
+
+def levels_of(question: Question, rows: np.ndarray) -> Floats | float:
+    """What a model need not learn of a question's answers, as the encoder's level in these features gives it."""
+    if isinstance(question, Number) and question.level_column is not None:
+        return rows[:, [question.level_column]] * question.level_scale / question.spread
+    return 0.0
+
+
+def decoding(questions: Sequence[Question], scores: Rows, offset: Floats, rate_hz: float) -> Chain:
+    """The end of a head. `scores @ row + offset` holds the questions' scores side by side.
+
+    Where a number has a level, the row must begin with the model's features.
+    """
+    matrices, offsets, first = [], [], 0
+    faded: dict[int, float] = {}
+    for question in questions:
+        (matrix, shift), part = question.columns(), slice(first, first := first + question.scores)
+        matrices.append(matrix @ scores[part])
+        offsets.append(matrix @ offset[part] + shift)
+        if isinstance(question, Number) and question.level_column is not None:
+            matrices[-1][:, question.level_column] += question.level_scale
+        if question.fade_s:
+            faded |= dict.fromkeys(question.output.column + np.arange(len(shift)), 1 + question.fade_s * rate_hz)
+    blocks: list[Block] = [Affine(np.vstack(matrices), np.concatenate(offsets))]
+    if faded:
+        blocks.append(Fading(np.array(list(faded)), np.array(list(faded.values()))))
+    if classes := [question for question in questions if isinstance(question, Classes)]:
+        blocks.append(softmax([one.output for one in classes], [one.temperature for one in classes]))
+    if turns := [question for question in questions if isinstance(question, Turn)]:
+        parts = [(turn.output.column, turn.period, int(turn.is_stride), turn.bias, turn.slope) for turn in turns]
+        blocks.append(Cycle(*map(np.array, zip(*parts, strict=True)), rate_hz))  # type: ignore[call-arg, arg-type]
+    return tuple(blocks)
+
+
+def spans_of(questions: Sequence[Question]) -> list[slice]:
+    """Where each one's scores stand, side by side."""
+    ends = np.cumsum([question.scores for question in questions]).tolist()
+    return [slice(end - question.scores, end) for question, end in zip(questions, ends, strict=True)]
+
+
+def _faded(tried: Tried, fade_s: float) -> Rows:
+    columns = np.arange(tried.scores.shape[1])
+    fading = Fading(columns, np.full(len(columns), 1 + fade_s * tried.rate_hz))
+    return run_chain((fading,), np.ascontiguousarray(tried.scores, float))
