@@ -28,7 +28,7 @@ def model_file(ladder_model, tmp_path_factory):
 
 def assert_same(intent, row):
     for key, value in intent.items():
-        assert value == (pytest.approx(row[key], abs=1e-6) if isinstance(value, float) else row[key]), key
+        assert value == (pytest.approx(row[key], abs=1e-6, nan_ok=True) if isinstance(value, float) else row[key]), key
 
 
 @pytest.mark.parametrize("stamped", [True, False])

@@ -74,7 +74,8 @@ class Store:
             tracks = [*trial.labels.tracks.values(), *filter(None, [trial.labels.activity])]
             for array in (
                 *(part for stream in dataset.raw(trial).values() for part in stream),
-                *(t.codes for t in tracks),
+                *(track.codes for track in tracks),
+                *(series.values for series in trial.labels.series.values()),
             ):
                 digest.update(np.ascontiguousarray(array).data)
         self._data_key = digest.hexdigest()
@@ -150,17 +151,18 @@ def fit_and_score(dataset: Dataset, run: Run) -> tuple[Record, Decisions]:
     testing = testing.with_trials(list(filter(_reaches_focus, testing.trials)) or testing.trials)
     confusion: dict[str, dict[str, Any]] = defaultdict(lambda: defaultdict(int))
     sums: dict[str, Any] = defaultdict(int)
-    frames = {}
+    frames, classed = {}, {output.key: asdict(output) for output in model.outputs if output.classes}
     for trial in testing.trials:
         decisions = decide(model, bind(trial.recording, model.streams))
         frames[trial.name] = as_frame(model, decisions)
         tallies = state.score(testing, trial, model, decisions)
         for key, tally in reliability.score(testing, trial, model, decisions).items():
-            confusion[trial.subject][key] += tallies.get((key, "focus"), tallies[key, "all"]).counts
-            sums[key] += tally
+            if key in classed:
+                confusion[trial.subject][key] += tallies.get((key, "focus"), tallies[key, "all"]).counts
+                sums[key] += tally
     latencies_s = decision_latencies_s(model, bind(testing.trials[0].recording, model.streams))
     record = {
-        "outputs": {output.key: asdict(output) for output in model.outputs},
+        "outputs": classed,
         "confusion": confusion,
         "reliability": sums,
         "attention": attention(testing, model),
