@@ -167,7 +167,7 @@ def test_a_profile_needs_a_stride():
         rig.with_outputs(PHASES_ONLY, law=Profile.example())
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
 def test_a_profile_is_saved_and_read_back(encoding, tmp_path):
     written = Profile({'stairs "up"': {"left_hip": CURVE}, "all": {"knee": CURVE}})
     written.save(path := tmp_path / "profile.toml")

@@ -19,16 +19,21 @@ from forestep.control.settings import ControlSettings
 from forestep.control.sources import Sources, law_of, side_of
 from forestep.control.start import Start, StartSource
 from forestep.control.tuning import Law
+from forestep.kernels import direct
 from forestep.runtime.model import Model
 from forestep.runtime.recognizer import Recognizer
 from forestep.runtime.sides import must_be_told_sides
 from forestep.signals.block import Call
 
-ENTRIES = (
-    core.hear, core.tick, core.decide, core.command, limiter.give_angle,
-    supervisor.arm, supervisor.disarm, supervisor.confirm_sides, supervisor.hold, supervisor.flag_fault,
-    tuning.set_peak, tuning.set_gain, tuning.set_mode_gain, tuning.set_law,
-)  # fmt: skip
+_NO_TIMES, _NO_ROWS = np.zeros(0), np.zeros((0, 1))
+# Each entry kernel, with examples of its first arguments.
+ENTRIES: dict[Callable[..., Any], tuple[Any, ...]] = {
+    core.hear: (0, _NO_TIMES, _NO_TIMES, _NO_ROWS, 0.0), core.tick: (0.0,),
+    core.decide: (_NO_TIMES, _NO_ROWS, _NO_ROWS), core.command: (), limiter.give_angle: (0, 0.0),
+    supervisor.arm: (), supervisor.disarm: (), supervisor.confirm_sides: (), supervisor.hold: (False,),
+    supervisor.flag_fault: (0.0,),
+    tuning.set_peak: (0.0,), tuning.set_gain: (0, 0.0), tuning.set_mode_gain: (0, 0.0), tuning.set_law: (0,),
+}  # fmt: skip
 
 _LEAST_SMOOTHING_S = 0.03  # where the forecast has no time in hand: later would push against the turns
 _STRIDE_ON, _STRIDE_OFF = 0.6, 0.3  # a stride's confidence is above 0.9 in walking, and near 0 at rest
@@ -93,6 +98,15 @@ class Core:
 
     def run(self, entry: Callable[..., Any], *first: Any) -> Any:
         return entry(*first, *self.call(entry).arguments)
+
+    def compiled(self, entry: Callable[..., Any]) -> tuple[Callable[..., Any], tuple[Any, ...]]:
+        """An entry's machine code and its arguments, for each sample. Arrays given to it must be contiguous float64."""
+        return direct(entry, ENTRIES[entry], self.call(entry).arguments)
+
+    def warm_up(self) -> None:
+        """Compiles the kernels now, and not in the user's loop. The state must be reset afterwards."""
+        for entry, first in ENTRIES.items():
+            self.run(entry, *first)
 
     def retune(self, old: ControlSettings, new: ControlSettings) -> None:
         """Begin to fade from the one to the other. Both have been checked."""

@@ -76,7 +76,9 @@ class Controller:
         self._functions.change(settings.law)
         self._watcher: Watcher | None = None
         self._sequence = 0
-        self._warm_up()
+        self._core.warm_up()
+        self._core.reset(settings)
+        self.reset()
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name[0] != "_" and name != "watcher":
@@ -225,7 +227,7 @@ class Controller:
         `angles_deg`: as for `step`.
         """
         began_s = perf_counter()
-        core.tick(float(now_s), *self._tick_arguments)
+        self._tick(float(now_s), *self._tick_arguments)
         return self._command(None, angles_deg, began_s)
 
     def adjust(
@@ -308,9 +310,11 @@ class Controller:
 
     def _bind(self) -> None:
         """Looks up once what each sample needs."""
-        call, state = self._core.call, self._core.state
-        self._hear_arguments, self._tick_arguments = call(core.hear).arguments, call(core.tick).arguments
-        self._decide_arguments, self._command_arguments = call(core.decide).arguments, call(core.command).arguments
+        compiled, state = self._core.compiled, self._core.state
+        self._hear, self._hear_arguments = compiled(core.hear)
+        self._tick, self._tick_arguments = compiled(core.tick)
+        self._decide, self._decide_arguments = compiled(core.decide)
+        self._make_command, self._command_arguments = compiled(core.command)
         self._torques, self._time_s = state["torques"], state["supervisor"]["time_s"]
         self._sides_confirmed = state["supervisor"]["sides_confirmed"]
 
@@ -322,9 +326,9 @@ class Controller:
         recognizer = self._recognizer
         # To the kernel NaN means that no present was given, so one that is no number goes in as infinity.
         now_s = math.nan if now_s is None else math.inf if math.isnan(now_s) else float(now_s)
-        core.hear(self._stream_places[stream], recognizer.given_s, *recognizer.received, now_s, *self._hear_arguments)
+        self._hear(self._stream_places[stream], recognizer.given_s, *recognizer.received, now_s, *self._hear_arguments)
         if len(recognizer.decided[0]):
-            core.decide(*recognizer.decided, *self._decide_arguments)
+            self._decide(*map(np.ascontiguousarray, recognizer.decided), *self._decide_arguments)
             if self._functions.in_use:
                 has_share = self._core.state["law_shares"][tuning.Law.FUNCTION] > 0
                 self._functions.ask(recognizer.intent, has_share, self._core.state["function_nm"])
@@ -337,7 +341,7 @@ class Controller:
             self._flag(self._functions.trouble, math.inf)
         if began_s > self._pace.due_s and self._pace.was_stopped(began_s, self._made_s, self._last.time_s):
             self.flag(WORDS[Reason.STALLED], lasting=True)
-        state = core.command(*self._command_arguments)
+        state = self._make_command(*self._command_arguments)
         if state >= core.CHANGED:
             state -= core.CHANGED
             self._reasons = self._explanation.reasons(self.assisted_joints)
@@ -373,21 +377,3 @@ class Controller:
         return command._replace(
             event=event, direction=direction, started=True, start_s=time_s, start_confidence=confidence
         )
-
-    def _warm_up(self) -> None:
-        """Compile the kernels now, and not in the user's loop."""
-        run, columns = self._core.run, max(output.span.stop for output in self._recognizer.model.outputs)
-        run(core.hear, 0, np.zeros(0), np.zeros(0), np.zeros((0, 1)), math.nan)
-        run(core.decide, np.zeros(0), np.zeros((0, 1)), np.zeros((0, columns)))
-        run(core.tick, 0.0)
-        run(core.command)
-        for entry in (limiter.give_angle, tuning.set_gain, tuning.set_mode_gain):
-            run(entry, 0, 0.0)
-        for entry in (supervisor.flag_fault, tuning.set_peak):
-            run(entry, 0.0)
-        run(tuning.set_law, 0)
-        run(supervisor.hold, False)
-        for entry in (supervisor.disarm, supervisor.arm, supervisor.confirm_sides):
-            run(entry)
-        self._core.reset(self._settings)
-        self.reset()

@@ -4,7 +4,7 @@ import json
 from collections.abc import Mapping
 from numbers import Real
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -42,7 +42,7 @@ class Profile:
                     if joint not in _JOINT_NAMES:
                         raise ForestepError(f'there is no joint "{joint}". {did_you_mean(str(joint), _JOINT_NAMES)}')
                     self._points[mode, joint] = _checked_points(table)
-        percents = np.arange(POINTS) * (100 / POINTS)
+        percents = np.arange(POINTS, dtype=np.float64)
         self._curves = {place: _periodic_pchip(*points, percents) for place, points in self._points.items()}
 
     @classmethod
@@ -50,12 +50,11 @@ class Profile:
         """The profile in the TOML file at `path`."""
         with about(path):
             try:
-                with Path(path).open("rb") as file:
-                    content = file.read(_LARGEST_FILE_BYTES + 1)
-                if len(content) > _LARGEST_FILE_BYTES:
+                if Path(path).stat().st_size > _LARGEST_FILE_BYTES:
                     raise ForestepError("this is too large to be a profile.")
-                encoding = "utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
-                text = "\n".join(content.decode(encoding, "replace").splitlines())
+                text = Path(path).read_text(encoding="utf-8-sig")
+            except UnicodeDecodeError:
+                raise ForestepError("this is not TOML in UTF-8. Save it as UTF-8.") from None
             except OSError as error:
                 raise ForestepError(f"the profile cannot be read: {error.strerror}.") from None
             return cls(parsed_toml(text))
@@ -143,7 +142,7 @@ def _checked_points(table: object) -> tuple[Vector, Vector]:
 
 
 def _is_number(value: Any) -> bool:
-    return isinstance(value, Real) and not isinstance(value, bool) and -1e9 < value < 1e9
+    return isinstance(value, Real) and not isinstance(value, bool) and -1e9 < cast(float, value) < 1e9
 
 
 def _toml_key(name: str) -> str:

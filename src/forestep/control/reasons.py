@@ -88,7 +88,10 @@ _ADVICE = {
     "no angle": "This joint has a range, so its angle must come with every sample.",
     "limp": "This leg swings like a pendulum that only the motor drives. Torque returns when the wearer moves it.",
     WORDS[Reason.MOUNTING_UNCONFIRMED]: "Walk or climb for a few strides, which show how the sensors are worn.",
-    WORDS[Reason.SIDES_UNCONFIRMED]: "Walk on for a few strides, which show which leg is which.",
+    WORDS[Reason.SIDES_UNCONFIRMED]: (
+        "Walk on for a few strides, which show which leg is which. If this wearer's strides never do, check the sides "
+        "yourself and confirm them."
+    ),
     WORDS[Reason.SIDES_UNTOLD]: "Check that the left sensors are on the left leg, and then confirm the sides.",
     WORDS[Reason.AT_REST]: "Start to move. The first step or two after a rest are unassisted.",
 }

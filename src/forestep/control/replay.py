@@ -79,12 +79,12 @@ def _at_once(
             even[first : first + end], rows[first : first + end, : raw[name].rows.shape[1]] = recognizer.received
             decisions += [recognizer.decided] if len(recognizer.decided[0]) else []
             first += end
-    decided = [np.concatenate(column) for column in zip(*decisions, strict=True)] or [np.empty(0), rows[:0], rows[:0]]
+    times, features, scores = map(np.concatenate, zip(*decisions or [(given[:0], rows[:0], rows[:0])], strict=True))
     made = Commands(np.empty(count), np.empty((count, len(controller.joints))), np.empty(count, np.int64))
-    arguments = (controller.core.call(entry).arguments for entry in (hear, decide, command))
-    state = controller.core.state
-    _run(streams, given[order], even[order], rows[order], *decided, attended, *arguments,
-         state["supervisor"], state["torques"], *made)  # fmt: skip
+    for_hear, for_decide, for_command = (controller.core.call(entry).arguments for entry in (hear, decide, command))
+    supervisor, torques = controller.core.state["supervisor"], controller.core.state["torques"]
+    heard = streams, given[order], even[order], rows[order]
+    _run(*heard, times, features, scores, attended, for_hear, for_decide, for_command, supervisor, torques, *made)
     return made
 
 
