@@ -68,7 +68,7 @@ def by_suffix(path: Path) -> str | None:
 
 def is_binary(start: bytes) -> bool:
     """Text has next to no control characters, unless it is UTF-16."""
-    controls = len(re.findall(rb"[\x00-\x08\x0e-\x1f]", start))
+    controls = len(re.findall(rb"[\x00-\x08\x0e-\x1a]", start))
     return controls > len(start) / 20 and not start.startswith((b"\xff\xfe", b"\xfe\xff"))
 
 

@@ -28,7 +28,7 @@ _BINARY = (
     (rb"\x93NUMPY", "arrays", "NumPy"),
     (rb"PK\x03\x04", "workbook", "Excel"),
     (rb"\x89HDF|.{512}\x89HDF", "hdf5", "HDF5"),
-    (rb"0 {7}[^\n]{160}\d\d\D\d\d\D|\xffBIOSEMI", "edf", "EDF"),
+    (rb"0 {7}[^\n]{176}\d{3}[\d ]{5}[^\n]{60}\d[\d ]{3}|\xffBIOSEMI", "edf", "EDF"),
 )
 _MAY_LACK_NAMES = ("arrays", "workbook")
 _SNIFFED_BYTES = 2**14

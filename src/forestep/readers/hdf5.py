@@ -60,7 +60,8 @@ def _walk(
     groups = {name: item for name, item in members.items() if isinstance(item, h5py.Group)}
     datasets = {name: item for name, item in members.items() if isinstance(item, h5py.Dataset)}
     arrays = {name: item[()] for name, item in datasets.items() if not (item.external or item.is_virtual)}
-    settings = {key: value for item in groups.values() if not len(item) for key, value in item.attrs.items()}
+    described = (item for name, item in groups.items() if re.match("config|setting|meta", name, re.IGNORECASE))
+    settings = {key: value for item in described for key, value in item.attrs.items()}
     settings |= {**group.attrs, **{name: array for name, array in arrays.items() if np.size(array) == 1}}
     if place := next((_text(value) for key, value in settings.items() if _PLACE.fullmatch(folded(key))), ""):
         path = (*path[:-1], place)

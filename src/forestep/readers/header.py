@@ -15,6 +15,7 @@ _MAX_LINES_ABOVE = 500
 _MAX_HEADER_ROWS = 7  # Motive 3 writes six
 _COLUMN_SETTING = re.compile(r"(?:sampl(?:e|ing)_?)?(?:rate|frequency)|range|gain|offset|scale|resolution")
 _ROWS_OF_IDS = ("id", "parent")
+_ID = re.compile(r"[\d:]*|[\dA-F:]{8,}")
 
 
 @dataclass
@@ -155,7 +156,7 @@ def _told_apart(names: list[str], upper: list[list[str]], width: int) -> list[st
         )
         if not repeated and not no_clock:
             break
-        is_ids = any(folded(cell) in _ROWS_OF_IDS for cell in row[:2]) or not any(map(is_word, row))
+        is_ids = any(folded(cell) in _ROWS_OF_IDS for cell in row[:2]) or all(map(_ID.fullmatch, row))
         if is_ids and row is not upper[-1]:
             continue
         names = padded(names, max(len(names), min(len(row), width)))

@@ -14,7 +14,7 @@ from forestep.readers.streams import TABLE, FileRecording, recording_of
 from forestep.readers.text import Text
 
 _PAIR = re.compile(
-    r"([A-Za-z_][\w ./()\[\]^-]{0,60}+)\"?\s*[=:]\s*([+-]?(?:\d+(?:\.\d*|,\d+)?|\.\d+)(?:e[+-]?\d+)?|nan|-?inf)",
+    r"([A-Za-z_][\w ./()\[\]^-]{0,60}+)\"?\s*[=:]\s*([+-]?(?:\d+(?:\.\d*)?|\.\d+)(?:e[+-]?\d+)?|nan|-?inf)",
     re.IGNORECASE | re.ASCII,
 )
 _RAREST_KIND = 0.1  # of the commonest kind of line; rarer lines are messages, or are damaged
@@ -22,21 +22,25 @@ _Names = tuple[str, ...]
 
 
 def matches(text: Text) -> bool:
-    lines = [text.lines[index] for index in text.last_lines]
-    whole = [line for line in lines if _PAIR.search(line[:400]) and not re.search(r"\d", _PAIR.sub("", line))]
-    return len(whole) >= 3 and max(Counter(_names(line) for line in whole).values()) > 1
+    found = (_pairs(line) for line in map(text.lines.__getitem__, text.last_lines) if _PAIR.search(line[:400]))
+    kinds = Counter(tuple(name for name, _ in pairs) for pairs in found if pairs)
+    return kinds.total() >= 3 and max(kinds.values()) > 1
 
 
 def read(text: Text, rate_hz: float | None) -> FileRecording:
     """Each kind of line is a stream."""
     kinds: dict[_Names, _Names] = {}  # so that lines share one tuple
     lines: list[tuple[int, _Names, list[float]]] = []
-    written = (line for block in text.blocks(0) for line in block.decode().removesuffix("\n").split("\n"))
+    damaged = set()
+    written = (
+        line for block in text.blocks(0) for line in block.decode(errors="replace").removesuffix("\n").split("\n")
+    )
     for number, line in enumerate(written, 1):
         if line.strip('\r\t ,;"'):
-            pairs = _PAIR.findall(line.replace("\xa0", " "))
+            if not (pairs := _pairs(line)) and _PAIR.search(line):
+                damaged.add(number)
             names = tuple(name for name, _ in pairs)
-            lines.append((number, kinds.setdefault(names, names), [float(v.replace(",", ".")) for _, v in pairs]))
+            lines.append((number, kinds.setdefault(names, names), [float(value) for _, value in pairs]))
     counts = Counter(names for _, names, _ in lines if names)
     usual = [names for names, count in counts.items() if count > max(1, _RAREST_KIND * max(counts.values()))]
     usual = [names for names in usual if not any(set(names) < set(other) and counts[names] < 4 for other in usual)]
@@ -49,8 +53,8 @@ def read(text: Text, rate_hz: float | None) -> FileRecording:
         # A damaged line between two whole ones is a lost sample, and must not close up.
         rows = [
             values if names == kind else [np.nan] * len(kind)
-            for _, names, values in lines[places[0] : places[-1] + 1]
-            if names == kind or (names not in usual and not set(names).isdisjoint(kind))
+            for number, names, values in lines[places[0] : places[-1] + 1]
+            if names == kind or (names not in usual and (not set(names).isdisjoint(kind) or number in damaged))
         ]
         stream = table_stream(list(map(_tidied, kind)), list(np.array(rows).T), rate_hz)
         streams.append(replace(stream, name=TABLE if len(usual) == 1 else (*stream.channels, TABLE)[0]))
@@ -59,8 +63,10 @@ def read(text: Text, rate_hz: float | None) -> FileRecording:
     return recording_of("serial log", streams, notes=notes)
 
 
-def _names(line: str) -> _Names:
-    return tuple(name for name, _ in _PAIR.findall(line))
+def _pairs(line: str) -> list[tuple[str, str]]:
+    """None at all where a number has no name, since the others may then be cut or misplaced."""
+    pieces = _PAIR.split(line.replace("\xa0", " "))
+    return [] if re.search(r"\d", "".join(pieces[::3])) else list(zip(pieces[1::3], pieces[2::3], strict=True))
 
 
 def _tidied(name: str) -> str:
