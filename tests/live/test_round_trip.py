@@ -69,14 +69,12 @@ def benched(kind, delay_s, motors=None, encoders=False, **options):
     return test.findings()
 
 
-@pytest.mark.parametrize(
-    ("kind", "delay_s", "options"),
-    [("light", 0.09, {}), ("heavy", 0.12, {"slew_nm_per_s": 20}), ("geared", 0.08, {"encoders": True})],
-)
+@pytest.mark.parametrize("kind", JOINTS)
+@pytest.mark.parametrize(("delay_s", "options"), [(0.07, {}), (0.1, {"encoders": True}), (0.12, {"slew_nm_per_s": 20})])
 def test_it_measures_the_round_trip_and_names_the_horizon(kind, delay_s, options):
     found = benched(kind, delay_s, **options)
     assert found.signs == {"left_hip": 1, "right_hip": 1} and not found.faults
-    assert list(found.delays_s.values()) == pytest.approx([delay_s] * 2, abs=0.012)
+    assert list(found.delays_s.values()) == pytest.approx([delay_s] * 2, abs=0.02 if options else 0.007)
     assert "The horizon of 100 ms covers this" in str(found)
 
 

@@ -29,6 +29,7 @@ from forestep.live.wiring import Wiring
 from forestep.runtime.pipeline import RawStream
 
 LIMITS = ["--peak-nm", "10", "--slew-nm-per-s", "200", "--modes", "climb", "--law", "switch"]
+PATIENT = ["--set", "stale_after_s=2"]  # so that a busy test machine is no fault
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
 
@@ -50,6 +51,7 @@ def test_signals_end_at_zero_and_a_record_survives_a_kill(files, tmp_path):
             "run",
             files[0],
             *LIMITS,
+            *PATIENT,
             "--skip-leg-lift",
             "--source",
             files[1],

@@ -100,7 +100,7 @@ def command(
     if bench:
         _test_motors(controller, source, sink or ["terminal"], bench_nm, inputs)
         return
-    print_notes(_notes(controller))
+    print_notes(_notes(controller, skip_leg_lift))
     summary = run(
         controller,
         source or [],
@@ -117,10 +117,12 @@ def command(
     print(summary, file=sys.stderr)  # standard output may be carrying the commands
 
 
-def _notes(controller: "forestep.Controller") -> list[str]:
+def _notes(controller: "forestep.Controller", skip_leg_lift: bool) -> list[str]:
     notes, settings = [], controller.settings
     if wearer := controller.recognizer.model.about.get("wearer"):
         notes.append(printable(f"this model learnt from {wearer} alone, and is for that wearer only."))
+    if controller.must_be_told_sides and not skip_leg_lift:
+        notes.append("this model cannot tell left from right. Torque waits for a live leg lift, or --skip-leg-lift.")
     if controller.assisted_joints and (ramp_s := settings.peak_nm / settings.slew_nm_per_s) > _FAULT_TO_ZERO_S * 1.001:
         notes.append(f"at this slew, torque needs up to {ramp_s:.2f} s to reach zero once a fault is found.")
     return notes

@@ -59,7 +59,7 @@ def run(
     `rate_hz`: the rate of a replayed file that has no clock, or the rate to set IM948 sensors to.
     `lsl_network`: lets LSL look beyond this machine.
     `leg_lift`: True asks the wearer to lift a named leg first. False says that left and right were checked in
-        another way. By default, live sensors need the lift and replays do not.
+        another way. By default, the lift is asked for if the sensors are live and strides cannot show the sides.
     `calibrate`: the wearer first stands and walks, which shows how the sensors are worn.
     `calibrate_to`: the same, and the calibrated model is kept in this new file.
     `observers`: what watches the run, such as the live page.
@@ -78,9 +78,9 @@ def run(
     outputs = Outputs(all_sinks, controller.command, controller.settings.slew_nm_per_s)
     if leg_lift is False:
         controller.confirm_sides()
-    elif leg_lift is None:
-        leg_lift = not all(isinstance(source, ReplaySource) for source in all_sources)
-    opening = Opening(controller, leg_lift=leg_lift, calibrate=calibrate, calibrate_to=calibrate_to)
+    # Nobody can be asked in a replay. Live, the lift is asked for again if the sensors have been away.
+    asks = leg_lift or (False if all(isinstance(source, ReplaySource) for source in all_sources) else None)
+    opening = Opening(controller, leg_lift=asks, calibrate=calibrate, calibrate_to=calibrate_to)
     loop = Loop(controller, wiring, all_sources, outputs, recorder, opening, observers)
     for sink in all_sinks:
         if keys and isinstance(sink, TerminalSink):
