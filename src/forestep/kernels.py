@@ -96,6 +96,12 @@ def float_order(value: float) -> np.uint32:
     return np.uint32(bits ^ (0xFFFFFFFF if bits >> 31 else 0x80000000))
 
 
+@bare_kernel
+def twice_plus_carry(number: int, first: np.uint32, second: np.uint32) -> int:
+    """`2 * number`, and one more if the other two add up to 2^32 or more. It takes a microcontroller two instructions."""
+    return 2 * number + ((np.int64(first) + np.int64(second)) >> 32)
+
+
 _compiled: dict[tuple[Any, ...], Callable[..., Any]] = {}
 
 

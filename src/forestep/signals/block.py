@@ -10,6 +10,7 @@ Times = Annotated[NDArray[np.float64], "instants"]  # (n,), in seconds
 Vector = NDArray[np.float64]  # (n,), of anything but instants
 Rows = NDArray[np.float64]  # (n, columns), contiguous and writable: anything else starts a compile
 Indices = NDArray[np.int64]
+Narrow = NDArray[np.unsignedinteger]  # indices in as few bits as they need, to save a microcontroller's flash
 Singles = NDArray[np.float32]
 State = Any
 

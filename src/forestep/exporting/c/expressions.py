@@ -2,7 +2,7 @@
 
 import ast
 import builtins
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import combinations, pairwise
 from typing import Any, Protocol
@@ -15,6 +15,7 @@ from forestep.exporting.c.operations import FUNCTIONS, SYMBOLS
 from forestep.exporting.c.values import (
     BOOL,
     INT,
+    Element,
     Parameter,
     Reference,
     Untranslatable,
@@ -61,7 +62,7 @@ class Names(Protocol):
 
     checks_bounds: bool
 
-    def function(self, kernel: Any) -> Function: ...
+    def function(self, kernel: Any, elements: Iterable[Element]) -> Function: ...
 
     def constant(self, module: str, name: str, value: Value) -> str: ...
 
@@ -228,7 +229,8 @@ class Expressions:
         if function is len:
             return with_dimensions(arguments[0], 1).length(0)
         if function not in FUNCTIONS:
-            return self._kernel_call(self.program.function(function), arguments)
+            elements = [argument.root.element for argument in arguments if isinstance(argument, Reference)]
+            return self._kernel_call(self.program.function(function, elements), arguments)
         try:
             return FUNCTIONS[function](*map(scalar, arguments))
         except TypeError:  # too few or too many arguments

@@ -52,7 +52,8 @@ class Memory:
 
     def call(self, call: Call, leading: Sequence[Place | str], owner: str, group: str) -> str:
         """The kernel with the `leading` arguments and then its own. Its state goes in `group`, named by `owner`."""
-        function = self.translator.function(call.kernel)
+        arrays = [given for given in call.arguments if isinstance(given, np.ndarray)]
+        function = self.translator.function(call.kernel, [ELEMENTS.get(array.dtype.type, "") for array in arrays])
         groups = [CONSTANTS] * len(call.constants) + [group] * len(call.state) + [SCRATCH] * len(call.scratch)
         arguments = [*((None, given) for given in leading), *zip(groups, call.arguments, strict=True)]
         passed: list[str] = []

@@ -26,7 +26,7 @@ from forestep.exporting.c.values import (
     converted,
     literal,
 )
-from forestep.kernels import float_order
+from forestep.kernels import float_order, twice_plus_carry
 
 SYMBOLS: dict[type, str] = {
     ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.FloorDiv: "//", ast.Mod: "%", ast.Pow: "**",
@@ -169,5 +169,6 @@ FUNCTIONS: dict[Any, Callable[..., Value]] = {
     min: partial(_extreme, "min"),
     max: partial(_extreme, "max"),
     np.sign: partial(_of_floats, "sign_float"),
+    twice_plus_carry: partial(call, "twice_plus_carry", INT),
     float_order: lambda value: call("float_order", ORDER, converted(value, FLOAT)),
 }

@@ -27,9 +27,13 @@ _SPARE_TICKS = 3  # in the ring, for rounding at both ends of the wait
 class _Row(NamedTuple):
     """One row on its way through a chain, as C expressions."""
 
-    time: str  # a pointer
+    time: str  # a pointer, which begins with &
     values: str
     width: int
+
+    @property
+    def instant(self) -> str:
+        return self.time[1:]
 
     @property
     def port(self) -> tuple[Place, Place]:
@@ -86,7 +90,7 @@ class Program:
 
         def taken(row: _Row) -> list[str]:
             ticking.append(stream.clock.new_state(row.width))
-            return [f"{on_clock(clock.take, f'*{row.time}', Place(row.values, (row.width,)))};"]
+            return [f"{on_clock(clock.take, row.instant, Place(row.values, (row.width,)))};"]
 
         def on_clock(kernel: Any, *leading: Place | str) -> str:
             return self.memory.call(ticking[0]._replace(kernel=kernel), leading, _named(owner, "clock"), PIPELINE)
@@ -94,7 +98,7 @@ class Program:
         def featured(row: _Row) -> list[str]:
             if self.is_joined:
                 return [f"decide_joined(state, {self.on_ring(join.deposit, *row.port, str(place))});"]
-            return [f"decide(state, *{row.time}, {row.values});"]
+            return [f"decide(state, {row.instant}, {row.values});"]
 
         take = self._chain(stream.inputs[:-1], _Row("&time", "sample", len(stream.channels)), owner, taken)
         ticked = self._room(_named(owner, "clock"), ticking[0].width, "&time")
@@ -114,7 +118,7 @@ class Program:
         )
 
     def _decided(self, row: _Row) -> list[str]:
-        lines = [f"keep_decision(state, *{row.time}, features, {row.values});"]
+        lines = [f"keep_decision(state, {row.instant}, features, {row.values});"]
         if self._core:
             times, scores = row.port
             lines.append(f"{self.control('decide', times, Place('features', (1, self.features)), scores)};")
@@ -149,7 +153,7 @@ class Program:
         times = self.memory.room((block.most_rows_a_row,), TIME, SCRATCH, f"{name}_times")
         rows = self.memory.room((block.most_rows_a_row, call.width), FLOAT, SCRATCH, f"{name}_out")
         at = f"at{len(rest) or ''}"
-        out = _Row(f"({times.code} + {at})", f"({rows.code} + {at} * {call.width})", call.width)
+        out = _Row(f"&{times.code}[{at}]", f"&{rows.code}[{at} * {call.width}]", call.width)
         code = self.memory.call(call, (*row.port, times, rows), name, PIPELINE)
         body = [f"    {line}" for line in self._chain(rest, out, owner, then)]
         return [*wrapped(f"for (int32_t {at} = 0, made = {code}; {at} < made; {at}++) {{"), *body, "}"]

@@ -1,6 +1,7 @@
 """Translates kernels to C99. It takes the subset that docs/architecture.md describes, and refuses the rest."""
 
 import inspect
+from collections.abc import Iterable
 from itertools import count
 from typing import Any, get_type_hints
 
@@ -42,10 +43,12 @@ class Translator:
     def kernels(self) -> str:
         return "\n\n".join(["\n".join(self._constants), *(function.code for function in self._functions.values())])
 
-    def function(self, kernel: Any) -> Function:
-        if kernel not in self._functions:
-            self._functions[kernel] = self._translated(kernel.py_func)
-        return self._functions[kernel]
+    def function(self, kernel: Any, elements: Iterable[Element] = ()) -> Function:
+        """`elements` are those of the arrays that it is called with. They settle how wide a `Narrow` one is."""
+        key = kernel.py_func, "uint16_t" if "uint16_t" in elements else "uint8_t"
+        if key not in self._functions:
+            self._functions[key] = self._translated(*key)
+        return self._functions[key]
 
     def constant(self, module: str, name: str, value: Value) -> str:
         if (key := (module, name)) not in self._names:
@@ -69,13 +72,13 @@ class Translator:
         self._names[key] = next(name for name in candidates if name not in self._names.values())
         return self._names[key]
 
-    def _translated(self, function: Any) -> Function:
+    def _translated(self, function: Any, narrow: str) -> Function:
         dimensions: dict[str, int] = {}
         kinds: dict[str, str] = {}
         while True:
             body = None
             try:
-                parameters, returns = _signature(function, dimensions)
+                parameters, returns = _signature(function, dimensions, narrow)
                 body = Body(self, function, parameters, returns, kinds)
                 lines = body.translated(self.type_name)
                 break
@@ -89,10 +92,13 @@ class Translator:
                     f"{function.__code__.co_filename}, line {line}: the kernel {function.__name__} cannot become C, "
                     f"because of {what}."
                 ) from None
-        name = self._unique(function, _qualified(function.__module__, function.__name__))
+        name = self._unique((function, narrow), _qualified(function.__module__, function.__name__))
         declared = [part for given in parameters.values() for part in self._declared(given)]
+        storage = (
+            "NOT_INLINED" if any(line.lstrip().startswith(("for ", "while ")) for line in lines) else "static inline"
+        )
         unbroken = ", ".join(part.replace(" ", "\0") for part in declared) or "void"
-        head = [line.replace("\0", " ") for line in wrapped(f"static inline {returns or 'void'} {name}({unbroken}) {{")]
+        head = [line.replace("\0", " ") for line in wrapped(f"{storage} {returns or 'void'} {name}({unbroken}) {{")]
         comment = _comment(f"{function.__module__}.{function.__name__}", function.__doc__)
         return Function(name, list(parameters.values()), returns, "\n".join([*comment, *head, *lines, "}"]))
 
@@ -111,9 +117,9 @@ def public_type(kind: str) -> str:
     return "forestep_time" if kind == "Time" else kind
 
 
-def _signature(function: Any, dimensions: dict[str, int]) -> tuple[dict[str, Parameter], str | None]:
+def _signature(function: Any, dimensions: dict[str, int], narrow: str) -> tuple[dict[str, Parameter], str | None]:
     hints = get_type_hints(function, include_extras=True)
-    parameters = {name: parameter(name, hints.get(name)) for name in inspect.signature(function).parameters}
+    parameters = {name: parameter(name, hints.get(name), narrow) for name in inspect.signature(function).parameters}
     for given in parameters.values():
         given.dimensions = dimensions.get(given.name, given.dimensions)
     return parameters, None if hints.get("return") is type(None) else scalar_kind(hints.get("return"))

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, get_args, get_origin, get_type_hints
 import numpy as np
 from numpy.typing import NDArray
 
-from forestep.signals.block import Times
+from forestep.signals.block import Narrow, Times
 from forestep.structs import Struct, Structs, Time
 
 BOOL, INT, FLOAT, TIME, ORDER = "bool", "int32_t", "float", "Time", "uint32_t"
@@ -32,7 +32,7 @@ _KEYWORDS = """alignas alignof asm auto bitand bitor bool case catch char compl 
 delete do double enum errno explicit export extern false float friend goto inline int long mutable namespace new
 operator private protected public register requires restrict short signed sizeof static struct switch template this
 throw true typedef typeid typename union unsigned using virtual void volatile xor isnan isinf isfinite linux unix"""
-_RESERVED = {*_KEYWORDS.split(), *re.findall(r"^static inline \w+ (\w+)", BASICS, re.MULTILINE)}
+_RESERVED = {*_KEYWORDS.split(), *re.findall(r"^(?:static inline|NOT_INLINED) \w+ (\w+)", BASICS, re.MULTILINE)}
 
 
 class Untranslatable(Exception):
@@ -94,7 +94,9 @@ def field_kinds(struct: type[Struct]) -> dict[str, str]:
     return {name: scalar_kind(hint) for name, hint in get_type_hints(struct, include_extras=True).items()}
 
 
-def parameter(name: str, annotation: Any) -> Parameter:
+def parameter(name: str, annotation: Any, narrow: str) -> Parameter:
+    if annotation == Narrow:
+        return Parameter(c_name(name), narrow, 1)
     if get_origin(annotation) is Structs:
         return Parameter(c_name(name), get_args(annotation)[0], 1)
     if annotation in _ARRAYS:

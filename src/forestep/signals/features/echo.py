@@ -116,13 +116,25 @@ def _remember(row: Vector, columns: Indices, state: EchoState, past: Rows, dista
 def _compare(
     row: Vector, columns: Indices, search: Indices, past: Rows, now: int, fade: float, distances: Vector
 ) -> None:
-    first, lags = now + search[0], search[1] - search[0]
-    for lag in range(lags):
-        distances[lag] += fade * (1 - distances[lag])  # never zero, as it divides
-    for j in range(len(columns)):
-        value, partner = row[columns[j]], past[search[2 + j]]
-        for lag in range(lags):
-            distances[lag] += fade * (value - partner[np.uint64(first + lag)]) ** 2
+    """Fades each lag's distance, and adds this row's. Up to four columns go in one pass, which saves half the work."""
+    first, last = now + search[0], len(columns) - 1
+    for j in range(0, len(columns), 4):
+        # The first pass adds 1, so that a distance, which divides, is never zero.
+        k, m, n = min(j + 1, last), min(j + 2, last), min(j + 3, last)
+        a, b, c, d = row[columns[j]], row[columns[k]], row[columns[m]], row[columns[n]]
+        past_a, past_b = past[search[2 + j]], past[search[2 + k]]
+        past_c, past_d = past[search[2 + m]], past[search[2 + n]]
+        kept, floor = 1 - fade if j == 0 else 1.0, 1.0 if j == 0 else 0.0
+        for lag in range(search[1] - search[0]):
+            then = np.uint64(first + lag)
+            squares = floor + (a - past_a[then]) ** 2
+            if k > j:
+                squares += (b - past_b[then]) ** 2
+            if m > k:
+                squares += (c - past_c[then]) ** 2
+            if n > m:
+                squares += (d - past_d[then]) ** 2
+            distances[lag] = kept * distances[lag] + fade * squares
 
 
 @bare_kernel

@@ -7,14 +7,24 @@ from typing import ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
-from forestep.kernels import bare_kernel, float_order, kernel
-from forestep.signals.block import Call, Indices, Rows, RowWise, Singles, Times, Vector, require, require_columns
+from forestep.kernels import bare_kernel, float_order, kernel, twice_plus_carry
+from forestep.signals.block import (
+    Call,
+    Indices,
+    Narrow,
+    Rows,
+    RowWise,
+    Singles,
+    Times,
+    Vector,
+    require,
+    require_columns,
+)
 
 MAX_DEPTH = 10  # a tree's size doubles with each level
 _LANES = 8  # trees whose leaves are summed together, in float32
-_MOST_COLUMNS = 2**15  # that the trees read; a node names one, and the way that NaN goes, in 16 bits
 
-Orders = NDArray[np.uint32]  # of `float_order`
+Orders = NDArray[np.uint32]  # of `float_order`; a threshold's is taken from 2^32, so a value that reaches it carries
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,26 +52,26 @@ class Forest(RowWise):
         return self.append * columns_in + len(self.base)
 
     @cached_property
-    def _packed(self) -> tuple[Indices, NDArray[np.uint16], Orders, Singles, Indices]:
+    def _packed(self) -> tuple[Indices, Narrow, Orders, Singles, Indices]:
         """All trees as one heap, in which node `n` has the children `2 n` and `2 n + 1`, and the leaves come last.
 
         The trees go in eights that add to one sum, filled up with empty ones. An eight is cut to the depth that it
-        uses, and starts that far above the leaves. Gives the columns read, each node's value and threshold, the
-        leaves, and a row for each eight: its first root and its sum.
+        uses, and starts that far above the leaves. Gives the values read, as twice the column and one more where
+        NaN goes right; each node's value and threshold; the leaves; and each eight's first root and sum.
         """
         by_output = [np.flatnonzero(self.outputs == output) for output in range(len(self.base))]
         padded = [np.pad(trees, (0, -len(trees) % _LANES), constant_values=-1) for trees in by_output]
         eights = np.concatenate(padded).reshape(-1, _LANES)
         full_leaves = np.where(eights[..., None] < 0, 0, self.leaves[eights])
         sizes = np.array([_leaves_needed(leaves) for leaves in full_leaves], np.int64)
-        read, place = np.unique(self.columns, return_inverse=True)
-        require(len(read) <= _MOST_COLUMNS, "the trees read too many columns")
-        tree_values = 2 * place.reshape(self.columns.shape) + self.nan_goes_right
-        tree_thresholds = _orders(self.thresholds.astype(np.float32).ravel()).reshape(self.columns.shape)
+        read, place = np.unique(2 * self.columns + self.nan_goes_right, return_inverse=True)
+        tree_values = place.reshape(self.columns.shape)
+        tree_thresholds = _threshold_orders(self.thresholds.astype(np.float32).ravel()).reshape(self.columns.shape)
 
         full_size, total = self.leaves.shape[1], _LANES * int(sizes.sum())
         nodes = total + -total % full_size
-        values, thresholds, leaves = np.zeros(nodes, np.uint16), np.zeros(nodes, np.uint32), np.zeros(total, np.float32)
+        values = np.zeros(nodes, np.min_scalar_type(len(read) - 1))
+        thresholds, leaves = np.zeros(nodes, np.uint32), np.zeros(total, np.float32)
         roots, first_leaf = np.zeros(len(eights), np.int64), 0
         for eight in np.argsort(-sizes, kind="stable"):  # the deepest first, so that each starts under a whole node
             trees, size = eights[eight], int(sizes[eight])
@@ -78,7 +88,7 @@ class Forest(RowWise):
 
     def new_state(self, columns_in: int) -> Call:
         width, packed = self.width(columns_in), self._packed
-        orders = np.zeros(2 * len(packed[0]), np.uint32)
+        orders = np.zeros(len(packed[0]), np.uint32)
         return Call(_forest, width, constants=(*packed, self.base, self.required), scratch=(orders,))
 
 
@@ -90,27 +100,25 @@ def _leaves_needed(leaves: Singles) -> int:
 
 
 @kernel
-def _orders(values: Singles) -> Orders:
+def _threshold_orders(values: Singles) -> Orders:
     orders = np.empty(len(values), np.uint32)
     for i in range(len(values)):
-        orders[i] = float_order(values[i])
+        orders[i] = 2**32 - float_order(values[i])
     return orders
 
 
 @bare_kernel
 def _forest(
-    times: Times, rows: Rows, out: Rows, read: Indices, values: NDArray[np.uint16], thresholds: Orders, leaves: Singles,
+    times: Times, rows: Rows, out: Rows, read: Indices, values: Narrow, thresholds: Orders, leaves: Singles,
     eights: Indices, base: Vector, required: Indices, orders: Orders,
 ) -> None:  # fmt: skip
     kept = out.shape[1] - len(base)
     for i in range(len(rows)):
-        # Each value stands twice: for the nodes where NaN goes left, and for those where it goes right.
         for j in range(len(read)):
-            value = rows[i, np.uint64(read[j])]
+            value = rows[i, np.uint64(read[j] >> 1)]
             if np.isnan(value):
-                orders[2 * j], orders[2 * j + 1] = float_order(-np.inf), float_order(np.inf)
-            else:
-                orders[2 * j] = orders[2 * j + 1] = float_order(value)
+                value = np.inf if read[j] & 1 else -np.inf
+            orders[j] = float_order(value)
         for column in range(kept):
             out[i, column] = rows[i, column]
         doubt = 0.0
@@ -119,14 +127,14 @@ def _forest(
                 doubt = np.nan
         for column in range(len(base)):
             out[i, kept + column] = base[column] + doubt
-        for eight in range(len(eights)):
+        for eight in range(0 if np.isnan(doubt) else len(eights)):
             total = _sum_of_four(eights[eight, 0], values, thresholds, leaves, orders)
             total += _sum_of_four(eights[eight, 0] + 4, values, thresholds, leaves, orders)
             out[i, np.uint64(kept + eights[eight, 1])] += total
 
 
 @bare_kernel
-def _sum_of_four(root: int, values: NDArray[np.uint16], thresholds: Orders, leaves: Singles, orders: Orders) -> float:
+def _sum_of_four(root: int, values: Narrow, thresholds: Orders, leaves: Singles, orders: Orders) -> float:
     """Four trees walk side by side, so that their loads overlap. More would not fit a microcontroller's registers."""
     a, b, c, d, nodes = root, root + 1, root + 2, root + 3, len(values)
     while a < nodes:
@@ -137,6 +145,6 @@ def _sum_of_four(root: int, values: NDArray[np.uint16], thresholds: Orders, leav
 
 
 @bare_kernel
-def _child(node: int, values: NDArray[np.uint16], thresholds: Orders, orders: Orders) -> int:
+def _child(node: int, values: Narrow, thresholds: Orders, orders: Orders) -> int:
     # An unsigned index spares numba's check for a negative one.
-    return 2 * node + (orders[values[np.uint64(node)]] >= thresholds[np.uint64(node)])
+    return twice_plus_carry(node, orders[values[np.uint64(node)]], thresholds[np.uint64(node)])

@@ -8,6 +8,13 @@
 #define restrict __restrict
 #endif
 
+// A loop that is inlined into a long function runs short of registers, and each copy of it takes flash.
+#ifdef __GNUC__
+#define NOT_INLINED static __attribute__((noinline, unused))
+#else
+#define NOT_INLINED static
+#endif
+
 // Zero for NaN and for what an integer cannot hold, where a plain cast would be undefined.
 static inline int32_t to_int(float x) { return fabsf(x) < 2147483648.0f ? (int32_t)x : 0; }
 
@@ -63,6 +70,12 @@ static inline uint32_t float_order(float x) {
     return bits ^ ((0u - (bits >> 31)) | 0x80000000u);
 }
 
+// Twice the number, and one more if the other two overflow. Written so, it compiles to an add and an add with carry.
+static inline int32_t twice_plus_carry(int32_t number, uint32_t first, uint32_t second) {
+    const uint64_t high = (uint64_t)number << 32;
+    return (int32_t)(((high | first) + (high | second)) >> 32);
+}
+
 // An instant is whole steps of 1/64 s, which may wrap, and a rest below one step. So it keeps its nanoseconds for
 // ever, where a float of seconds would lose a sample's period within a day. A rest of NaN or infinity means "never".
 typedef forestep_time Time;
@@ -80,7 +93,7 @@ static inline float time_since(Time later, Time earlier) {
     return (float)(int32_t)(later.steps - earlier.steps) * TIME_STEP_S + (later.rest_s - earlier.rest_s);
 }
 
-static inline Time time_plus(Time time, float duration_s) {
+NOT_INLINED Time time_plus(Time time, float duration_s) {
     if (!isfinite(time.rest_s)) return time_never(time.rest_s + duration_s);
     if (!(fabsf(duration_s) < TIME_LONGEST_S)) return time_never(duration_s * INFINITY);
     const int32_t steps = (int32_t)(duration_s / TIME_STEP_S);
