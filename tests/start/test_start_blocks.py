@@ -1,3 +1,4 @@
+from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
@@ -5,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
-from scipy.special import expit, logit
+from scipy.special import expit, logit, logsumexp
 
 from forestep.signals.chain import RunningChain
 from forestep.signals.features.context import Context
@@ -13,6 +14,7 @@ from forestep.signals.features.logarithm import Logarithm
 from forestep.signals.features.pool import Pool, Pooling
 from forestep.signals.features.zero import Zero
 from forestep.signals.heads.branches import Branches
+from forestep.signals.heads.heading import Heading
 from forestep.signals.heads.perceptron import Perceptron
 from forestep.signals.heads.rest import Rest
 from forestep.signals.heads.trigger import Trigger
@@ -29,7 +31,7 @@ def run(block, rows):
 RNG = np.random.default_rng(0)
 FIRST = np.array([0])
 CONTEXT = Context(FIRST, np.array([[2, 5], [10, 30]]), np.array([[1.0, 0], [0, 1]]), FIRST, at_rest=1, kept_ticks=3)
-POOL = Pool(np.array([[pooling, 0, 3] for pooling in Pooling]), np.arange(3), np.full(5, 0.5))
+POOL = Pool(np.array([[pooling, 0, 3] for pooling in Pooling]), np.arange(3), np.full(len(Pooling), 0.5))
 LAYERS = [RNG.normal(size=shape).astype(np.float32) for shape in ((3, 8), (9, 2))]
 PERCEPTRON = Perceptron(np.array([2, 0]), np.array([1.0, 2]), np.array([3.0, 4]), *LAYERS)
 STREAM = Trigger(True, evidence_ticks=2, release_ticks=10, give_up_ticks=50, direction_ticks=20)
@@ -37,6 +39,8 @@ BLOCKS = [
     (Zero(FIRST, 5, 0.1, 8), 2),
     (Plates(1, np.array([[1.0, 1], [1, 0], [0, 1]]), 0.5), 12),
     (Hips(1), 17),
+    (Heading(np.arange(3), np.arange(3, 6), np.eye(2, 3), np.array([[6, 7, 1]])), 8),
+    (replace(STREAM, follows_rest=True, threshold=0.7), 4),
     (Logarithm(FIRST), 2),
     (CONTEXT, 2),
     (POOL, 3),
@@ -125,7 +129,9 @@ def test_context_forgets_a_movement_when_rest_returns():
 def test_pool_equals_numpy():
     row = np.array([1.0, -2, 4])
     size = np.linalg.norm(row) + 0.5
-    assert run(POOL, [row])[0] == pytest.approx([*row, np.log(size), row.mean(), 4, row.std(), *row / size])
+    assert run(POOL, [row])[0] == pytest.approx(
+        [*row, np.log(size), row.mean(), 4, row.std(), *row / size, logsumexp(row)]
+    )
 
 
 def test_perceptron_equals_numpy():

@@ -8,7 +8,10 @@ from forestep.dataset.offline import sensor_signals
 from forestep.dataset.start import angle_error_deg
 from forestep.evaluation.views import start as view
 from forestep.runtime.model import Model
+from forestep.signals.heads.trigger import Trigger
 from forestep.study.sensors.markers import Markers
+from forestep.training.start.features import tick_features
+from forestep.training.start.head import picking
 from forestep.training.window_features import window_features
 
 TIMES_S = np.arange(300) / 100
@@ -70,7 +73,7 @@ def test_a_trial_that_cannot_be_used_is_counted_and_named(tmp_path, row, reason)
 @pytest.mark.parametrize(
     ("table", "message"),
     [
-        (TABLE + "a,1,0\n", '"a" has more than one row'),
+        (TABLE + "a,1.5,0\n", "a: the row with the onset at 1.5 s overlaps"),
         (TABLE.replace("onset_s", "onset"), "states no unit"),
         (TABLE.replace("onset_s", "when"), 'no column "onset"'),
         (TABLE.replace("359", "left"), "task.direction"),
@@ -123,9 +126,14 @@ def test_359_against_1_is_an_error_of_2():
     assert angle_error_deg([359, 1, 90], [1, 359, 270]).tolist() == [2, 2, 180]
 
 
+def some_model(dataset):
+    features = tick_features(dataset)
+    return Model("start", 50, features.streams, (picking([0] * 4, len(features.features)), Trigger(True)), ())
+
+
 def test_scores_of_decisions_known_by_hand(tmp_path):
     dataset = load(tmp_path, "recording,onset_s,direction,end_s\na,1.5,359,1.9\nb,1.25,0,\nc,,none,\n")
-    times_s, model = np.arange(150) * 0.02, Model("start", 50, {}, (), ())
+    times_s, model = np.arange(150) * 0.02, some_model(dataset)
     on = {"a": times_s > 1.45, "b": times_s < 0, "c": (times_s > 1) & (times_s < 1.2)}
     decisions = {
         name: {"time_s": times_s, "started": own * 1, "direction": np.where(own, 1.0, np.nan)}

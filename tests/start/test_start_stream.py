@@ -122,12 +122,16 @@ def with_plates(dataset, change, study=None):
     return forestep.load_dataset(written, recordings)
 
 
-def test_an_offset_on_the_plates_changes_no_direction(model, unseen, moving):
-    shifted = with_plates(unseen, lambda force_n, cop_m: force_n.__iadd__([30, -25, 8]))
+@pytest.mark.parametrize(("offset_n", "most_deg"), [([30, -25, 0], 0.1), ([30, -25, 8], 10)])
+def test_an_offset_on_the_plates_changes_no_direction(model, unseen, offset_n, most_deg):
+    """A vertical offset moves the centre of pressure of a foot that bears little, for a tick or two."""
+    shifted = with_plates(unseen, lambda force_n, cop_m: force_n.__iadd__(offset_n))
     for trial, other in zip(unseen.trials, shifted.trials, strict=True):
-        usual, found = (decide(model, unseen.raw(own)) for own in (trial, other))
+        usual, found = (decide(model, unseen.raw(recorded)) for recorded in (trial, other))
         np.testing.assert_array_equal(found["started"], usual["started"])
-        assert np.nan_to_num(angle_error_deg(found["direction"], usual["direction"])).max() < 3
+        changes_deg = np.nan_to_num(angle_error_deg(found["direction"], usual["direction"]))
+        assert changes_deg.max() < most_deg
+        assert np.sum(changes_deg > 3) <= 2
 
 
 def test_turning_the_labs_frame_changes_no_feature(unseen):

@@ -32,6 +32,13 @@ LEADS_MS = (0, 60, 100, 200, 300)
 WINDOWS_MS, STEPS_MS = (50, 100, 200, 400), (10, 20, 40)
 ERROR_SHARES = (0.05, 0.2, 0.5)  # of each channel's standard deviation
 MOST_FEATURES = 30
+_KINETIC = "vertical + shear"
+SUBGROUPS = (  # the further ANOVAs of the paper's figure 6
+    (_KINETIC, "kinematic", "emg"),
+    ("shear", "kinematic", "emg"),
+    ("vertical", "kinematic", "emg"),
+    ("vertical", "shear", _KINETIC),
+)
 
 
 def lead(plan: Plan) -> dict[str, Any]:
@@ -68,6 +75,11 @@ def groups(plan: Plan) -> dict[str, Any]:
         tests[measure] = {
             "alone": asdict(anova(alone)) | {"groups": list(alone)},
             "all": asdict(anova(samples)) | {"groups": list(samples)},
+            "subgroups": [
+                asdict(anova({name: samples[name] for name in names})) | {"groups": names}
+                for names in SUBGROUPS
+                if samples.keys() >= set(names)
+            ],
             "pairs": [asdict(pair) for pair in bonferroni_pairs(samples)],
         }
     return {"model": plan.model, "variants": found, "tests": tests}
@@ -75,7 +87,7 @@ def groups(plan: Plan) -> dict[str, Any]:
 
 def stands_alone(combination: str) -> bool:
     """One group, or the two of a force plate, which the paper also counts as one."""
-    return "+" not in combination or combination == "vertical + shear"
+    return "+" not in combination or combination == _KINETIC
 
 
 def tuning(plan: Plan) -> dict[str, Any]:

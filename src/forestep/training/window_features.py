@@ -1,16 +1,22 @@
 """The second paper's sensor groups and window features, for either task."""
 
 from collections.abc import Iterable, Sequence
-from typing import Literal, get_args
+from dataclasses import replace
+from typing import Literal, cast, get_args
 
 import numpy as np
 
-from forestep.dataset.dataset import Dataset
+from forestep.dataset.dataset import Dataset, Trial
 from forestep.errors import ForestepError
-from forestep.signals.block import Indices
+from forestep.recording import Floats
+from forestep.signals.block import Chain, Indices
+from forestep.signals.chain import run_chain
 from forestep.signals.features.history import Statistic
 from forestep.signals.features.zero import Zero
-from forestep.training.features import Feature, FeatureSet, StreamPlan, stream_plans
+from forestep.signals.heads.heading import Heading
+from forestep.study.sensors.markers import IN_THE_LAB
+from forestep.study.sensors.plates import Plates
+from forestep.training.features import Feature, FeatureRows, FeatureSet, StreamPlan, stream_plans
 
 Group = Literal["vertical", "shear", "emg", "kinematic", "other"]
 GROUPS: tuple[Group, ...] = get_args(Group)
@@ -18,7 +24,9 @@ GROUPS: tuple[Group, ...] = get_args(Group)
 ZEROED, IMPULSE = "_zeroed", "_impulse"  # the ends of derived signals' names
 IMPULSE_S = 0.5
 
-_ZERO_FIRST_S, _DRIFT_N_S, _REZERO_S = 0.1, 0.2, 10.0
+_ZERO_FIRST_S = 0.1  # a force's first level is its mean over this long
+_DRIFT_N_S = 0.2  # faster than a transducer drifts, and far slower than a push
+_REZERO_S = 10.0  # a force that holds for this long is a new rest, and no push
 _OF_EMG = (
     Statistic.MEAN_ABS, Statistic.RMS, Statistic.WAVEFORM_LENGTH, Statistic.ZERO_CROSSINGS, Statistic.SLOPE_CHANGES
 )  # fmt: skip
@@ -38,9 +46,55 @@ def group_of(signal: str) -> Group:
 
 
 def input_signals(plan: StreamPlan) -> list[str]:
-    """Where markers give hip angles, their centre of mass serves the labels only, as in the paper."""
-    with_hips = {name.partition(".")[0] for name in plan.stream.signals if quantity(name) == "hip"}
-    return [s for s in plan.stream.signals if quantity(s) != "centre" or s.partition(".")[0] not in with_hips]
+    return frame_free(plan.stream.signals)
+
+
+def frame_free(signals: Sequence[str]) -> list[str]:
+    """Without the markers' places in the lab, except where they give nothing else."""
+    with_frame = {name.partition(".")[0] for name in signals if quantity(name) == "facing"}
+    return [name for name in signals if quantity(name) not in IN_THE_LAB or name.partition(".")[0] not in with_frame]
+
+
+class TurnedFeatures(FeatureSet):
+    """Features whose plates follow the wearer's heading, where the study asks. A model's head begins with `turning`."""
+
+    def __init__(self, plans: dict[str, StreamPlan], decision_rate_hz: float, settle_s: float) -> None:
+        guides = [(plates, markers) for plan in plans.values() for plates, markers in _headings(plans, plan).items()]
+        self._guiding = [f"{markers}.{part}_{axis}" for _, markers in guides for part in IN_THE_LAB for axis in "xyz"]
+        for plan in plans.values():
+            plan.read(guiding := [signal for signal in plan.names if signal in self._guiding])
+            plan.mirror_signs |= dict.fromkeys(guiding, 1.0)  # they are spent before any row is mirrored
+        super().__init__(plans, decision_rate_hz, settle_s)
+        sensors = {sensor.name: sensor for plan in plans.values() for sensor in plan.sensors}
+        self.turning: Chain = tuple(self._heading(cast(Plates, sensors[plates]), markers) for plates, markers in guides)
+
+    @property
+    def usable(self) -> Indices:
+        return np.array([column for column in super().usable if self.features[column].signal not in self._guiding])
+
+    def table(self, dataset: Dataset, trial: Trial) -> tuple[Floats, FeatureRows]:
+        times_s, rows = super().table(dataset, trial)
+        return times_s, run_chain(self.turning, rows.astype(float)).astype(np.float32) if self.turning else rows
+
+    def _heading(self, plates: Plates, markers: str) -> Heading:
+        centre, facing = (np.array([self.newest(f"{markers}.{part}_{axis}") for axis in "xyz"]) for part in IN_THE_LAB)
+        pairs = [
+            (
+                column,
+                self.features.index(replace(x, signal="_y".join(x.signal.rsplit("_x", 1)))),
+                "_cop_x" in f"_{name}",
+            )
+            for column, x in enumerate(self.features)
+            if x.sensor == plates.name and "_x" in (name := x.signal.partition(".")[2])
+        ]
+        return Heading(facing, centre, plates.rotation(3)[:2].astype(float), np.array(pairs, dtype=np.int64))
+
+
+def _headings(plans: dict[str, StreamPlan], plan: StreamPlan) -> dict[str, str]:
+    """By the name of each of the plan's plates that follows a heading, the markers that give it."""
+    known = {signal for other in plans.values() for signal in other.stream.signals}
+    named = {sensor.name: sensor.heading for sensor in plan.sensors if isinstance(sensor, Plates) and sensor.heading}
+    return {plates: markers for plates, markers in named.items() if f"{markers}.facing_x" in known}
 
 
 def groups_in(dataset: Dataset) -> list[Group]:
@@ -57,6 +111,12 @@ def columns_of_groups(features: FeatureSet, groups: Iterable[str]) -> Indices:
     return np.array(columns)
 
 
+def signals_read(features: FeatureSet, columns: Indices) -> dict[str, list[str]]:
+    """For `Model.about`, so that a report can name a model's inputs."""
+    signals = (features.features[column].signal.removesuffix(IMPULSE).removesuffix(ZEROED) for column in columns)
+    return {"inputs": list(dict.fromkeys(signals))}
+
+
 def add_zeroed(plan: StreamPlan) -> list[str]:
     """Each force less its resting level, so that neither an offset nor drift reaches a model."""
     forces = [signal for signal in plan.stream.signals if quantity(signal) == "force"]
@@ -69,19 +129,22 @@ def add_zeroed(plan: StreamPlan) -> list[str]:
     return names
 
 
-def window_features(dataset: Dataset, window_s: float, step_s: float) -> FeatureSet:
+def window_features(dataset: Dataset, window_s: float, step_s: float) -> TurnedFeatures:
     plans = stream_plans(dataset)
     for plan in plans.values():
         signals, zeroed = input_signals(plan), add_zeroed(plan)
         muscles = [signal for signal in signals if quantity(signal) == "emg"]
         others = [signal for signal in signals if quantity(signal) not in ("emg", "force")] + zeroed
+        # Only means can be turned once they are taken.
+        turned = [s for s in others if s.partition(".")[0] in _headings(plans, plan) and "force_z" not in s]
         for statistic in _OF_EMG:
             plan.read(muscles, statistic, window_s)
         plan.read(others)
         for statistic in _OF_OTHERS:
-            plan.read(others, statistic, window_s)
+            plan.read([s for s in others if statistic is Statistic.MEAN or s not in turned], statistic, window_s)
+        plan.read(turned, Statistic.MEAN, window_s / 2)
         _read_impulse(plan, [signal for signal in zeroed if group_of(signal) == "shear"])
-    return FeatureSet(plans, 1 / step_s, settle_s=window_s)
+    return TurnedFeatures(plans, 1 / step_s, settle_s=window_s)
 
 
 def is_impulse(feature: Feature) -> bool:

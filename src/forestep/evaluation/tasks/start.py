@@ -9,7 +9,9 @@ import numpy as np
 
 from forestep.dataset.dataset import Dataset, Trial
 from forestep.dataset.start import start_task
+from forestep.evaluation.start_tally import Tally
 from forestep.evaluation.tasks import Claims, Lessons, confidence
+from forestep.evaluation.views.start import figures
 from forestep.runtime.model import Model
 from forestep.runtime.replay import DecisionTable
 from forestep.training.splits import Split
@@ -21,14 +23,35 @@ LESSON_UNIT = "trials of each direction"
 
 
 def errors(summary: dict[str, Any]) -> dict[str, np.ndarray]:
-    measures = ("timing_error", "steady_error", "transition_error", "direction_error")
+    measures = (
+        "timing_error",
+        "steady_error",
+        "transition_error",
+        "direction_error",
+        "paper_timing_error",
+        "paper_direction_error",
+    )
     return {name: np.array([person[name] for person in summary["people"].values()], float) for name in measures}
+
+
+def trial_figures(dataset: Dataset, trial: Trial, score: Tally) -> dict[str, Any]:
+    task, labels = start_task(dataset.study), score.labels
+    found = figures([score], task.lead_ms)
+    return {
+        "onset_s": labels.onset_s,
+        "direction": task.null_word if labels.null else labels.direction,
+        "decided": score.decided,
+        "outcome": score.calls.outcome,
+        "lead_ms": 1000 * score.calls.lead_s if score.calls.outcome == "called" else None,
+        "false_starts": score.calls.false_starts,
+        "rest_s": score.rest_s,
+    } | {name: value for name, value in found.items() if name.endswith("_error")}
 
 
 def claims(dataset: Dataset, trial: Trial, model: Model, decisions: DecisionTable) -> Claims:
     times_s = decisions["time_s"]
     since_s = times_s - trial.labels.onset_s
-    rows = (since_s <= AFTER_ONSET_S) & (times_s <= trial.labels.end_s)
+    rows = (since_s <= AFTER_ONSET_S) & trial.labels.covers(times_s)
     due = since_s >= -start_task(dataset.study).lead_ms / 1000
     found = {"started": (decisions["p_start"][rows], due[rows])}
     (direction,) = (output for output in model.outputs if output.target == "direction")

@@ -11,7 +11,8 @@ from forestep.evaluation.statistics import mean_and_sem
 from forestep.plugins import for_task
 from forestep.report.page import Picture, Section, Table, number, p_value
 from forestep.report.sections import Results
-from forestep.report.sections.start import draw_bars, draw_curve, protocol
+from forestep.report.sections.start import protocol
+from forestep.report.start_figures import GREY, draw_bars, draw_curve
 from forestep.report.style import COLOURS, INK, new_figure
 from forestep.training.papers.selection import INNER_FOLDS
 from forestep.training.window_features import GROUPS
@@ -87,7 +88,7 @@ class _Drawer:
             samples = {name: variants[name]["errors"][measure] for name in test["groups"]}
             samples |= self.task.baselines(self._results, measure)
             axes = (figure := new_figure(2.8 + 0.9 * (len(samples) > 6))).subplots()
-            colours = [COLOURS[name.count("+")] if name in variants else "#9aa5b1" for name in samples]
+            colours = [COLOURS[name.count("+")] if name in variants else GREY for name in samples]
             draw_bars(axes, range(len(samples)), list(samples.values()), color=colours)
             axes.set_xticks(
                 range(len(samples)), [name.replace(" + ", "\n").replace(" ", "\n") for name in samples], fontsize=6.5
@@ -97,6 +98,7 @@ class _Drawer:
             found += f"p = {p_value(test['p'])}.".replace("= <", "<")
             parts += [
                 self._picture(figure, analysis, f"groups-{measure}", found),
+                *self._subgroups(analysis["tests"][measure]["subgroups"] if which == "alone" else [], measure),
                 self._pairs(analysis["tests"][measure]["pairs"], measure),
             ]
         return Section("Sensor groups", [*parts, self._table("Sensors", variants)])
@@ -120,12 +122,12 @@ class _Drawer:
 
     def selection(self, analysis: Analysis) -> Section:
         parts: list[Any] = [self._table(analysis["model"], analysis["variants"])]
-        for question, folds in analysis["questions"].items():
+        for place, (question, folds) in enumerate(analysis["questions"].items(), 1):
             caption = (
                 f"{question}: error on the test folds as features are added, and the groups of those kept. The order "
                 f"and the number kept come from inside each training fold. {protocol(self._results)}"
             )
-            parts += [Picture(_added(folds), caption, f"selection-{question}"), _kept(question, folds)]
+            parts += [Picture(_added(folds), caption, f"selection-{place}"), _kept(question, folds)]
         return Section("Feature selection", parts)
 
     def noise(self, analysis: Analysis) -> Section:
@@ -150,6 +152,19 @@ class _Drawer:
             rows,
             f"Mean ± standard error over {self._over}. {protocol(self._results)}",
         )
+
+    def _subgroups(self, tests: list[dict[str, Any]], measure: str) -> list[Table]:
+        rows = [
+            [
+                ", ".join(test["groups"]),
+                f"{test['df_between']}, {test['df_within']}",
+                number(test["f"], 2),
+                p_value(test["p"]),
+            ]
+            for test in tests
+        ]
+        caption = f"{self._measures[measure]}: the further one-way ANOVAs of the paper's figure 6. None is corrected."
+        return [Table(["Sensor groups", "Degrees of freedom", "F", "p"], rows, caption)] if rows else []
 
     def _pairs(self, pairs: list[dict[str, Any]], measure: str) -> Table | str:
         found = sorted(

@@ -5,16 +5,25 @@ from typing import Any
 from forestep.papers.analyses import stands_alone
 from forestep.report.page import Picture, Section
 from forestep.report.sections import Results, by_model
-from forestep.report.sections.start import IMPULSE, over_time, protocol
+from forestep.report.sections.start import protocol
+from forestep.report.start_figures import IMPULSE, over_time
 
 LEAD_MEASURES = ("timing_error", "steady_error", "transition_error")
 LEAD_CURVE = "timing_over_time"
-GROUP_TESTS = {"transition_error": "alone", "direction_error": "all"}  # by measure, the ANOVA that its figure shows
+GROUP_TESTS = {
+    "transition_error": "alone",
+    "paper_direction_error": "all",
+}  # by measure, the ANOVA that its figure shows
 
 
 def measures(results: Results) -> dict[str, str]:
     timing = {key: f"{key.replace('_', ' ').capitalize()} (%)" for key in LEAD_MEASURES}
-    return timing | {"direction_error": f"Direction error ({_summary(results)['direction_unit']})"}
+    direction_unit = _summary(results)["direction_unit"]
+    return timing | {
+        "direction_error": f"Direction error ({direction_unit})",
+        "paper_timing_error": "Timing error as in the paper (%)",
+        "paper_direction_error": f"Direction error as in the paper ({direction_unit})",
+    }
 
 
 def unit(results: Results) -> str:
@@ -25,9 +34,9 @@ def unit(results: Results) -> str:
 def baselines(results: Results, measure: str) -> dict[str, Any]:
     """Errors to draw beside those of the sensor groups."""
     summary = _summary(results)
-    if measure != "direction_error" or summary["pooled"]["impulse_error"] is None:
+    if measure != "paper_direction_error" or summary["pooled"]["paper_impulse_error"] is None:
         return {}
-    return {IMPULSE: [person["impulse_error"] for person in summary["people"].values()]}
+    return {IMPULSE: [person["paper_impulse_error"] for person in summary["people"].values()]}
 
 
 def closing_sections(results: Results) -> list[Section]:

@@ -1,21 +1,24 @@
 """The start task's results: the model beside the paper's recipe and the impulse baseline."""
 
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Iterator
 
-import numpy as np
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
-
+from forestep.evaluation.start_tally import (
+    NO_ANSWER_DEG,
+    PAPER_S,
+    SCORED_S,
+    SHOWN_S,
+    TIMING_S,
+    TRANSITION_S,
+    too_early_s,
+)
 from forestep.evaluation.statistics import mean_and_sem
-from forestep.evaluation.views.start import NO_ANSWER_DEG, SCORED_S, TIMING_S, TRANSITION_S, too_early_s
+from forestep.report import start_figures
 from forestep.report.page import Picture, Section, Table, Tile, number, p_value, spread
 from forestep.report.sections import Placed, Results, by_model
-from forestep.report.style import INK, new_figure
+from forestep.report.start_figures import IMPULSE, Summary
 
-Summary = dict[str, Any]
-IMPULSE = "impulse baseline"
-
+_TRIVIAL = "trivial answer"
+_LITTLE_REST_S = 600  # with less, the rate of false starts is known only roughly
 _FIGURES = {
     "timing_error": "Timing error (%)",
     "steady_error": "Steady (%)",
@@ -33,40 +36,25 @@ def protocol(results: Results) -> str:
 def sections(results: Results) -> Placed:
     models, split = by_model(results, "start"), protocol(results)
     name, first = next(iter(models.items()))
-    unit, early_s = first["direction_unit"], too_early_s(first["lead_ms"])
+    no_answer = f"{NO_ANSWER_DEG:g} deg" if first["direction_unit"] == "deg" else "wrong"
     meaning = (
         f"A start is due {first['lead_ms']} ms before the onset. Timing error is the share of wrong decisions from "
         f"{-TIMING_S[0]:g} s before the onset to {SCORED_S:g} s after it; transition is the part within "
         f"{TRANSITION_S:g} s of when it is due, and steady the rest. Direction is scored for {SCORED_S:g} s after the "
-        f"onset, and no answer counts as {f'{NO_ANSWER_DEG:g} deg' if unit == 'deg' else 'wrong'}."
+        f"onset, and no answer counts as {no_answer}."
     ) + " Scoring ends when a foot lands off the plates." * ("plates" in results["study"])
-    stream = (
-        f"Rest is all of a null trial, and the time up to {early_s:g} s before an onset. Each start called there is a "
-        f"false one. A start is missed if none is in force between then and {SCORED_S:g} s after the onset."
-    )
-    curves = {model: model_summary["direction_over_time"] for model, model_summary in models.items()} | {
-        IMPULSE: first["impulse_over_time"]
-    }
-    settling = [
-        [label, number(curve["settled"]), number(1000 * curve["settled_at_s"], 0)]
-        for label, curve in curves.items()
-        if curve["error"]
-    ]
-    at_ms = 1000 * (first["direction_over_time"]["settled_at_s"] or 0)
-    by_direction = f"{name}, {at_ms:.0f} ms after the onset. Mean and standard error over {first['unit']}. {split}"
-    direction: list[Picture | Table] = [
-        Picture(over_time(curves, first), f"Dotted lines are the settled errors. {split}", "direction-over-time"),
-        Table(["Model", f"Settled error ({unit})", "95% of the way there at (ms)"], settling),
-        Picture(_directions(name, first), by_direction, "directions"),
-    ]
-    if first["impulse_over_time"]["error"]:
-        caption = f"Paired t-tests over {first['unit']}. The impulse is summed from the start that {name} called."
-        direction.append(_tests(name, first, caption))
+    if trivial := first["trivial"]:
+        meaning += (
+            f" The trivial answer reads no sensor: it {'always' if trivial['started'] else 'never'} calls a start, and "
+            f"its direction is always {_direction(trivial['direction'])}, which is the best fixed answer."
+        )
+    timing = Picture(start_figures.timing(models), f"All trials, aligned on their onsets. {split}", "timing")
     return [
         (0, Section("Results", [list(tiles(results)), _table(models, split), meaning])),
-        (20, Section("When", [Picture(_timing(models), f"All trials, aligned on their onsets. {split}", "timing")])),
-        (30, Section("On a stream", [_false_starts(models), stream])),
-        (40, Section("Which way", direction)),
+        (20, Section("When", [timing])),
+        (30, _on_a_stream(models, split)),
+        (40, _which_way(models, split)),
+        (45, _as_the_paper_scores(models, split)),
         *([(50, Section("Each person", [_people(name, first)]))] if first["unit"] == "people" else []),
     ]
 
@@ -74,18 +62,120 @@ def sections(results: Results) -> Placed:
 def tiles(results: Results) -> Iterator[Tile]:
     models = by_model(results, "start")
     name, first = next(iter(models.items()))
-    unit = {"deg": " deg", "%": "%"}[first["direction_unit"]]
     for figure, suffix, label, digits in (
         ("timing_error", "%", "timing error", 1),
         ("median_lead_ms", " ms", "median lead", 0),
         ("false_start_percent", "%", "trials with a false start", 1),
-        ("direction_error", unit, "direction error", 1),
+        ("direction_error", _suffix(first), "direction error", 1),
     ):
-        values = {model: model_summary["pooled"][figure] for model, model_summary in models.items()}
+        values = {model: summary["pooled"][figure] for model, summary in models.items()}
+        if figure == "false_start_percent" and first["false_starts"]["rest_s"] >= _LITTLE_REST_S:
+            values = {model: summary["false_starts"]["per_minute"] for model, summary in models.items()}
+            suffix, label, digits = "", "false starts a minute", 2
         if figure == "direction_error" and first["pooled"]["impulse_error"] is not None:
             values[IMPULSE] = first["pooled"]["impulse_error"]
+        if figure in (first["trivial"] or ()):
+            values[_TRIVIAL] = first["trivial"][figure]
         texts = {model: number(value, digits) + suffix for model, value in values.items()}
         yield Tile(texts.pop(name), label, ", ".join(f"{model}: {text}" for model, text in texts.items()))
+
+
+def cautions(results: Results) -> list[str]:
+    """Where the model that was asked for does not beat the trivial answer."""
+    name, summary = next(iter(by_model(results, "start").items()))
+    if not (trivial := summary["trivial"]):
+        return []
+    answers = {
+        "timing": (f"{'always' if trivial['started'] else 'never'} calling a start", "%"),
+        "direction": (f"always answering {_direction(trivial['direction'])}", _suffix(summary)),
+    }
+    return [
+        f"The {what} of {name} does not beat the trivial answer: it errs by {number(error)}{suffix}, and {answer} errs "
+        f"by {number(trivial[f'{what}_error'])}{suffix}. Do not rely on it."
+        for what, (answer, suffix) in answers.items()
+        if (error := summary["pooled"][f"{what}_error"]) is not None and error >= trivial[f"{what}_error"]
+    ]
+
+
+def _suffix(summary: Summary) -> str:
+    return {"deg": " deg", "%": "%"}[summary["direction_unit"]]
+
+
+def _direction(direction: str | float) -> str:
+    return f'"{direction}"' if isinstance(direction, str) else f"{direction:g} deg"
+
+
+def _on_a_stream(models: dict[str, Summary], split: str) -> Section:
+    name, first = next(iter(models.items()))
+    meaning = (
+        f"Rest is all of a wait, and the time up to {too_early_s(first['lead_ms']):g} s before an onset. Each start "
+        f"called there is a false one. A start is missed if none is called between then and {SCORED_S:g} s after the "
+        f"onset, and then counts as {1000 * SCORED_S:g} ms late. Where an earlier call was still in force, the start "
+        "is missed too, and has no lead."
+    )
+    if first["false_starts"]["rest_s"] < _LITTLE_REST_S:
+        meaning += " There is little rest here. Record long waits before you trust the model through one."
+    setting = f"To move along the curve, set threshold under [model.{name}] and train again."
+    caption = f"Each point is a threshold on p_start, and the ring is the one in use. {setting} {split}"
+    rows = [
+        [
+            f"{point['threshold']:g}",
+            number(point["median_lead_ms"], 0),
+            number(point["false_starts_a_minute"], 2),
+            str(point["missed_starts"]),
+        ]
+        for point in first["by_threshold"]
+    ]
+    curve = Picture(start_figures.lead_against_false_starts(models), caption, "lead-against-false-starts")
+    flattered = f"{name}. A threshold that is picked from this table is flattered by it."
+    table = Table(["Threshold", "Median lead (ms)", "False starts a minute", "Missed starts"], rows, flattered, 0)
+    return Section("On a stream", [_false_starts(models), meaning, curve, table])
+
+
+def _which_way(models: dict[str, Summary], split: str) -> Section:
+    name, first = next(iter(models.items()))
+    if not first["true_and_decided"]:
+        return Section("Which way", ["No trial that was scored has a movement in it."])
+    curves = {model: summary["direction_over_time"] for model, summary in models.items()}
+    curves[IMPULSE] = first["impulse_over_time"]
+    settling = [
+        [label, number(curve["settled"]), number(1000 * curve["settled_at_s"], 0)]
+        for label, curve in curves.items()
+        if curve["error"]
+    ]
+    at_ms = 1000 * (first["direction_over_time"]["settled_at_s"] or 0)
+    by_direction = f"{name}, {at_ms:.0f} ms after the onset. Mean and standard error over {first['unit']}. {split}"
+    each_trial = f"Each trial, {1000 * SHOWN_S:g} ms after its onset. {split}"
+    over_time = f"Dotted lines are the settled errors. {split}"
+    parts: list[Picture | Table] = [
+        Picture(start_figures.true_against_decided(name, first), each_trial, "true-against-decided"),
+        Picture(start_figures.over_time(curves, first), over_time, "direction-over-time"),
+        Table(["Model", f"Settled error ({first['direction_unit']})", "95% of the way there at (ms)"], settling),
+        Picture(start_figures.by_direction(name, first), by_direction, "directions"),
+    ]
+    if first["impulse_over_time"]["error"]:
+        caption = f"Paired t-tests over {first['unit']}. The impulse is summed from the start that {name} called."
+        parts.append(_tests(name, first, caption))
+    return Section("Which way", parts)
+
+
+def _as_the_paper_scores(models: dict[str, Summary], split: str) -> Section:
+    first = next(iter(models.values()))
+    rows = [
+        [name, *(spread(summary["over_people"][f"paper_{what}_error"]) for what in ("timing", "direction"))]
+        for name, summary in models.items()
+    ]
+    if first["pooled"]["paper_impulse_error"] is not None:
+        rows.append([IMPULSE, number(None), spread(first["over_people"]["paper_impulse_error"])])
+    header = ["Model", "Timing error (%)", f"Direction error ({first['direction_unit']})"]
+    meaning = (
+        f"Moolchandani, Mazumdar and Young score the timing from {-PAPER_S[0]:g} s before the onset until a foot lands "
+        "off the plates. They score the direction from the true onset until then, whether or not a start was called. "
+        f"Here both also end with the trial, and {PAPER_S[-1]:g} s after the onset at the latest. A robot is never "
+        "told the true onset, so use these figures only to compare with the paper."
+    )
+    caption = f"Mean ± standard deviation over {first['unit']}. {split}"
+    return Section("As the paper scores", [Table(header, rows, caption), meaning])
 
 
 def _labelled_figures(summary: Summary) -> dict[str, str]:
@@ -95,24 +185,24 @@ def _labelled_figures(summary: Summary) -> dict[str, str]:
 def _table(models: dict[str, Summary], split: str) -> Table:
     first = next(iter(models.values()))
     figures = _labelled_figures(first)
-    rows = [
-        [name, *(spread(model_summary["over_people"][figure]) for figure in figures)]
-        for name, model_summary in models.items()
-    ]
+    rows = [[name, *(spread(summary["over_people"][figure]) for figure in figures)] for name, summary in models.items()]
+    if trivial := first["trivial"]:
+        rows.append([_TRIVIAL, *(number(trivial.get(figure)) for figure in figures)])
     caption = f"Mean ± standard deviation over {first['unit']}; the tiles pool all trials. {split}"
     return Table(["Model", *figures.values()], rows, caption)
 
 
 def _false_starts(models: dict[str, Summary]) -> Table:
     rows = []
-    for name, model_summary in models.items():
-        false, pooled = model_summary["false_starts"], model_summary["pooled"]
-        missed = f"{pooled['missed_starts']:.0f} of {pooled['trials']:.0f}"
+    for name, summary in models.items():
+        false, pooled = summary["false_starts"], summary["pooled"]
+        missed = f"{pooled['missed_starts']:.0f} of {pooled['trials']:.0f}", f"{pooled['held_starts']:.0f}"
         interval = " to ".join(number(edge, 2) for edge in false["interval"])
         rows.append(
-            [name, missed, str(false["count"]), number(false["rest_s"]), number(false["per_minute"], 2), interval]
+            [name, *missed, str(false["count"]), number(false["rest_s"]), number(false["per_minute"], 2), interval]
         )
-    return Table(["Model", "Missed starts", "False starts", "Rest observed (s)", "A minute", "95% interval"], rows)
+    header = ["Missed starts", "Under an earlier call", "False starts", "Rest observed (s)", "A minute", "95% interval"]
+    return Table(["Model", *header], rows)
 
 
 def _people(name: str, summary: Summary) -> Table:
@@ -131,70 +221,6 @@ def _tests(name: str, summary: Summary, caption: str) -> Table:
         interval = f"{number(test['low'])} to {number(test['high'])}"
         rows.append([direction, *means, number(test["difference"]), interval, p_value(test["p"])])
     return Table(["Direction", f"{name} (deg)", "Impulse (deg)", "Difference", "95% interval", "p"], rows, caption)
-
-
-def _timing(models: dict[str, Summary]) -> Figure:
-    figure, lead_ms = new_figure(3), next(iter(models.values()))["lead_ms"]
-    errors, leads = figure.subplots(1, 2)
-    for name, model_summary in models.items():
-        draw_curve(errors, model_summary["timing_over_time"], name)
-        leads.hist(model_summary["leads_ms"], np.arange(-310, max(lead_ms, 300) + 230, 20), histtype="step", lw=1.5)
-    errors.axvline(-lead_ms, color=INK, lw=0.8, ls="--")
-    leads.axvline(lead_ms, color=INK, lw=0.8, ls="--")
-    errors.set(xlabel="time from the onset (ms)", ylabel="wrong decisions (%)", ylim=(0, None))
-    leads.set(xlabel="how long before the onset it was called (ms)", ylabel="trials")
-    errors.legend()
-    return figure
-
-
-def draw_curve(axes: Axes, curve: dict[str, Any], label: str, **look: Any) -> Any:
-    """Gives its colour."""
-    (line,) = axes.plot(1000 * np.array(curve["times_s"]), np.array(curve["error"], float), label=label, **look)
-    return line.get_color()
-
-
-def over_time(curves: dict[str, Any], summary: Summary) -> Figure:
-    axes = (figure := new_figure(3.4)).subplots()
-    for label, curve in curves.items():
-        if curve["error"]:
-            look = {"color": INK, "ls": "--"} if label == IMPULSE else {}
-            colour = draw_curve(axes, curve, f"{label} (mean {np.mean(curve['error']):.1f})", **look)
-            axes.axhline(curve["settled"], color=colour, lw=0.8, ls=":")
-            axes.plot(
-                1000 * curve["settled_at_s"],
-                np.interp(curve["settled_at_s"], curve["times_s"], curve["error"]),
-                "o",
-                color=colour,
-            )
-    for which, time_s in zip(("first", "second"), summary["toe_offs_s"], strict=False):
-        axes.axvline(1000 * time_s, color="#9aa5b1", lw=0.8)
-        axes.text(
-            1000 * time_s, 1.01, f"{which} toe-off", ha="center", fontsize=8, transform=axes.get_xaxis_transform()
-        )
-    axes.set(xlabel="time from the onset (ms)", ylabel=f"direction error ({summary['direction_unit']})", ylim=(0, None))
-    figure.legend(loc="outside right upper")
-    return figure
-
-
-def draw_bars(axes: Axes, places: Any, samples: Sequence[Any], width: float = 0.7, **look: Any) -> None:
-    """Each sample's mean, with its standard error."""
-    means, errors = np.transpose([mean_and_sem(sample) for sample in samples])
-    axes.bar(places, means, width, yerr=np.nan_to_num(errors), error_kw={"lw": 0.9, "ecolor": INK}, **look)
-
-
-def _directions(name: str, summary: Summary) -> Figure:
-    axes, found = (figure := new_figure(2.8)).subplots(), summary["directions"]
-    places = np.arange(len(found)) + 0.6 * np.isin(list(found), ["cardinal", "diagonal"])
-    paired = bool(summary["impulse_over_time"]["error"])
-    draw_bars(axes, places - 0.2 * paired, [errors["model"] for errors in found.values()], 0.4, label=name)
-    if paired:
-        draw_bars(
-            axes, places + 0.2, [errors["impulse"] for errors in found.values()], 0.4, label=IMPULSE, color="#9aa5b1"
-        )
-    axes.set_xticks(places, list(found))
-    axes.set(ylabel=f"direction error ({summary['direction_unit']})", ylim=(0, None))
-    figure.legend(loc="outside upper right", ncols=2)
-    return figure
 
 
 def measures(results: Results) -> dict[str, str]:

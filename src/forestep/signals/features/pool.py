@@ -16,9 +16,10 @@ class Pooling(IntEnum):
     MAX = 2
     STD = 3
     UNIT = 4  # each member / (norm + floor): a column for each
+    LOG_SUM_EXP = 5  # the log odds of any of some classes, from those of each
 
 
-_LOG_SIZE, _MEAN, _MAX, _STD, _UNIT = (int(pooling) for pooling in Pooling)
+_LOG_SIZE, _MEAN, _MAX, _STD, _UNIT, _LOG_SUM_EXP = (int(pooling) for pooling in Pooling)
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,6 +65,11 @@ def _pool(times: Times, rows: Rows, out: Rows, pools: Indices, members: Indices,
                 out[i, at] = np.log(np.sqrt(squares) + floors[p])
             elif pooling == _STD:
                 out[i, at] = np.sqrt(max(squares / (end - first) - mean * mean, 0.0))
+            elif pooling == _LOG_SUM_EXP:
+                total = 0.0
+                for m in range(first, end):
+                    total += np.exp(rows[i, members[m]] - top)
+                out[i, at] = top + np.log(total)
             else:
                 out[i, at] = mean if pooling == _MEAN else top
             at += end - first if pooling == _UNIT else 1

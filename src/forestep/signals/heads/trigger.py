@@ -10,7 +10,6 @@ from forestep.signals.block import Call, Rows, RowWise, Times, Vector, require
 from forestep.structs import Struct
 
 _LIKELY, _POSSIBLE = 0.5, 0.2  # probabilities of a start
-_ON_ANCHOR = 0.9  # the prior share of movements that go in a trained direction
 _MOST_TICKS = 1_000_000_000  # counts stop here, within a microcontroller's integers
 
 
@@ -26,15 +25,19 @@ class TriggerRules(Struct):
     anchor_spread_deg: float
     start_temperature: float
     direction_temperature: float
+    threshold: float
+    off_anchor_share: float
+    follows_rest: bool
 
 
 class TriggerState(Struct):
     started: bool
-    moved: bool  # since the start was called, the wearer has been seen to leave rest
     age_ticks: int
     possible_ticks: int
     quiet_ticks: int
+    moved_ticks: int  # since the wearer was first seen to leave rest, after the start was called
     pooled_weight: float
+    spent: bool  # the evidence that is still there belongs to a movement that has ended
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,12 +57,17 @@ class Trigger(RowWise):
     memory: float = 0.0  # of earlier scores of direction, from tick to tick; 1 sums them from the start on
     anchors_deg: Vector = field(default_factory=lambda: np.empty(0))  # an angle near one of these is drawn to it
     anchor_spread_deg: float = 1.0  # at 0 there is a score for each anchor, and the likeliest is the answer
-    start_temperature: float = 1.0  # both act on the probabilities given out, and on no decision
+    start_temperature: float = 1.0  # both act on the probabilities given out, and at a threshold of 0.5 on no decision
     direction_temperature: float = 1.0
+    threshold: float = 0.5  # the probability given out, above which a start is likely
+    off_anchor_share: float = 0.1  # of movements; the less, the further an angle is drawn
+    # The return of rest ends a start whatever its probability, and a direction is not kept before a movement is seen.
+    follows_rest: bool = False
 
     def width(self, columns_in: int) -> int:
         require(self.anchors_deg.ndim == 1 and self.anchor_spread_deg >= 0, "bad anchors")
         require(min(self.start_temperature, self.direction_temperature) > 0, "bad temperatures")
+        require(0 < self.threshold < 1 and 0 < self.off_anchor_share < 1, "bad probabilities")
         scores = 2 if self.anchor_spread_deg else len(self.anchors_deg)
         require(columns_in > 2 and (columns_in == 2 + scores or not self.circular), "the trigger does not fit")
         return 3 if self.circular else columns_in
@@ -76,8 +84,9 @@ class Trigger(RowWise):
 def _trigger(
     times: Times, rows: Rows, out: Rows, rules: TriggerRules, anchors_deg: Vector, state: TriggerState, pooled: Vector
 ) -> None:
+    caution = rules.start_temperature * np.log(rules.threshold / (1 - rules.threshold))
     for i in range(len(rows)):
-        chance = 1 / (1 + np.exp(-rows[i, 0]))
+        chance = 1 / (1 + np.exp(caution - rows[i, 0]))
         for column in range(rows.shape[1]):
             if np.isnan(rows[i, column]):
                 chance = 0.0
@@ -86,7 +95,10 @@ def _trigger(
             for k in range(len(pooled)):
                 pooled[k] = 0.0
         _follow(rules, state, chance, rows[i, 1] > 0)
-        if state.age_ticks < rules.direction_ticks and chance > 0:
+        fresh = state.age_ticks < rules.direction_ticks or (
+            rules.follows_rest and 2 * state.moved_ticks < rules.direction_ticks
+        )
+        if fresh and chance > 0:
             state.pooled_weight = rules.memory * state.pooled_weight + 1
             for k in range(len(pooled)):
                 pooled[k] += (rows[i, 2 + k] - pooled[k]) / state.pooled_weight
@@ -101,15 +113,18 @@ def _follow(rules: TriggerRules, state: TriggerState, chance: float, at_rest: bo
     state.possible_ticks = min(state.possible_ticks + 1, _MOST_TICKS) if chance > _POSSIBLE else 0
     state.quiet_ticks = 0 if chance > _POSSIBLE else min(state.quiet_ticks + 1, _MOST_TICKS)
     if not state.started:
-        state.started = chance > _LIKELY and state.possible_ticks >= rules.evidence_ticks
-        state.age_ticks, state.moved = 0, False
+        state.spent = state.spent and chance > _LIKELY
+        state.started = chance > _LIKELY and state.possible_ticks >= rules.evidence_ticks and not state.spent
+        state.age_ticks, state.moved_ticks = 0, 0
     elif rules.release_ticks > 0:
         state.age_ticks = min(state.age_ticks + 1, _MOST_TICKS)
-        state.moved = state.moved or not at_rest
+        if state.moved_ticks > 0 or not at_rest:
+            state.moved_ticks = min(state.moved_ticks + 1, _MOST_TICKS)
         # A movement that was seen and has ended needs no further wait.
-        ended = state.moved and state.age_ticks >= rules.direction_ticks
-        wait_ticks = rules.give_up_ticks if not at_rest else 1 if ended else rules.release_ticks
-        state.started = state.quiet_ticks < wait_ticks
+        old = state.age_ticks >= rules.direction_ticks
+        wait_ticks = rules.give_up_ticks if not at_rest else 1 if old and state.moved_ticks > 0 else rules.release_ticks
+        state.spent = rules.follows_rest and old and at_rest and (state.moved_ticks > 0 or chance <= _LIKELY)
+        state.started = state.quiet_ticks < wait_ticks and not state.spent
     else:
         state.started = chance > _LIKELY
 
@@ -127,18 +142,18 @@ def _give_direction(out: Vector, rules: TriggerRules, anchors_deg: Vector, poole
         for k in range(len(pooled)):
             out[2 + k] /= total
     elif rules.anchor_spread_deg > 0:
-        out[2] = _anchored(np.degrees(np.arctan2(pooled[1], pooled[0])), anchors_deg, rules.anchor_spread_deg)
+        out[2] = _anchored(np.degrees(np.arctan2(pooled[1], pooled[0])), anchors_deg, rules)
     else:
         out[2] = anchors_deg[best]
 
 
 @bare_kernel
-def _anchored(angle_deg: float, anchors_deg: Vector, spread_deg: float) -> float:
+def _anchored(angle_deg: float, anchors_deg: Vector, rules: TriggerRules) -> float:
     """The posterior mean, when most movements go to an anchor and the others go anywhere. From 0 to under 360."""
-    total, pull_deg = (1 - _ON_ANCHOR) / 360, 0.0
+    total, pull_deg, spread_deg = rules.off_anchor_share / 360, 0.0, rules.anchor_spread_deg
     for k in range(len(anchors_deg)):
         away_deg = (anchors_deg[k] - angle_deg + 180) % 360 - 180
         density = np.exp(-0.5 * (away_deg / spread_deg) ** 2) / (spread_deg * np.sqrt(2 * np.pi))
-        weight = _ON_ANCHOR / len(anchors_deg) * density
+        weight = (1 - rules.off_anchor_share) / len(anchors_deg) * density
         total, pull_deg = total + weight, pull_deg + weight * away_deg
     return (angle_deg + pull_deg / total + 360) % 360

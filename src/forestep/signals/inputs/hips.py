@@ -41,25 +41,25 @@ def _angles(times: Times, rows: Rows, out: Rows, first: int, points: Rows, up: V
                 between_spines = (rows[i, first + axis] + rows[i, first + 3 + axis]) / 2
                 points[point, axis] = rows[i, first + 3 * point + axis] - between_spines
         across = points[0]
-        width = 2 * np.sqrt(_dot(across, across))
-        _unit_cross(up, across, points[2])
-        _unit_cross(forward, across, up)
+        width = 2 * np.sqrt(dot(across, across))
+        unit_cross(up, across, points[2])
+        unit_cross(forward, across, up)
         for leg in range(2):
             knee = points[3 + leg]
-            ahead = _dot(knee, forward) + _BACK * width
-            below = -_dot(knee, up) - _DOWN * width
-            inward = _OUT * width - (1 - 2 * leg) * _dot(knee, across) * 2 / width
+            ahead = dot(knee, forward) + _BACK * width
+            below = -dot(knee, up) - _DOWN * width
+            inward = _OUT * width - (1 - 2 * leg) * dot(knee, across) * 2 / width
             out[i, first + 2 * leg] = np.degrees(np.arctan2(ahead, below))
             out[i, first + 2 * leg + 1] = np.degrees(np.arctan2(inward, np.hypot(ahead, below)))
 
 
 @bare_kernel
-def _dot(a: Vector, b: Vector) -> float:
+def dot(a: Vector, b: Vector) -> float:
     return a[0] * b[0] + a[1] * b[1] + a[2] * b[2]
 
 
 @bare_kernel
-def _unit_cross(out: Vector, a: Vector, b: Vector) -> None:
+def unit_cross(out: Vector, a: Vector, b: Vector) -> None:
     x, y, z = a[1] * b[2] - a[2] * b[1], a[2] * b[0] - a[0] * b[2], a[0] * b[1] - a[1] * b[0]
     size = np.sqrt(x * x + y * y + z * z)
     out[0], out[1], out[2] = x / size, y / size, z / size

@@ -28,6 +28,7 @@ class Plates(Force):
     forward: NamedAxis
     up: NamedAxis
     loaded_n: PositiveFloat = 20.0
+    heading: str | None = None  # the [markers] sensor that tells where the wearer stands and faces
 
     @model_validator(mode="after")
     def _plates_are_known(self) -> Self:

@@ -18,10 +18,10 @@ from forestep.training.executor import side_by_side
 from forestep.training.features import FeatureSet
 from forestep.training.learner import Learner
 from forestep.training.papers.questions import Question, RecipeSettings
-from forestep.training.window_features import columns_of_groups, window_features
+from forestep.training.window_features import TurnedFeatures, columns_of_groups, signals_read, window_features
 
 
-def questions(dataset: Dataset, settings: RecipeSettings, seed: int) -> tuple[FeatureSet, dict[str, Question]]:
+def questions(dataset: Dataset, settings: RecipeSettings, seed: int) -> tuple[TurnedFeatures, dict[str, Question]]:
     features = window_features(dataset, settings.window_ms / 1000, settings.step_ms / 1000)
     asked = _recipe(dataset).questions(dataset, features, columns_of_groups(features, settings.groups), settings, seed)
     for name, question in asked.items():
@@ -53,7 +53,8 @@ def fit(dataset: Dataset, settings: RecipeSettings, seed: int) -> Model:
     base[places] = forest.base
     forest = replace(forest, outputs=np.array(places)[forest.outputs], base=base)
     ending, outputs = _recipe(dataset).ending(dataset, settings)
-    return Model(dataset.study.task.kind, features.decision_rate_hz, features.streams, (forest, ending), outputs)
+    head, inputs = (*features.turning, forest, ending), signals_read(features, np.array(list(required.values())))
+    return Model(dataset.study.task.kind, features.decision_rate_hz, features.streams, head, outputs, inputs)
 
 
 def _recipe(dataset: Dataset) -> ModuleType:

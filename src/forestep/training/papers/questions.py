@@ -22,6 +22,7 @@ class RecipeSettings(Table):
     window_ms: int = Field(default=200, ge=10, le=5000)
     step_ms: int = Field(default=20, ge=5, le=500)
     before_ms: int = Field(default=1000, ge=100)  # of a start, how much of the time before its onset is learnt from
+    threshold: float = Field(default=0.5, gt=0, lt=1)  # a start is called when `p_start` passes it
     rounds: PositiveInt = 100
     depth: int = Field(default=6, ge=1, le=MAX_DEPTH)
     learning_rate: PositiveFloat = 0.3

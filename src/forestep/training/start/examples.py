@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from typing import cast
 
 import numpy as np
 from scipy.ndimage import uniform_filter1d
@@ -10,14 +11,17 @@ from scipy.spatial.transform import Rotation
 from forestep.dataset.dataset import Dataset, Trial
 from forestep.dataset.start import directions, start_task
 from forestep.recording import Floats
-from forestep.signals.block import Rows
+from forestep.signals.block import Indices, Rows
 from forestep.study.sensors import other_side
 from forestep.training.features import FeatureSet
-from forestep.training.start.features import TICK_S
+from forestep.training.start.features import TICK_S, is_velocity
 from forestep.training.window_features import ZEROED, quantity
 
 _LONGEST_S = 8.0  # of rest, and of movement, in one example
 _NULL_ONSET_S = 1e3  # a null trial is all rest, long before any onset
+_WAIT_COPIES = 6  # more teach little, as `long_rests` gives every row of a wait
+_SURELY_REST_S = 1.2  # before an onset; the weight may begin to shift after that
+_SHORTEST_WAIT_S = 3.0  # an example's draw covers a shorter rest well enough
 _ENDED = 0.3  # a movement lasts while it is this share of its furthest from rest
 
 # Standard deviations: of logarithms, of degrees, and of shares of a signal's spread.
@@ -46,37 +50,63 @@ class Examples:
         self._usable = np.isin(np.arange(len(features.features)), features.usable)
         self._kinds = np.array([quantity(feature.signal) for feature in features.features])
         self._signals = [feature.signal for feature in features.features]
+        self._velocities = self._usable & [is_velocity(signal) for signal in self._signals]
+        kinds = {dataset.study.sensors[features.features[column].sensor].kind for column in features.usable}
+        self.of_markers = kinds == {"markers"} and bool(self._velocities.any())
         self.spread = np.fmax(_of_known(np.std, np.concatenate([rows[::5] for _, rows in tables])), 1e-9)
         self._originals = [self._original(trial, *table) for trial, table in zip(dataset.trials, tables, strict=True)]
+        self._long_rests = [
+            replace(example, rows=example.rows[:ticks], times_s=example.times_s[:ticks])
+            for example in self._originals
+            if (ticks := int(np.sum(example.times_s < -_SURELY_REST_S))) * TICK_S > _SHORTEST_WAIT_S
+        ]
+        self.long_rest_s = TICK_S * sum(len(rest.rows) for rest in self._long_rests)
         self._mirror = features.mirror if mirror else None
-        self._copies = max(round(count / len(tables)), 2)
+        self.copies = max(round(count / max(sum(not trial.labels.null for trial in dataset.trials), 1)), 2)
         self._lead_s = task.lead_ms / 1000
         # Directions are mirrored only where their names say how: "L" and "R" would become each other in silence.
         names = [] if task.circular else directions(dataset)
         sided = any(other_side(name) != name for name in names)
         self._mirrored = {name: other_side(name) for name in names if sided and other_side(name) in names}
-        self._turns_freely = task.circular and set(self._kinds[self._usable]) == {"force"}
+        self._turns_freely = task.circular and (self.of_markers or set(self._kinds[self._usable]) == {"force"})
 
     def __iter__(self) -> Iterator[Example]:
         rng = np.random.default_rng(self._seed)
-        for copy in range(self._copies):
+        for copy in range(self.copies):
             for example in self._originals:
+                if example.times_s[-1] < -_NULL_ONSET_S and copy >= _WAIT_COPIES:
+                    continue
                 if self._mirror and copy % 2:
-                    rows = example.rows[:, self._mirror[0]] * self._mirror[1]
-                    example = replace(example, rows=rows, direction=self._mirrored.get(str(example.direction)))
+                    example = self._in_mirror(example)
                 if copy:
                     example = self._with_other_rest(self._paced(self._varied(example, rng), rng), rng)
                     example = self._disturbed(example, rng)
                 yield replace(example, rows=np.ascontiguousarray(example.rows, dtype=float))
 
+    def long_rests(self) -> Iterator[Rows]:
+        """Each whole, as it is and then mirrored and varied. An example holds only a part of one."""
+        rng = np.random.default_rng(self._seed)
+        for rest in self._long_rests:
+            for copy in (rest, self._varied(self._in_mirror(rest) if self._mirror else rest, rng)):
+                yield np.ascontiguousarray(copy.rows, dtype=float)
+
+    def _in_mirror(self, example: Example) -> Example:
+        columns, signs = cast(tuple[Indices, Floats], self._mirror)
+        way = example.direction
+        mirrored = -way % 360 if isinstance(way, float) else self._mirrored.get(str(way))
+        return replace(example, rows=example.rows[:, columns] * signs, direction=mirrored)
+
     def _original(self, trial: Trial, times_s: Floats, rows: np.ndarray) -> Example:
         labels = trial.labels
+        begun = min(int(np.searchsorted(times_s, labels.begin_s)), len(times_s) - 1)
+        times_s, rows = times_s[begun:], rows[begun:]
         if labels.null:
             rows = rows[(times_s <= labels.end_s) | (times_s == times_s[0])]
             return Example(rows, np.arange(len(rows)) * TICK_S - _NULL_ONSET_S - len(rows) * TICK_S, None, 0, 0)
         kept = max(np.searchsorted(times_s, labels.onset_s + _LONGEST_S), 1)
         times_s, rows = times_s[:kept] - labels.onset_s, rows[:kept]
-        away = np.nan_to_num((rows - _resting_level(rows, times_s)) / self.spread)[:, self._usable]
+        away = np.nan_to_num((rows - _resting_level(rows, times_s)) / self.spread)
+        away = away[:, self._velocities if self._velocities.any() else self._usable]
         distance = uniform_filter1d(np.linalg.norm(away, axis=1), 10)
         distance -= distance.min()
         moving_s = times_s[distance >= _ENDED * distance.max()][-1]
@@ -96,7 +126,7 @@ class Examples:
             if name in ("acc_x", "gyro_x"):
                 turn = Rotation.from_rotvec(rng.normal(0, _MOUNTING_DEG, 3), degrees=True).as_matrix()
                 rows[:, column : column + 3] @= mountings.setdefault(sensor, turn)
-            elif heading_deg and "force_x" in name:
+            elif heading_deg and name.removesuffix(ZEROED).endswith("_x"):
                 rows[:, column : column + 2] @= Rotation.from_euler("z", -heading_deg, degrees=True).as_matrix()[:2, :2]
         zeroed = np.char.endswith(self._signals, ZEROED)
         rows[:, zeroed] += rng.normal(0, 2 * _ZERO_ERROR * self.spread[zeroed])

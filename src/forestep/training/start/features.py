@@ -15,7 +15,7 @@ from forestep.signals.features.logarithm import Logarithm
 from forestep.signals.features.pool import Pool, Pooling
 from forestep.study.sensors import other_side
 from forestep.training.features import Feature, FeatureSet, stream_plans
-from forestep.training.window_features import ZEROED, add_zeroed, group_of, input_signals, quantity
+from forestep.training.window_features import ZEROED, TurnedFeatures, add_zeroed, group_of, input_signals, quantity
 
 TICK_S = 0.02
 SETTLE_S = 0.1
@@ -35,13 +35,15 @@ _CHANGES: list[Sum] = [
 ]
 _DIRECTED = (1, 3, 7, 9)  # the changes whose unit vectors tell the direction
 _VALUES: list[Sum] = [{_LEVEL: 1}, {(0, 5): 1}]
+# A velocity is zero at rest and needs no resting level: now, where it is heading, and lately.
+_VELOCITIES: list[Sum] = [{(0, 1): 1}, {(0, 1): 2.5, (2, 3): -1.5}, {(0, 15): 1}]
 _SPREADS = [(0, 5), (0, 15), _LEVEL]
-_WITH_TRUE_ZERO = ("acc", "emg", "angle", "tilt", "hip")  # the value itself tells posture or effort
+_WITH_TRUE_ZERO = ("acc", "emg", "angle", "tilt", "hip", "lean", "turn")  # the value itself tells posture or effort
 _LOG_FLOOR, _UNIT_FLOOR = 0.003, 0.03  # of the signals' spread
 _EMG_UNIT_FLOOR = 0.3
 
 
-def tick_features(dataset: Dataset) -> FeatureSet:
+def tick_features(dataset: Dataset) -> TurnedFeatures:
     """Each signal's mean over half a tick; for EMG, the logarithms of a tick's amplitude and waveform length."""
     plans = stream_plans(dataset)
     for plan in plans.values():
@@ -50,7 +52,7 @@ def tick_features(dataset: Dataset) -> FeatureSet:
         for statistic in (Statistic.RMS, Statistic.WAVEFORM_LENGTH):
             plan.read(muscles, statistic, TICK_S)
         plan.read([signal for signal in signals if signal not in muscles] + add_zeroed(plan), window_s=TICK_S / 2)
-    features = FeatureSet(plans, 1 / TICK_S, SETTLE_S)
+    features = TurnedFeatures(plans, 1 / TICK_S, SETTLE_S)
     for name, plan in plans.items():
         if muscles_at := [i for i, feature in enumerate(plan.features) if quantity(feature.signal) == "emg"]:
             stream = features.streams[name]
@@ -71,6 +73,12 @@ class Reading:
     chain: Chain
     timing: Indices
     direction: Indices
+    width: int
+    level_vectors: Indices  # of markers, rows of an x and a y; the first is the pelvis's velocity
+
+
+def is_velocity(signal: str) -> bool:
+    return "velocity" in signal.partition(".")[2]
 
 
 def read_rest(features: FeatureSet, columns: Indices, spread: Floats) -> tuple[Chain, Indices]:
@@ -80,7 +88,9 @@ def read_rest(features: FeatureSet, columns: Indices, spread: Floats) -> tuple[C
     sums: list[Sum] = [{(0, 2): 1}, {(0, REST_TICKS): 1}]
     context = _context(columns, sums, [(0, REST_TICKS // 2), (0, REST_TICKS)])
     places = np.arange(4 * len(read)).reshape(4, -1)
-    located = np.array([quantity(feature.signal) in ("cop", "centre") for feature in read])
+    # With velocities at hand, standing still is rest in any pose.
+    unsure = ("cop", "centre", *(("hip", "lean", "turn") if any(is_velocity(f.signal) for f in read) else ()))
+    located = np.array([quantity(feature.signal) in unsure for feature in read])
     pools = _Pools(read, spread[columns], places.size)
     pooled = [column for row in places[:2] for column in pools.sizes(row, ~located)]
     pooled += [column for row in places[2:] for column in pools.sizes(row)]
@@ -91,19 +101,25 @@ def read_start(features: FeatureSet, columns: Indices, spread: Floats) -> Readin
     """Reads rows of ticks with one more column, which says whether the wearer is at rest."""
     columns = np.array([column for column in columns if not features.features[column].signal.endswith(ZEROED)])
     read = [features.features[column] for column in columns]
-    context = _context(columns, _CHANGES + _VALUES, _SPREADS)
+    velocity = np.array([is_velocity(feature.signal) for feature in read])
+    sums = _CHANGES, _VALUES, _VELOCITIES if velocity.any() else []
+    context = _context(columns, [terms for group in sums for terms in group], _SPREADS)
     context = replace(context, at_rest=len(features.features), kept_ticks=REST_TICKS // 2)
     places = np.arange(context.width(len(features.features) + 1)).reshape(-1, len(read))
-    changes, values, spreads = np.split(places, np.cumsum([len(_CHANGES), len(_VALUES)]))
+    changes, values, velocities, spreads = np.split(places, np.cumsum(list(map(len, sums))))
     not_shear = np.array([group_of(feature.signal) != "shear" for feature in read])
     pools, timing = _Pools(read, spread[columns], places.size), []
     for terms, row in zip(_CHANGES + [{}] * len(spreads), [*changes, *spreads], strict=True):
         allowed = not_shear | (_IMPULSE not in terms)  # as in the paper, impulse is left out of the timing
         timing += [*row[allowed], *pools.sizes(row, allowed)]
-    units = [column for row in changes[list(_DIRECTED)] for column in pools.units(row)]
+    timing += [column for row in velocities for column in (*row[velocity], *pools.sizes(row, velocity))]
+    units = [column for row in (*changes[list(_DIRECTED)], *velocities) for column in pools.units(row)]
     absolute = values[:, [quantity(feature.signal) in _WITH_TRUE_ZERO for feature in read]]
     direction = np.unique([*timing, *changes.ravel(), *absolute.ravel(), *units])
-    return Reading((context, *pools.blocks()), np.array(timing), direction)
+    xs = [i for i, feature in enumerate(read) if feature.signal.endswith("velocity_x")]
+    leans = [i for i, feature in enumerate(read) if feature.signal.endswith(".lean_x")]
+    level = [row[x : x + 2] for row in velocities for x in xs] + [changes[1, x : x + 2] for x in leans]
+    return Reading((context, *pools.blocks()), np.array(timing), direction, pools.width, np.array(level))
 
 
 def _is_raw_force(feature: Feature) -> bool:
@@ -120,14 +136,15 @@ class _Pools:
     """Builds a Pool. A `row` holds one column for each of the features that it was made with."""
 
     def __init__(self, features: Sequence[Feature], spread: Floats, width: int) -> None:
-        self._spread, self._width = spread, width
+        self._spread, self.width = spread, width
         self._pools: list[tuple[int, int, int]] = []
         self._members: list[int] = []
         self._floors: list[float] = []
         vectors, alike, muscles, pairs = (defaultdict(list) for _ in range(4))
         for index, feature in enumerate(features):
             signal = feature.signal.removesuffix(ZEROED)
-            vector = signal[:-2] + group_of(signal) if signal[-2:] in ("_x", "_y", "_z") else signal
+            in_vector = signal.endswith(("_x", "_y", "_z")) and not signal.endswith("velocity_z")
+            vector = signal[:-2] + group_of(signal) if in_vector else signal
             if quantity(signal) == "emg":
                 muscles[feature.statistic].append(index)
                 pairs[_sideless(signal), feature.statistic].append(index)
@@ -167,8 +184,8 @@ class _Pools:
         self._pools.append((pooling, len(self._members), len(self._members) + len(members)))
         self._members += members.tolist()
         self._floors.append(floor)
-        first, self._width = self._width, self._width + (len(members) if pooling is Pooling.UNIT else 1)
-        return range(first, self._width)
+        first, self.width = self.width, self.width + (len(members) if pooling is Pooling.UNIT else 1)
+        return range(first, self.width)
 
 
 def _sideless(name: str) -> str:

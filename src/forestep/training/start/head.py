@@ -1,13 +1,14 @@
 """What every model of the start task shares: its labels, its judge of rest, its trigger and its outputs."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 import xgboost
+from pydantic import Field
 
 from forestep.dataset.dataset import Dataset
-from forestep.dataset.start import directions, start_task
+from forestep.dataset.start import MOST_DISTINCT_ANGLES, directions, start_task
 from forestep.errors import ForestepError
 from forestep.recording import Floats
 from forestep.runtime.model import Output
@@ -22,9 +23,14 @@ from forestep.training.start.examples import Examples
 from forestep.training.start.features import REST_TICKS, TICK_S, read_rest
 
 DIRECTION_S = 0.8  # from the detected start, how long the direction may still change
+TIMING_UNTIL_S = 0.55  # after the onset, the timing is learnt until then; the trigger holds the start from there on
+LABEL_BLUR_S = 0.03  # no onset is known better, and a soft label teaches more than a hard one
 
-_RELEASE_S, _GIVE_UP_S = 0.2, 3.0
-_MOST_ANCHORS = 24  # with more, directions are taken as continuous
+Threshold = Annotated[float, Field(gt=0, lt=1)]  # a start is called when `p_start` passes it
+
+_RELEASE_S = 0.2  # a call that no movement follows is taken back after this long without a sign of one
+_GIVE_UP_S = 3.0  # and after this long where rest is never recognised; it is longer than the features look back
+_CLASS_MEMORY = 0.95  # from tick to tick, so that about 0.4 s of scores decide a class
 _REST_ROWS = 12  # drawn from each example, of rest and of movement
 
 
@@ -48,19 +54,21 @@ def direction_answers(dataset: Dataset, given: Sequence[Any]) -> Floats:
     return np.equal.outer(np.array(given, dtype=object), np.array(directions(dataset), dtype=object)).astype(float)
 
 
-def stream_trigger(dataset: Dataset, evidence_s: float = 0.04, anchor_deg: float = 6.0) -> Trigger:
+def stream_trigger(dataset: Dataset, threshold: float, evidence_s: float = 0.04, anchor_deg: float = 6.0) -> Trigger:
     """For ticks of `TICK_S`."""
     circular, anchors_deg = start_task(dataset.study).circular, directions(dataset)
-    anchored = circular and anchor_deg > 0 and len(anchors_deg) <= _MOST_ANCHORS
+    anchored = circular and anchor_deg > 0 and len(anchors_deg) <= MOST_DISTINCT_ANGLES
     return Trigger(
         circular,
         evidence_ticks=round(evidence_s / TICK_S),
         release_ticks=round(_RELEASE_S / TICK_S),
         give_up_ticks=round(_GIVE_UP_S / TICK_S),
         direction_ticks=round(DIRECTION_S / TICK_S),
-        memory=0.0 if circular else 0.8,
+        memory=0.0 if circular else _CLASS_MEMORY,
         anchors_deg=np.array(anchors_deg if anchored else [], dtype=float),
         anchor_spread_deg=anchor_deg or 1.0,
+        threshold=threshold,
+        follows_rest=True,
     )
 
 

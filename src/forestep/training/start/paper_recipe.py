@@ -24,7 +24,7 @@ def questions(
     for trial in dataset.trials:
         times_s, rows = features.table(dataset, trial)
         labels = trial.labels
-        offsets_s, scored = times_s - labels.onset_s, times_s <= labels.end_s
+        offsets_s, scored = times_s - labels.onset_s, labels.covers(times_s)
         kept = np.flatnonzero(scored & (labels.null | (offsets_s >= -before_s) & (offsets_s <= _AFTER_S)))
         kept = kept[:: 1 + len(kept) // _NULL_ROWS] if labels.null else kept
         parts.append(rows[kept])
@@ -44,4 +44,6 @@ def questions(
 def ending(dataset: Dataset, settings: RecipeSettings) -> tuple[Block, tuple[Output, ...]]:
     circular = start_task(dataset.study).circular
     anchors_deg = np.array(directions(dataset) if circular else [], dtype=float)
-    return Trigger(circular, anchors_deg=anchors_deg, anchor_spread_deg=0.0), start_outputs(dataset)
+    return Trigger(
+        circular, anchors_deg=anchors_deg, anchor_spread_deg=0.0, threshold=settings.threshold
+    ), start_outputs(dataset)

@@ -20,6 +20,7 @@ from forestep.signals.block import Chain
 from forestep.signals.features.history import History, Statistic
 from forestep.signals.features.logarithm import Logarithm
 from forestep.signals.heads.branches import Branches
+from forestep.signals.heads.heading import Heading
 from forestep.signals.heads.softmax import Softmax
 from forestep.signals.heads.trigger import Trigger
 from forestep.signals.inputs.affine import Affine
@@ -91,7 +92,7 @@ def _error(model: Model, trial: Trial, lead_s: float) -> float:
     """The mean of the timing's error and the direction's, in percent; an angle is all wrong at 90 degrees."""
     decisions, labels = decide(model, bind(trial.recording, model.streams)), trial.labels
     since_s = decisions["time_s"] - labels.onset_s
-    timed = (since_s >= -_BEFORE_S) & (since_s <= _AFTER_S)
+    timed = (since_s >= max(-_BEFORE_S, labels.begin_s - labels.onset_s)) & (since_s <= _AFTER_S)
     answers = decisions["direction"][timed & (since_s >= 0)]
     if classes := _direction(model).classes:
         wrong = answers != classes.index(labels.direction)
@@ -139,7 +140,9 @@ def _with_opinion(model: Model, trials: Sequence[Trial], seed: int) -> Model:
     if not isinstance(trigger, Trigger):
         raise ForestepError("this model does not end in a trigger, so its directions cannot be adapted.")
     headless, classes = Pipeline(model.streams), _direction(model).classes
-    usable = np.setdiff1d(np.arange(headless.width), list(headless.fault_columns.values()))
+    turning = tuple(block for block in scoring if isinstance(block, Heading))
+    in_the_lab = [column for block in turning for column in (*block.facing, *block.centre)]
+    usable = np.setdiff1d(np.arange(headless.width), [*headless.fault_columns.values(), *in_the_lab])
     windows = [(Statistic.MEAN, 0, max(round(w_s * model.decision_rate_hz), 1), 0, len(usable)) for w_s in _WINDOWS_S]
     recent = History(usable, np.array(windows, dtype=np.int64))
     seen = sorted({trial.labels.direction for trial in trials})
@@ -147,7 +150,9 @@ def _with_opinion(model: Model, trials: Sequence[Trial], seed: int) -> Model:
     for trial in trials:
         given = trial.labels.direction
         answer = np.equal(seen, given) if classes else [np.cos(np.radians(given)), np.sin(np.radians(given))]
-        for times_s, _, rows in Pipeline(model.streams, (recent,)).replay(bind(trial.recording, model.streams)):
+        for times_s, _, rows in Pipeline(model.streams, (*turning, recent)).replay(
+            bind(trial.recording, model.streams)
+        ):
             since_s = times_s - trial.labels.onset_s
             inputs.append(rows[(since_s >= -0.05) & (since_s <= _AFTER_S) & np.isfinite(rows).all(1)])
             answers += [answer] * len(inputs[-1])
@@ -165,4 +170,5 @@ def _with_opinion(model: Model, trials: Sequence[Trial], seed: int) -> Model:
     same = np.eye(_TIMING_SCORES + (len(classes) or 2))  # an angle has a cosine and a sine
     spoken_for = _TIMING_SCORES + np.array([classes.index(name) for name in seen] if classes else [0, 1])
     matrix = np.hstack([same, _OPINION * same[:, spoken_for]])
-    return replace(model, head=(Branches((tuple(scoring), opinion)), Affine(matrix, np.zeros(len(matrix))), trigger))
+    both = Branches((tuple(scoring[len(turning) :]), opinion))
+    return replace(model, head=(*turning, both, Affine(matrix, np.zeros(len(matrix))), trigger))

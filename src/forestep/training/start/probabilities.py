@@ -1,4 +1,4 @@
-"""Temperatures for a start model's probabilities, from people kept aside. They change no decision."""
+"""What people kept aside tell of a start model: the temperatures of its probabilities, and how rough its angles are."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import logit
 
 from forestep.dataset.dataset import Dataset
-from forestep.dataset.start import start_task
+from forestep.dataset.start import angle_error_deg, start_task
 from forestep.errors import ForestepError
 from forestep.runtime.model import Model
 from forestep.runtime.replay import decide
@@ -21,6 +21,9 @@ AFTER_ONSET_S = 0.5  # how long a start is asked for
 _FEWEST_TRIALS = 4  # kept aside
 _WIDEST = 2.5  # a few trials, all of them right, would ask for certainty
 _CERTAIN = 1e-6
+# Angles that err by this share of the spacing of the trained directions say nothing of what lies between those, and
+# the nearest trained direction is then the better answer.
+_ROUGH, _NEVER = 1 / 3, 1e-20
 
 
 def with_temperatures(fit: Callable[[Dataset, Any, int], Model], dataset: Dataset, settings: Any, seed: int) -> Model:
@@ -34,13 +37,16 @@ def with_temperatures(fit: Callable[[Dataset, Any, int], Model], dataset: Datase
         return model
     classes, lead_s = probe.outputs[1].classes, start_task(dataset.study).lead_ms / 1000
     starts, due, directions, given = [], [], [np.empty((0, len(classes)))], []
+    errors_deg: list[float] = []
     for trial in aside.trials:
         decisions = decide(probe, dataset.raw(trial))
         since_s = decisions["time_s"] - trial.labels.onset_s
-        rows = ~(since_s > AFTER_ONSET_S) & (decisions["time_s"] <= trial.labels.end_s)
+        rows = ~(since_s > AFTER_ONSET_S) & trial.labels.covers(decisions["time_s"])
         starts.append(logit(decisions["p_start"][rows].clip(_CERTAIN, 1 - _CERTAIN)))
         due.append(since_s[rows] >= -lead_s)
-        if trial.labels.direction in classes:
+        if isinstance(trial.labels.direction, float):
+            errors_deg += list(angle_error_deg(decisions["direction"][rows & (since_s >= 0)], trial.labels.direction))
+        elif trial.labels.direction in classes:
             rows &= (since_s >= 0) & (decisions["started"] == 1)
             directions.append(np.column_stack([decisions[f"p_direction_{name}"][rows] for name in classes]))
             given += [classes.index(trial.labels.direction)] * int(rows.sum())
@@ -51,4 +57,8 @@ def with_temperatures(fit: Callable[[Dataset, Any, int], Model], dataset: Datase
             np.log(np.concatenate(directions) + _CERTAIN), np.array(given, dtype=np.int64), _WIDEST
         ),
     )
+    if len(anchors_deg := trigger.anchors_deg) and np.isfinite(errors_deg).any():
+        spacing_deg = np.median(np.diff(anchors_deg, append=anchors_deg[0] + 360))
+        if np.nanmean(errors_deg) > _ROUGH * spacing_deg:
+            trigger = replace(trigger, off_anchor_share=_NEVER)
     return replace(model, head=(*model.head[:-1], trigger))

@@ -29,6 +29,9 @@ from forestep.training.start.examples import Examples
 from forestep.training.start.features import REST_TICKS, TICK_S, read_start, tick_features
 from forestep.training.start.head import (
     DIRECTION_S,
+    LABEL_BLUR_S,
+    TIMING_UNTIL_S,
+    Threshold,
     direction_answers,
     due_s,
     fit_rest,
@@ -40,7 +43,6 @@ from forestep.training.start.probabilities import with_temperatures
 from forestep.training.temperature import fit_temperature
 
 _STEPS = 600
-_LABEL_BLUR_S, _TIMING_UNTIL_S = 0.03, 0.55
 _MOST_TICKS = 250  # the end of an example that is kept
 _DIRECTION_WEIGHT = 2.0
 
@@ -49,6 +51,7 @@ class StartNetSettings(StreamSettings):
     units: int = Field(48, ge=4, le=512)
     layers: int = Field(1, ge=1, le=4)
     examples: int = Field(900, ge=1, le=5000)  # each trial is varied until there are about this many
+    threshold: Threshold = 0.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,8 +78,8 @@ class _Lessons:
                 times_s = example.times_s[kept, None]
                 # After another trial's end, nothing can start before rest has been seen.
                 armed = np.arange(end)[kept, None] >= example.first + 3 * REST_TICKS * bool(example.first)
-                started = expit((times_s - due) / _LABEL_BLUR_S)
-                timing.append(np.where(armed & (times_s < _TIMING_UNTIL_S), np.hstack([1 - started, started]), 0))
+                started = expit((times_s - due) / LABEL_BLUR_S)
+                timing.append(np.where(armed & (times_s < TIMING_UNTIL_S), np.hstack([1 - started, started]), 0))
                 answer = (
                     np.zeros(width) if example.direction is None else direction_answers(dataset, [example.direction])
                 )
@@ -133,7 +136,13 @@ def fit(dataset: Dataset, settings: StartNetSettings, seed: int) -> Model:
     order[2:, 2:-1] = np.eye(width) / temperatures[1]
     at_rest = picking([len(features.features)], len(features.features) + 1)
     scored = Branches(((*reading.chain, scale, network), (at_rest,)))
-    head = rest, scored, Affine(order, np.zeros(len(order))), stream_trigger(dataset)
+    head = (
+        *features.turning,
+        rest,
+        scored,
+        Affine(order, np.zeros(len(order))),
+        stream_trigger(dataset, settings.threshold),
+    )
     about = {"training": {"device": device.type, "steps": steps}, "cost": cost(network)}
     return Model("start", 1 / TICK_S, features.streams, head, start_outputs(dataset), about)
 

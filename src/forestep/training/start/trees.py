@@ -1,11 +1,11 @@
 """`trees` for the start task, and the `impulse` baseline.
 
 A judge of rest comes first, so that each start is measured from the rest before it. Timing and direction are then
-each the mean of boosted trees and a small perceptron, fitted on varied copies of the trials. A trigger ends the head.
+each a blend of boosted trees and small perceptrons, fitted on varied copies of the trials. A trigger ends the head.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -16,10 +16,9 @@ from scipy.special import expit, softmax
 from forestep.dataset.dataset import Dataset
 from forestep.dataset.start import start_task
 from forestep.errors import ForestepError
-from forestep.recording import Floats
 from forestep.runtime.model import Model
-from forestep.signals.block import Chain, Indices
-from forestep.signals.chain import run_chain
+from forestep.signals.block import Chain
+from forestep.signals.features.pool import Pool, Pooling
 from forestep.signals.heads.branches import Branches
 from forestep.signals.heads.forest import MAX_DEPTH
 from forestep.signals.heads.perceptron import Perceptron, Singles
@@ -29,25 +28,27 @@ from forestep.training.boosting import Boosted, to_forest
 from forestep.training.executor import side_by_side
 from forestep.training.learner import Learner
 from forestep.training.perceptron import fit_perceptron
-from forestep.training.start.examples import Example, Examples
-from forestep.training.start.features import REST_TICKS, TICK_S, Reading, read_start, shear_columns, tick_features
+from forestep.training.start.examples import Examples
+from forestep.training.start.features import TICK_S, read_start, shear_columns, tick_features
 from forestep.training.start.head import (
-    DIRECTION_S,
+    Threshold,
     boost_sparsely,
-    direction_answers,
-    due_s,
     fit_rest,
     picking,
     start_outputs,
     stream_trigger,
 )
+from forestep.training.start.lessons import Lesson, draw_lessons, with_suspects
 from forestep.training.start.probabilities import with_temperatures
-from forestep.training.window_features import Group, columns_of_groups
+from forestep.training.start.velocity_prior import fit_velocity_prior, prior_share
+from forestep.training.window_features import Group, columns_of_groups, signals_read
 
-_LABEL_BLUR_S = 0.03  # no onset is known better, and a soft label teaches more than a hard one
-_TIMING_UNTIL_S = 0.55
 _CAUTION = 0.3  # log odds; a start that is called too soon is held, and so costs more than one tick
-_FAR_ROWS = 20  # drawn from an example's earlier rest, however long that is
+_EARLY_UNTIL_S = 0.02  # after the onset
+_EARLY_FITS = 2
+# The early perceptrons' share in the timing. They are best at telling a start from a fidget, if they have seen many.
+_EARLY_SHARE, _EARLY_SHARE_WITH_WAITS, _LONG_WAITS_S = 1 / 3, 0.75, 600.0
+_BEYOND_DOUBT = 2.0  # log odds, above which the others call a start that the early perceptrons have let pass
 
 
 class StartTreeSettings(Table):
@@ -58,18 +59,9 @@ class StartTreeSettings(Table):
     examples: int = Field(default=900, ge=1, le=20_000)  # each trial is varied until there are about this many
     mirror: bool = True  # turn off where the sides differ, as with a prosthesis
     groups: tuple[Group, ...] = ()  # of signals to use; all by default
-    evidence_ms: int = Field(default=50, ge=20, le=500)  # a start must have been possible for this long
+    threshold: Threshold = 0.5
+    evidence_ms: int = Field(default=40, ge=20, le=500)  # a start must have been possible for this long
     anchor_deg: float = Field(default=6.0, ge=0)  # an angle about this near a trained direction is drawn to it
-
-
-@dataclass(frozen=True, eq=False)
-class _Lesson:
-    """Rows to learn from."""
-
-    columns: Indices
-    inputs: Singles
-    answers: Floats
-    weights: Floats
 
 
 def fit(dataset: Dataset, settings: StartTreeSettings, seed: int) -> Model:
@@ -78,7 +70,9 @@ def fit(dataset: Dataset, settings: StartTreeSettings, seed: int) -> Model:
     examples = Examples(dataset, features, settings.examples, settings.mirror, seed)
     rest = Branches(((), fit_rest(examples, features, columns, seed)))
     reading = read_start(features, columns, examples.spread)
-    timing, direction = _lessons(dataset, examples, (rest,), reading, seed)
+    timing, direction = draw_lessons(dataset, examples, (rest,), reading, seed)
+    if examples.long_rest_s:
+        timing = with_suspects(timing, examples, (rest, *reading.chain), _early(timing, seed, fits=1))
 
     scores = direction.answers.shape[1]
     objective: dict[str, Any] = {"objective": "reg:squarederror"}
@@ -86,20 +80,22 @@ def fit(dataset: Dataset, settings: StartTreeSettings, seed: int) -> Model:
     if not circular and scores > 1:
         objective = {"objective": "multi:softprob", "num_class": scores}
         link = partial(softmax, axis=1)
-    plans: list[tuple[_Lesson, dict[str, Any], Callable, int]] = [
-        (timing, {"objective": "binary:logistic"}, expit, settings.rounds),
+    plans: list[tuple[Lesson, dict[str, Any], Callable, int]] = [
+        (replace(timing, answers=1 - timing.answers[:, :1]), {"objective": "binary:logistic"}, expit, settings.rounds),
         (direction, objective | {"eta": 2 * settings.learning_rate}, link, max(settings.rounds // 3, 1)),
     ]
     trees, perceptrons = zip(*side_by_side(lambda plan: _learn(*plan, settings, seed), plans), strict=True)
-
-    # Out of the branches come the trees' timing and direction, the perceptrons', and rest.
-    models = (*reading.chain, Branches(((to_forest(trees),), *((perceptron,) for perceptron in perceptrons))))
+    chains = [(to_forest(trees),), *((perceptron,) for perceptron in perceptrons), _early(timing, seed, _EARLY_FITS)]
+    starts, prior = sum(not trial.labels.null for trial in dataset.trials), 0.0
+    if circular and examples.of_markers:
+        prior = prior_share(starts)
+        chains.append(fit_velocity_prior(direction, reading, starts))
+    early = _EARLY_SHARE_WITH_WAITS if examples.long_rest_s > _LONG_WAITS_S else _EARLY_SHARE
+    models = (*reading.chain, Branches(tuple(chains)))
     at_rest = picking([len(features.features)], len(features.features) + 1)
-    halves = np.eye(1 + scores) / 2
-    mean = np.insert(np.hstack([halves, halves, np.zeros((1 + scores, 1))]), 1, np.eye(2 * scores + 3)[-1], axis=0)
-    trigger = stream_trigger(dataset, settings.evidence_ms / 1000, settings.anchor_deg)
-    head = (rest, Branches((models, (at_rest,))), Affine(mean, -_CAUTION * np.eye(len(mean))[0]), trigger)
-    return Model("start", 1 / TICK_S, features.streams, head, start_outputs(dataset))
+    trigger = stream_trigger(dataset, settings.threshold, settings.evidence_ms / 1000, settings.anchor_deg)
+    head = (*features.turning, rest, Branches((models, (at_rest,))), *_blend(scores, early, prior), trigger)
+    return Model("start", 1 / TICK_S, features.streams, head, start_outputs(dataset), signals_read(features, columns))
 
 
 def fit_impulse(dataset: Dataset, settings: StartTreeSettings, seed: int) -> Model:
@@ -108,52 +104,48 @@ def fit_impulse(dataset: Dataset, settings: StartTreeSettings, seed: int) -> Mod
     if not start_task(dataset.study).circular or not (shear := shear_columns(features)):
         raise ForestepError("impulse needs a [force] or [plates] sensor, and directions in degrees.")
     model = fit(dataset, settings, seed)
-    timing = (*model.head[:-1], picking([0, 1], 4))
-    trigger = replace(stream_trigger(dataset, settings.evidence_ms / 1000, anchor_deg=0), memory=1.0)
-    return replace(model, head=(Branches((timing, (picking(shear, len(features.features)),))), trigger))
-
-
-def _lessons(dataset: Dataset, examples: Examples, rest: Chain, reading: Reading, seed: int) -> tuple[_Lesson, _Lesson]:
-    rng, due = np.random.default_rng(seed), due_s(dataset, TICK_S)
-    timing_inputs, late_s, weights, direction_inputs, given = [], [], [], [], []
-    for example in examples:
-        end = int(np.sum(~(example.times_s > min(example.scored_s, DIRECTION_S))))
-        if end <= example.first:
-            continue
-        ticks = run_chain(rest, example.rows[:end])
-        rows, times_s = run_chain(reading.chain, ticks), example.times_s[:end]
-        armed = _armed(example, ticks[:, -1]) & (times_s < _TIMING_UNTIL_S)
-        far = times_s < -1.2
-        shares = np.where(far, min(_FAR_ROWS / max(far.sum(), 1), 0.25), np.where(abs(times_s - due) < 0.25, 0.6, 0.25))
-        drawn = armed & (rng.random(end) < shares)
-        timing_inputs.append(rows[drawn][:, reading.timing].astype(np.float32))
-        late_s.append(times_s[drawn] - due)
-        weights.append(np.minimum(0.6 / shares[drawn], 8))
-        if example.direction is not None:
-            drawn = (times_s > min(due, -0.1)) & (rng.random(end) < 0.25)
-            direction_inputs.append(rows[drawn][:, reading.direction].astype(np.float32))
-            given += [example.direction] * drawn.sum()
-    if not given:
-        raise ForestepError("the trials end too soon after their onsets to learn a direction from.")
-    started = expit(np.concatenate(late_s) / _LABEL_BLUR_S)[:, None]
-    return (
-        _Lesson(reading.timing, np.concatenate(timing_inputs), started, np.concatenate(weights)),
-        _Lesson(
-            reading.direction, np.concatenate(direction_inputs), direction_answers(dataset, given), np.ones(len(given))
-        ),
+    timing = (*model.head[len(features.turning) : -1], picking([0, 1], 4))
+    trigger = replace(
+        stream_trigger(dataset, settings.threshold, settings.evidence_ms / 1000, anchor_deg=0), memory=1.0
+    )
+    return replace(
+        model, head=(*features.turning, Branches((timing, (picking(shear, len(features.features)),))), trigger)
     )
 
 
-def _armed(example: Example, at_rest: Floats) -> np.ndarray:
-    """After a trial that was cut in mid-movement, nothing can start before rest is seen again."""
-    ticks, first = np.arange(len(at_rest)), example.first
-    if first and not at_rest[first - 1]:
-        first += min([*np.flatnonzero(at_rest[first:]), 3 * REST_TICKS])
-    return ticks >= first
+def _blend(scores: int, early_share: float, prior_share: float) -> Chain:
+    """What the trigger reads, from the timing and direction of the trees and then of the perceptrons, the early
+    timing, any prior direction, and rest."""
+    columns = np.eye(2 * scores + 4 + scores * bool(prior_share))
+    trees, perceptrons, early, prior, rest = np.split(
+        columns, np.cumsum([1 + scores, 1 + scores, 1, len(columns) - 2 * scores - 4])
+    )
+    both = (trees + perceptrons) / 2
+    direction = (1 - prior_share) * both[1:] + (prior_share * prior if prior_share else 0)
+    matrix = np.vstack([early_share * early + (1 - early_share) * both[0], both[0], rest, direction])
+    offsets = np.array([-(1 - early_share) * _CAUTION, -_BEYOND_DOUBT, *np.zeros(1 + scores)])
+    either = Pool(np.array([[Pooling.MAX, 0, 2]]), np.arange(2), np.zeros(1))
+    return Affine(matrix, offsets), either, picking([len(matrix), *range(2, len(matrix))], len(matrix) + 1)
+
+
+def _early(timing: Lesson, seed: int, fits: int) -> Chain:
+    """Blocks that give the log odds of a start, from perceptrons that know only what comes before the onset.
+
+    A fidget looks much like a first step once the leg is moving, but the shift of weight before it differs.
+    """
+    lesson = timing.among(timing.since_onset_s < _EARLY_UNTIL_S)
+    taught = lesson.inputs, lesson.columns, lesson.answers, lesson.weights, partial(softmax, axis=1)
+    parts = [fit_perceptron(*taught, seed + fit) for fit in range(fits)]
+    output = np.vstack([*(part.output[:-1] for part in parts), sum(part.output[-1] for part in parts)]) / fits
+    # One wide perceptron is the mean of them all. It gives each class's log odds against rest.
+    mean = replace(parts[0], hidden=np.hstack([part.hidden for part in parts]), output=output[:, 1:] - output[:, :1])
+    classes = mean.output.shape[1]
+    any_class = Pool(np.array([[Pooling.LOG_SUM_EXP, 0, classes]]), np.arange(classes), np.zeros(1))
+    return mean, any_class, picking([classes], classes + 1)
 
 
 def _learn(
-    lesson: _Lesson, objective: dict[str, Any], link: Callable, rounds: int, settings: StartTreeSettings, seed: int
+    lesson: Lesson, objective: dict[str, Any], link: Callable, rounds: int, settings: StartTreeSettings, seed: int
 ) -> tuple[Boosted, Perceptron]:
     parameters = {"max_depth": settings.depth, "eta": settings.learning_rate, "gamma": settings.minimum_gain}
     answers = lesson.answers.argmax(1) if "num_class" in objective else lesson.answers

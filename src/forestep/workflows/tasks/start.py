@@ -5,16 +5,21 @@ from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
+from matplotlib.figure import Figure
+
 from forestep.calibration.device import device_study
 from forestep.dataset import start
 from forestep.dataset.dataset import Dataset, Trial
-from forestep.errors import ForestepError
+from forestep.dataset.start_table import as_csv
+from forestep.errors import ForestepError, about
 from forestep.files import PathLike
+from forestep.intake.load import DataLike, read_trials
 from forestep.loading.binding import RecordingLike
 from forestep.recording import Recording
+from forestep.report.start_labels import labelled_starts
 from forestep.runtime.model import Model
 from forestep.runtime.pipeline import Raw
-from forestep.study.study import Study, read_study
+from forestep.study.study import Study, StudyLike, read_study
 from forestep.training.start import personal as personal_start
 from forestep.workflows.tasks import Adapted, as_stream
 
@@ -30,9 +35,11 @@ def _labelled_trials(
         raise ForestepError("give a start model's trials as files or folders, named as in their table.")
     paths, task = [Path(source).absolute() for source in sources], start.start_task(read_study(model.about["study"]))
     table = paths[0].parent / Path(task.trials).name if table is None else Path(table).absolute()
-    if not table.is_file():
+    if task.needs_table and not table.is_file():
         raise ForestepError(f"{table} does not exist. Give the table of recording, onset_s and direction as --trials.")
-    study: Study = replace(read_study(device_study(model)), task=task.model_copy(update={"trials": str(table)}))
+    study: Study = replace(
+        read_study(device_study(model)), task=task.model_copy(update={"trials": str(table), "labels": None})
+    )
     trials = []
     for path, raw in zip(paths, raws, strict=True):
         streams = {name: as_stream(name, model.streams[name].channels, *samples) for name, samples in raw.items()}
@@ -42,6 +49,24 @@ def _labelled_trials(
     }
     rates_hz = {name: stream.clock.rate_hz for name, stream in model.streams.items()}
     dataset = start.labelled(Dataset(study, table.parent, tuple(trials), sensors, rates_hz))
-    if len(dataset.trials) < len(trials):
-        raise ForestepError(dataset.notes[0])
+    for note in (note for note in dataset.notes if note.startswith(start.LEFT_OUT)):
+        raise ForestepError(note)
     return dataset
+
+
+def labelled_recordings(study: StudyLike | Dataset, data: DataLike) -> Dataset:
+    """Also those that training would leave out, since they need correcting most."""
+    if isinstance(study, Dataset):
+        wholes = {whole.name: whole for whole in (trial.labels.whole or trial for trial in study.trials)}
+        return start.whole_recordings(study.with_trials(wholes.values()))
+    study = read_study(study)
+    with about(study.name):
+        return start.whole_recordings(read_trials(study, data))
+
+
+def label_file(dataset: Dataset, trial: Trial) -> bytes:
+    return as_csv(trial.labels.rows, start.start_task(dataset.study))
+
+
+def label_figure(dataset: Dataset, trial: Trial) -> Figure:
+    return labelled_starts(dataset, trial)
