@@ -8,6 +8,7 @@ share of the same walk's without the mishap. Time to zero runs to the last comma
 mishaps in mid-gait. A limp leg is a simulated pendulum with the loop closed; it has no motion of its own to oppose.
 """
 
+import re
 from collections import Counter
 
 import numpy as np
@@ -21,7 +22,7 @@ from forestep.simulation.pendulum import Pendulum
 ENCODERS = ["left_hip_deg", "right_hip_deg"]
 TEN_BITS_DEG = 360 / 1024
 IMU = [f"left_thigh_{part}_{axis}" for part in ("acc", "gyro") for axis in "xyz"]
-LIMP_S = 16.0
+LIMP_S, CLUMP_S = 16.0, 0.04
 
 
 def spoilt(spoil, confirm=True, attended=False):
@@ -64,9 +65,15 @@ def jittered(walk, rng):
     return walk.times_s + rng.uniform(-0.008, 0.008, len(walk.times_s))
 
 
-def in_clumps(walk, rng):
-    """Four samples at a time, stamped as they arrive."""
-    return walk.times_s[np.minimum(np.arange(len(walk.times_s)) // 4 * 4 + 3, len(walk.times_s) - 1)]
+def in_clumps(walk, at, law):
+    """Samples come together and are stamped as they arrive. Each command stands until the next clump."""
+    controller, torques = walk.controller(law=law), np.zeros((len(walk.times_s), 4))
+    ((stream, channels),) = controller.recognizer.streams.items()
+    rows, count = walk.frame[channels].to_numpy(), round(CLUMP_S * walk.rate_hz)
+    for last in range(count - 1, len(rows), count):
+        command = controller.push(stream, rows[last + 1 - count : last + 1], np.full(count, walk.times_s[last]))
+        torques[last : last + count] = command.torques
+    return controller, torques
 
 
 def slow_forwarder(walk, at, law):
@@ -99,7 +106,9 @@ def away(for_s, sends_backlog):
 
 def failing_function(walk, at, law):
     def assist(intent):
-        return {"left_hip": 5 * (1 - 2 * intent["p_left_phase@100ms_extension"]) / (intent.time_s < walk.times_s[at])}
+        if intent.time_s >= walk.times_s[at]:
+            raise RuntimeError("a fault in the law")
+        return {"left_hip": 10 * (intent["p_left_phase@100ms_flexion"] - intent["p_left_phase@100ms_extension"])}
 
     controller = walk.controller(law=assist)
     return controller, walk.replayed(controller)
@@ -176,7 +185,7 @@ MISHAPS = {
     "the device's own stamps": (EXO, False, stamped(lambda walk, _: walk.frame["device_stamp"].to_numpy(float) / 1000)),
     "jitter of up to 8 ms": (BOTH, False, stamped(jittered)),
     "jitter of 8 ms rms": (BOTH, False, stamped(lambda walk, rng: rng.normal(walk.times_s, 0.008))),
-    "clumps of four, stamped on arrival": (BOTH, False, stamped(in_clumps)),
+    "clumps every 40 ms, stamped on arrival": (BOTH, False, in_clumps),
     "a clock that ticks every 15.6 ms": (BOTH, False, stamped(lambda walk, _: np.floor(walk.times_s * 64) / 64)),
     "a forwarder 0.8% slow": (BOTH, False, slow_forwarder),
     "silence for 1 s": (BOTH, True, away(1, sends_backlog=False)),
@@ -203,7 +212,7 @@ def print_mishap(name, data, cases, law):
     sums, clean_sums, to_zero_s, reasons = TorqueSums(), TorqueSums(), [], Counter()
     for walk, clean, at in cases:
         controller, torques = play(walk, at, law)
-        reasons.update(reason.rpartition(": ")[2].split("(")[0] for reason in controller.faults[:1])
+        reasons.update(re.split("[(,]", reason.rpartition(": ")[2])[0] for reason in controller.faults[:1])
         to_zero_s.append(np.flatnonzero(np.r_[True, torques[at:].any(1)])[-1] / walk.rate_hz)
         if "limp" not in name:
             counted = walk.counted() & (np.arange(len(clean)) >= at * in_mid_gait)

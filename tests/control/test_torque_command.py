@@ -5,7 +5,10 @@ from control import rig
 
 import forestep
 from forestep.cli import main
+from forestep.evaluation.crossvalidation import plain
 from forestep.evaluation.torque_scores import JointTorque
+from forestep.evaluation.views import torque as view
+from forestep.report.sections import torque as section
 
 
 def test_the_command_writes_the_controllers_torque(tmp_path, capsys):
@@ -39,3 +42,19 @@ def test_scores_of_a_late_sine_are_as_calculus_gives_them():
     assert scores["rough"] < 0.5
     buzzing = JointTorque(times_s, 200, torque_nm + np.sin(60 * np.pi * times_s), deg_s, 10, may_flex=True)
     assert buzzing.sums(everywhere).scores()["rough"] == pytest.approx(100 / np.sqrt(101), rel=0.02)
+
+
+def test_the_report_shows_the_controllers_own_torque(ladder, ladder_model):
+    trial = ladder.trials[0]
+    summary = plain(view.summarise(ladder, {trial.name: view.score(ladder, trial, ladder_model, {})}))
+    table = forestep.torque(ladder_model, trial.path, peak_nm=10, slew_nm_per_s=200, modes="all", confirm_sides=True)
+    stretch = summary["stretch"]
+    expected_nm = np.interp(stretch["times_s"], table["time_s"], table["left_hip"])
+    assert expected_nm.any()
+    np.testing.assert_allclose(stretch["joints"]["left_hip"]["torque_nm"], expected_nm, atol=0.01)
+    stride = summary["joints"]["hip"]["all"]["stride"]
+    angle_deg, torque_nm = (np.array(stride[key]["mean"]) for key in ("angle_deg", "torque_nm"))
+    assert 85 < np.ptp(angle_deg) < 130  # a simulated climber's hip moves by 90 to 125 degrees
+    assert np.corrcoef(np.gradient(angle_deg), torque_nm)[0, 1] > 0.7
+    results = {"models": {"trees": {"torque": summary}}}
+    assert section.sections(results) and len(list(section.tiles(results))) == 2

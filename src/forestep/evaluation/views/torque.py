@@ -14,7 +14,6 @@ from forestep.control.replay import replay
 from forestep.control.settings import ControlSettings
 from forestep.control.sources import MODE_TARGET, side_of
 from forestep.dataset.dataset import Dataset, Trial
-from forestep.dataset.phase_rule import joint_rate
 from forestep.dataset.state import horizon_s, state_task
 from forestep.dataset.strides import strides_by_rule
 from forestep.dataset.track import Series
@@ -142,14 +141,10 @@ def _meant(settings: ControlSettings, modes: tuple[str, ...]) -> tuple[str, ...]
 
 def _rate_deg_s(dataset: Dataset, trial: Trial, joint: str, times_s: Floats) -> Floats | None:
     """By the joint's sensors, or else by its phase labels alone."""
-    targets = {name: target for name, target in state_task(dataset.study).targets.items() if target.joint == joint}
-    for name, target in targets.items():
-        if target.is_phase and (track := trial.labels.tracks[name]).motion_deg_s is not None:
-            return track.motion_at(times_s)
-    for name, target in targets.items():
-        with suppress(ForestepError):
-            return joint_rate(trial.recording, target, dataset.study.sensors).at(times_s)
-        if target.is_phase:
+    if joint in trial.labels.rates:
+        return trial.labels.rates[joint].at(times_s)
+    for name, target in state_task(dataset.study).targets.items():
+        if target.is_phase and target.joint == joint:
             signs = [*({"flexion": 1, "extension": -1}.get(phase, 0) for phase in PHASES), np.nan]
             return _NOMINAL_DEG_S * np.array(signs)[trial.labels.tracks[name].at(times_s)]
     return None

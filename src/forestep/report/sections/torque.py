@@ -10,7 +10,7 @@ from forestep.report.page import Picture, Section, Table, Tile, number
 from forestep.report.sections import Placed, Results, by_model
 from forestep.report.style import COLOURS, INK, new_figure
 
-_FEWEST_STRIDES = 3
+_FEWEST_STRIDES = 5
 _MOST_MODES = 8
 _CURVES = {"torque_nm": "torque (Nm)", "angle_deg": "flexion (deg)", "power_w": "motor's power (W)"}
 _SCORES = {
