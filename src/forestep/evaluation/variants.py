@@ -101,4 +101,17 @@ def task_result(dataset: Dataset, folds: Sequence[Scores]) -> dict[str, Any]:
     summary = views_for(dataset)[kind].summarise(
         dataset, {name: score for fold in folds for name, score in fold.items()}
     )
-    return {"errors": for_task("evaluation.tasks", kind).errors(summary), "summary": summary}
+    errors = for_task("evaluation.tasks", kind).errors(summary)
+    return {"errors": errors, "summary": summary, "trials": trial_rows(dataset, folds)}
+
+
+def trial_rows(dataset: Dataset, folds: Sequence[Scores]) -> list[dict[str, Any]]:
+    """The figures of each trial that was tested."""
+    task = for_task("evaluation.tasks", dataset.study.task.kind)
+    return [
+        {"trial": trial.name, "subject": trial.subject, "fold": number}
+        | task.trial_figures(dataset, trial, scores[trial.name])
+        for trial in dataset.trials
+        for number, scores in enumerate(folds, 1)
+        if trial.name in scores
+    ]

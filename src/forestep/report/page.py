@@ -4,6 +4,7 @@ import base64
 import io
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import jinja2
@@ -29,6 +30,11 @@ class Picture:
     name: str = "figure"  # of its file, where figures are also written out
 
     def svg(self) -> bytes:
+        """Drawn once, as that is the slow part of a report. `write_page` marks simulated data, so it comes first."""
+        return self._svg
+
+    @cached_property
+    def _svg(self) -> bytes:
         with styled():
             self.figure.savefig(
                 buffer := io.BytesIO(), format="svg", bbox_inches="tight", metadata={"Date": None, "Creator": None}
