@@ -4,20 +4,31 @@ from typing import Annotated
 import typer
 
 from forestep.cli.options import RateHz
+from forestep.errors import listed, printable
 from forestep.progress import showing_progress
+
+_LISTED = 40
 
 
 def command(
-    folder: Annotated[Path, typer.Argument(metavar="FOLDER", help="The folder that holds the recordings.")],
+    folder: Annotated[Path, typer.Argument(metavar="FOLDER", help="The folder of recordings, or a single one.")],
     out: Annotated[Path, typer.Option(metavar="STUDY", help="The study file to write.")] = Path("study.toml"),
     rate_hz: RateHz = None,
+    columns: Annotated[
+        str,
+        typer.Option(metavar="NAMES", help="For files with no header: a name for each column, with commas between."),
+    ] = "",
 ) -> None:
     """Look at a folder of recordings and write a study, with "?" wherever the files cannot tell."""
     from forestep.intake.drafting.draft import init
 
     with showing_progress():
-        draft = init(folder, out=out, rate_hz=rate_hz)
+        draft = init(folder, out=out, rate_hz=rate_hz, columns=[name.strip() for name in columns.split(",") if columns])
     print(f"Wrote {out}: {len(draft.recordings)} recordings; sensors: {', '.join(draft.sensors) or 'none recognised'}.")
+    for what, names in (("Columns", draft.unused), ("Files", draft.unused_files)):
+        if names:
+            more = " The study lists them all." * (len(names) > _LISTED)
+            print(printable(f"{what} that it does not use: {listed(names, _LISTED)}.{more}"))
     if draft.questions:
         print('Replace each "?" in it with your answer:', *draft.questions, sep="\n  ")
     print(f"{'Then' if draft.questions else 'Look it over, then'} run: forestep check {out}")

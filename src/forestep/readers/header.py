@@ -181,7 +181,8 @@ def _groups(row: list[str], names: list[str]) -> list[str]:
     Where each round of the names has several cells above it, such as a sensor's number and its place, the last counts.
     """
     row = padded(row, len(names))
-    starts, seen = [0], set()
+    starts = [0]
+    seen: set[str] = set()
     for place, name in enumerate(names):
         if name and name in seen:
             starts.append(place)

@@ -1,10 +1,9 @@
 """Plain text tables as people, loggers and most makers save them."""
 
 import re
+from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 from dataclasses import replace
-
-import numpy as np
 
 from forestep.errors import ForestepError, listed
 from forestep.readers.cells import Column, blank, number
@@ -90,13 +89,16 @@ def _by_clock(
     clocks = [index for index, name in enumerate(names) if name == repeated]
     if not clocks:
         return [table_stream(names, columns, rate_hz, units=units, stated_rate_hz=stated_hz)]
-    side = "left" if clocks[-1] == len(names) - 1 and not all(map(may_place_rows, names[: clocks[0]])) else "right"
-    owners = np.maximum(np.searchsorted(clocks, range(len(names)), side) - (side == "right"), 0)  # type: ignore[call-overload]
+    # Each clock stands before its group, unless the table begins with a signal and ends with a clock.
+    follows = clocks[-1] == len(names) - 1 and not all(map(may_place_rows, names[: clocks[0]]))
+    owners = [max(bisect_left(clocks, i) if follows else bisect_right(clocks, i) - 1, 0) for i in range(len(names))]
     members: dict[int, list[int]] = {}
     for place, clock in enumerate(clocks):
         shared = next((other for other in members if _are_equal(columns[other], columns[clock])), clock)
-        members.setdefault(shared, [shared]).extend(i for i in np.flatnonzero(owners == place) if i != clock)
-    streams = []
+        members.setdefault(shared, [shared]).extend(
+            i for i, owner in enumerate(owners) if owner == place and i != clock
+        )
+    streams: list[FileStream] = []
     for clock, indices in members.items():
         rows = len(columns[clock]) - int(blank(columns[clock])[::-1].argmin())  # a group may end before the others
         if not all(blank(columns[i][rows:]).all() for i in indices if not may_place_rows(names[i])):

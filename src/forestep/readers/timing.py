@@ -63,11 +63,11 @@ def typical_step(stamps: Floats) -> float:
         if step := _step_in_packets(steps, near):
             return step
         if np.mean(np.abs(steps[near] / median - counts[near]) < 0.25) > 0.9:
-            if 2 * np.count_nonzero(steps < 0.5 * median) < max(np.count_nonzero(counts > 1), 1) or counts.max() == 1:
+            if not 0 < np.count_nonzero(counts > 1) <= 2 * np.count_nonzero(steps < 0.5 * median):
                 return float(steps[near].sum() / counts[near].sum())
             # The long steps are late stamps, which short ones make up for, and not lost rows.
             regular = spans[np.abs(spans - rough) <= 0.5 * rough / span]
-            return rough if 2 * np.count_nonzero(np.isclose(spans, rough, 1e-7, 0)) >= len(regular) else regular.mean()
+            return rough if 2 * np.isclose(spans, rough, 1e-7, 0).sum() >= len(regular) else float(regular.mean())
     # Coarse stamps or much jitter: only a step far beyond the others, and not made up for, is a loss.
     kept = steps <= max(2.5 * rough, 2 * float(np.quantile(steps, 0.98, method="lower")))
     if step := _step_in_packets(steps, kept):

@@ -81,13 +81,14 @@ def _whole_chunks(file: IO[bytes]) -> int | None:
 
 def _with_held_words(streams: list[FileStream]) -> list[FileStream]:
     """The marks of activity, and a sender's words, become columns of the first stream that has samples."""
-    held = [stream for stream in streams if stream.name.startswith(_HELD_STREAMS) and stream.times_s is not None]
+    held = [stream for stream in streams if stream.name.startswith(_HELD_STREAMS)]
     first = next((s for s in streams if s.channels and s.samples and s.name not in LOOP_STREAMS), None)
     if first is None or first.times_s is None:
         return streams
     text = {
-        name: np.append(None, words)[np.searchsorted(stream.times_s, first.times_s, "right")]  # type: ignore[arg-type]
+        name: np.array([None, *words], object)[np.searchsorted(stream.times_s, first.times_s, "right")]
         for stream in held
+        if stream.times_s is not None
         for name, words in stream.text.items()
     }
     return [replace(first, text=text) if stream is first else stream for stream in streams if stream not in held]

@@ -15,6 +15,8 @@ from forestep.study.study import UNANSWERED
 from forestep.units import GRAVITY_M_S2
 
 _ASSUMED_HZ = 75.0  # only to see the shape of a movement where the rate is unknown; never written down
+_LOOKED_AT_S = 3600  # of each recording
+_FASTEST_RAD_S = 35.0  # 2000 deg/s, which no limb reaches
 _ACC_UNITS = {"g": 1.0, "m/s^2": GRAVITY_M_S2, "mg": 1000.0}
 _ACC_COUNTS = (256, 512, 2048, 4096, 8192, 16384)
 _NEAR_AN_AXIS = np.cos(np.radians(35))  # a strap leaves a sensor up to this far from square
@@ -24,9 +26,16 @@ _ALIGN: dict[str, tuple[object, str]] = {
 Signals = dict[str, tuple[Floats, Floats]]  # by part: stamps, and rows in about g or deg/s
 
 
-def describe_imus(sensors: Sequence[Spotted], recordings: Sequence[Recording], remounted: bool) -> None:
-    """Add the units and axes to each sensor's keys. `remounted`: other recordings were made with other devices."""
+def describe_imus(
+    sensors: Sequence[Spotted], recordings: Sequence[Recording], remounted: bool, beside_encoders: bool
+) -> None:
+    """Add the units and axes to each sensor's keys.
+
+    `remounted`: other recordings were made with other devices. `beside_encoders`: no label needs an IMU, so one whose
+    name gives no limb is taken as it is. It may well be on the trunk.
+    """
     signals = {sensor.name: _with_units(sensor, recordings) for sensor in sensors}
+    sensors = [sensor for sensor in sensors if limb_is_known(sensor.name) or not beside_encoders]
     unnamed = [sensor for sensor in sensors if not limb_is_known(sensor.name)]
     frames: dict[str, list[Floats]] = {}
     for name in sorted(signals, key=lambda name: not name.endswith("thigh")):
@@ -81,15 +90,20 @@ def _with_units(sensor: Spotted, recordings: Sequence[Recording]) -> list[Signal
     timed = True
     for recording in recordings:
         raw.append({})
-        slow.append({})
+        rates_hz = {}
         for part in sensor.columns:
             if (found := sensor.found_in(recording, part)) and found[0].samples > 1:
                 stream, indices = found
                 timed &= stream.times_s is not None
                 times_s = np.arange(stream.samples) / _ASSUMED_HZ if stream.times_s is None else stream.times_s
                 raw[-1][part] = times_s, stream.values[:, indices].astype(float)
-                span_s = (times_s[0], min(times_s[-1], times_s[0] + 3600))
-                slow[-1][part] = slow_means(times_s, raw[-1][part][1].T, stream.rate_hz or _ASSUMED_HZ, span_s)
+                rates_hz[part] = stream.rate_hz or _ASSUMED_HZ
+        first_s = max((times_s[0] for times_s, _ in raw[-1].values()), default=0.0)
+        span_s = first_s, min([first_s + _LOOKED_AT_S, *(times_s[-1] for times_s, _ in raw[-1].values())])
+        overlapping = raw[-1].items() if span_s[1] > first_s else ()
+        slow.append(
+            {part: slow_means(times_s, rows.T, rates_hz[part], span_s) for part, (times_s, rows) in overlapping}
+        )
     whole = all((np.nan_to_num(rows) % 1 == 0).all() for parts in raw for _, rows in parts.values())
     sizes = [
         gravity_g(parts["acc"]) or np.nanmedian(np.linalg.norm(parts["acc"], axis=0))
@@ -106,7 +120,9 @@ def _with_units(sensor: Spotted, recordings: Sequence[Recording]) -> list[Signal
     if "acc" in sensor.columns:
         sensor.keys |= _acc_unit(sensor.stated_unit(recordings[0], "acc", "acceleration"), per_g, whole)
     if "gyro" in sensor.columns:
-        sensor.keys |= _gyro_unit(sensor.stated_unit(recordings[0], "gyro", "angular rate"), per_deg_s, whole, timed)
+        stated = sensor.stated_unit(recordings[0], "gyro", "angular rate")
+        peak = max((np.quantile(np.abs(rows), 0.99) for rows in sensor.values_in(recordings, "gyro")), default=0.0)
+        sensor.keys |= _gyro_unit(stated, per_deg_s, whole, timed, peak)
     # Each recording by its own gain, so that one with a wrong range still shows its axes.
     scales = [{"acc": per_g or 1, "gyro": turn.gain if turn else per_deg_s or 1} for turn in turnings]
     return [
@@ -128,7 +144,9 @@ def _acc_unit(stated: str | None, per_g: float, whole: bool) -> dict[str, tuple[
     return {"acc_unit": ("g", ""), "acc_counts_per_unit": (counts or UNANSWERED, comment)}
 
 
-def _gyro_unit(stated: str | None, per_deg_s: float | None, whole: bool, timed: bool) -> dict[str, tuple[object, str]]:
+def _gyro_unit(
+    stated: str | None, per_deg_s: float | None, whole: bool, timed: bool, peak: float
+) -> dict[str, tuple[object, str]]:
     if stated:
         return {"gyro_unit": (stated, "as the files state")}
     if whole:
@@ -138,6 +156,8 @@ def _gyro_unit(stated: str | None, per_deg_s: float | None, whole: bool, timed: 
     for unit, size in {"deg/s": 1.0, "rad/s": np.radians(1)}.items():
         if per_deg_s and 0.2 < per_deg_s / size < 4:
             return {"gyro_unit": (unit, "in this unit it turns as far as the accelerometer tilts")}
+    if _FASTEST_RAD_S < peak < np.degrees(_FASTEST_RAD_S):
+        return {"gyro_unit": ("deg/s", "likely: no limb turns that many rad/s")}
     return {"gyro_unit": (UNANSWERED, '"deg/s" or "rad/s"; the files neither state it nor show it')}
 
 
@@ -158,7 +178,7 @@ def _axes(
     if frames:
         typical = np.median(frames, axis=0)
         alike = np.mean([frame[2] @ typical[2] > 0.7 for frame in frames]) > 0.6
-        can_align = sensor.name.endswith(("thigh", "shank")) and len(sensor.columns) == 2
+        can_align = sensor.name.endswith(("thigh", "shank")) and len(sensor.columns) == 2 and not sensor.acc_apart
         if alike and not (remounted and can_align):
             return {
                 "sagittal": (_named(typical[2]), f"likely: {sagittal}"),
@@ -168,17 +188,23 @@ def _axes(
             return _ALIGN
     if not sensor.name.endswith(("thigh", "shank")) and limb_is_known(sensor.name):
         return {}  # no rule needs its axes, and the model can take them as they are
-    moving = [parts for parts in signals if len(parts) == 2 and parts["acc"][1].shape == parts["gyro"][1].shape]
+    moving = [parts for parts in signals if len(parts) == 2]
     if not moving:
         return {"sagittal": (UNANSWERED, f'{sagittal}, such as "-y"'), "up": (UNANSWERED, f'{up}, such as "+x"')}
     # With no strides to go by: the pose that recordings start in, and the level axis that turns most.
     rest = np.median([np.nan_to_num(parts["acc"][1][:10]).mean(axis=0) for parts in moving], axis=0)
     power = np.sum([np.nansum(parts["gyro"][1] ** 2, axis=0) for parts in moving], axis=0)
-    power[np.abs(rest).argmax()] = 0
+    # An accelerometer that does not read gravity in any unit has offsets, which turn the pose that it shows.
+    shows_pose = rest.any() and sensor.keys["acc_unit"][0] != UNANSWERED
+    power[np.abs(rest).argmax()] *= not shows_pose
     axis = "xyz"[int(power.argmax())]
+    skew = _skewness(moving, np.eye(3)[power.argmax()])
+    hint = f'In walking that would be "{"+-"[skew < 0]}{axis}"' if abs(skew) > 0.3 else "The recordings do not show it"
     return {
-        "sagittal": (UNANSWERED, f'"+{axis}" or "-{axis}": {sagittal}. The recordings have too few strides to show it'),
-        "up": (_named(rest) if rest.any() else UNANSWERED, f"{up}; likely, if the recordings begin with standing"),
+        "sagittal": (UNANSWERED, f'"+{axis}" or "-{axis}": {sagittal}. {hint}'),
+        "up": (_named(rest), f"likely, if the recordings begin with standing: {up}")
+        if shows_pose
+        else (UNANSWERED, f'the axis that {up}, such as "+x"'),
     }
 
 

@@ -4,12 +4,21 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 from forestep import readers
 from forestep.errors import ForestepError
-from forestep.intake.drafting.vocabulary import SENSOR_IN_FILE_NAME, SUBJECT_IN_NAME, identifier, limb_of
+from forestep.intake.drafting.vocabulary import (
+    SENSOR_IN_FILE_NAME,
+    SUBJECT_IN_NAME,
+    identifier,
+    limb_of,
+    quantity_words,
+    words,
+)
 from forestep.progress import tracked
+from forestep.readers import foreign
 from forestep.readers.folder import is_recording_file, is_ros_bag
 from forestep.readers.names import folded
 from forestep.study.parts import RECORDING
@@ -17,6 +26,7 @@ from forestep.study.study import UNANSWERED
 
 MAX_FILES, MAX_DEPTH = 20_000, 4
 _SHEET = re.compile(r"trials|subjects|participants|metadata|.*(?:labels|intervals|annotations)", re.IGNORECASE)
+_RATE_IN_NAME = re.compile(r"(?<![\d.])[\d.]+ ?Hz", re.IGNORECASE)
 _BREAK = re.compile(r"([/_ .-]+)")
 
 
@@ -38,6 +48,11 @@ class File:
         """The part of its name that says which sensor it is, or nothing."""
         found = SENSOR_IN_FILE_NAME.findall(Path(self.stem).name)
         return found[-1] if found else ""
+
+    @property
+    def quantity(self) -> str:
+        """The part of its name that says what it measures, such as gyroscope, or nothing."""
+        return "_".join(quantity_words(Path(self.stem).name))
 
 
 @dataclass
@@ -61,12 +76,15 @@ class FolderLayout:
         patterns = sorted({path.replace(name, RECORDING, 2) for name, path in paths.items()})
         if unplaced := self.unplaced(stream):
             return paths | dict.fromkeys(unplaced, UNANSWERED)
+        others = (file.path for files in self.recordings.values() for key, file in files.items() if key != stream)
         if len(patterns) == 1 and RECORDING in patterns[0]:
+            if any(fnmatchcase(path, patterns[0].replace(RECORDING, "*")) for path in others if "/" not in path):
+                return paths  # the pattern would make recordings of the other streams' files too
             return patterns[0]
         if all(pattern.startswith(f"{RECORDING}/") for pattern in patterns):
-            sensors = {files[stream].sensor for files in self.recordings.values()}
-            if len(sensors) == 1 and (sensor := sensors.pop()):
-                return f"{RECORDING}/*{sensor}*{Path(patterns[0]).suffix}"
+            marks = {(files[stream].sensor, files[stream].quantity) for files in self.recordings.values()}
+            if len(marks) == 1 and sum(map(bool, mark := marks.pop())) == 1:
+                return f"{RECORDING}/*{mark[0] or mark[1].replace('_', '*')}*{Path(patterns[0]).suffix}"
         return paths
 
 
@@ -74,7 +92,7 @@ def _paths(folder: Path, depth: int = 0) -> list[Path]:
     found = []
     for path in sorted(folder.iterdir()):
         if not path.is_dir():
-            found += [path] * is_recording_file(path)
+            found += [path] * (not path.name.startswith((".", "~$")) and path.suffix != ".toml")
         elif is_ros_bag(path):
             found.append(path)
         elif depth < MAX_DEPTH and not path.name.startswith(".") and path.suffix not in (".labels", ".check"):
@@ -84,16 +102,17 @@ def _paths(folder: Path, depth: int = 0) -> list[Path]:
     return found
 
 
-def folder_layout(folder: Path) -> FolderLayout:
-    if not folder.is_dir():
-        raise ForestepError(f"{folder} is not a folder. Give the folder that holds the recordings.")
+def folder_layout(folder: Path, only: Path | None, column_names: Sequence[str]) -> FolderLayout:
+    """Of all that lies in the folder, or of `only` one file in it."""
     files, unused = [], {}
-    for path in tracked(_paths(folder), "Reading"):
+    for path in tracked([only] if only else _paths(folder), "Reading"):
         name = path.relative_to(folder).as_posix()
         try:
-            if _SHEET.fullmatch(path.stem):
+            if not (only or path.is_dir() or is_recording_file(path)):
+                raise ForestepError(foreign.by_suffix(path) or "its name is not that of a recording.")
+            if not only and _SHEET.fullmatch(path.stem):
                 raise ForestepError("it is a table about the recordings.")
-            recording = readers.read(path)
+            recording = readers.read(path, columns=column_names)
         except ForestepError as error:
             unused[name] = str(error).removeprefix(f"{path}: ")
             continue
@@ -103,7 +122,8 @@ def folder_layout(folder: Path) -> FolderLayout:
         origin, format = getattr(longest, "origin", None), getattr(recording, "format", "")
         files.append(File(name, format, columns, longest.samples, longest.times_s is not None, origin and origin.clock))
     if not files:
-        reason = "".join(f" {name}: {why}" for name, why in list(unused.items())[:1])
+        likeliest = sorted(unused, key=lambda name: "not that of" in unused[name])[:1]
+        reason = "".join(f" {name}: {unused[name]}" for name in likeliest)
         raise ForestepError(f"{folder} holds no recording that forestep can read.{reason}")
     kinds = _kinds(files)
     recordings = _grouped(kinds) or {file.stem: {"": file} for file in kinds[0]}
@@ -132,6 +152,12 @@ def _tokens(name: str) -> list[str]:
     return [token for token in _BREAK.split(name)[::2] if token]
 
 
+def _apart_from_quantity(token: str) -> list[str]:
+    """`walkGyro` as walk."""
+    measured = quantity_words(token)
+    return [word for word in words(token) if word not in measured] if measured else [token]
+
+
 def _grouped(kinds: list[list[File]]) -> dict[str, dict[str, File]] | None:
     """Recordings of several files: those of one folder, or those whose names differ only in the sensor or kind."""
     kind_of = {file: index for index, kind in enumerate(kinds) for file in kind}
@@ -141,10 +167,23 @@ def _grouped(kinds: list[list[File]]) -> dict[str, dict[str, File]] | None:
     for file, kind in kind_of.items():
         by_folder[Path(file.path).parent.as_posix()].append(file)
         rest = file.stem[::-1].replace(file.sensor[::-1], "", 1)[::-1]
-        by_name[tuple(token for token in _tokens(rest) if token not in marks[kind])].append(file)
+        tokens = (token for token in _tokens(_RATE_IN_NAME.sub("", rest)) if token not in marks[kind])
+        by_name[tuple(word for token in tokens for word in _apart_from_quantity(token))].append(file)
+    # A phone's app writes the same files for every trial, also for its light meter and its compass.
+    file_names = [{Path(file.stem).name for file in group} for group in by_folder.values()]
+    by_app = len(by_folder) > 1 and all(
+        len({file.quantity for file in group} - {""}) > 1 for group in by_folder.values()
+    )
+    always = set.intersection(*file_names) if by_app else set()
 
-    def roles(files: Sequence[File]) -> list[tuple[int, str]]:
-        return [(kind_of[file], file.sensor.lower()) for file in files]
+    def roles(files: Sequence[File]) -> list[tuple[int, str, str]]:
+        return [(kind_of[file], file.sensor.lower(), measured(file)) for file in files]
+
+    def measured(file: File) -> str:
+        return identifier(name) if (name := Path(file.stem).name) in always and not file.sensor else file.quantity
+
+    def make_up(group: Sequence[File]) -> tuple[tuple[int, str], ...]:
+        return tuple((kind_of[file], measured(file)) for file in group)
 
     in_folders = len(by_folder) > 1 and all(len(set(roles(group))) == len(group) for group in by_folder.values())
     groups = [
@@ -160,11 +199,11 @@ def _grouped(kinds: list[list[File]]) -> dict[str, dict[str, File]] | None:
     groups = sorted(
         (sorted(group, key=lambda file: roles([file])) for group in groups), key=lambda group: group[0].path
     )
-    usual = Counter(tuple(kind_of[file] for file in group) for group in groups).most_common(1)[0][0]
-    groups = [group for group in groups if tuple(kind_of[file] for file in group) == usual]
+    usual = Counter(map(make_up, groups)).most_common(1)[0][0]
+    groups = [group for group in groups if make_up(group) == usual]
     if len(usual) < 2:
         return None
-    streams = _stream_names(groups, [sorted(marks[kind]) for kind in usual])
+    streams = _stream_names(groups, [sorted(marks[kind]) for kind, _ in usual], [what for _, what in usual])
     names = [Path(group[0].path).parent.as_posix() if in_folders else _shared_name(group) for group in groups]
     if not all(names) or len(set(names)) < len(names):
         names = [group[0].stem for group in groups]
@@ -173,7 +212,7 @@ def _grouped(kinds: list[list[File]]) -> dict[str, dict[str, File]] | None:
 
 def _shared_name(files: Sequence[File]) -> str:
     """The longest run of the first file's words that the most of the others have too."""
-    pieces = _BREAK.split(files[0].stem)
+    pieces = _BREAK.split(_RATE_IN_NAME.sub("", files[0].stem).rstrip("_ .-"))
     runs = [
         "".join(pieces[first : last + 1]) for first in range(0, len(pieces), 2) for last in range(first, len(pieces), 2)
     ]
@@ -184,7 +223,7 @@ def _shared_name(files: Sequence[File]) -> str:
     return max((run for run in runs if run and sharing[run] > 1), key=lambda run: (sharing[run], len(run)), default="")
 
 
-def _stream_names(groups: list[list[File]], marks: list[list[str]]) -> list[str]:
+def _stream_names(groups: list[list[File]], marks: list[list[str]], quantities: list[str]) -> list[str]:
     names: list[str] = []
     for place, file in enumerate(groups[0]):
         sensors = {group[place].sensor.lower() for group in groups}
@@ -194,6 +233,8 @@ def _stream_names(groups: list[list[File]], marks: list[list[str]]) -> list[str]
             name = f"imu_{place + 1}"
         else:
             name = identifier("_".join(mark for mark in marks[place] if mark.isalpha() and len(marks[place]) == 1))
+        if quantities[place] and len(set(quantities)) > 1:
+            name = f"{name}_{quantities[place]}" if file.sensor else quantities[place]
         name = name or identifier(file.format)
         names.append(f"{name}_{place + 1}" if name in names else name)
     return names

@@ -8,40 +8,43 @@ from typing import Any
 import numpy as np
 
 from forestep import readers
-from forestep.intake.drafting.vocabulary import identifier, limb_of, side_of, words
+from forestep.intake.drafting.vocabulary import JOINTS, identifier, limb_of, quantity_words, side_of, words
 from forestep.loading.assembly import streams_of
-from forestep.readers.names import split_unit
-from forestep.recording import Recording, Stream
+from forestep.readers.names import axis_groups, split_unit
+from forestep.readers.xdf import LOOP_STREAMS
+from forestep.recording import Floats, Recording, Stream
+from forestep.study.sensors.markers import pelvis_points
 from forestep.study.study import UNANSWERED
-from forestep.units import known_factor
+from forestep.units import known_factor, quantity_of
 
+UNKNOWN_JOINT = "joint"
 _PARTS = {
-    "acc": re.compile(r"linear_acceleration|acc(?:el(?:er(?:ometer|ation))?)?|(?<![a-z])a(?=_?\{)", re.IGNORECASE),
-    "gyro": re.compile(r"angular_?vel(?:ocity)?|gyr(?:o(?:scope)?)?|(?<![a-z])[gw](?=_?\{)", re.IGNORECASE),
+    "acc": re.compile(r"linear.?acceleration|acc(?:el(?:er(?:ometer|ation))?)?|(?<![a-z])a(?=_?\{)", re.IGNORECASE),
+    "gyro": re.compile(
+        r"ang(?:ular)?[ _]?(?:vel(?:ocity)?|rate|speed)|rotation[ _]?rate|gyr(?:o(?:scope)?)?|omega|"
+        r"(?<![a-z])[gw](?=_?\{)",
+        re.IGNORECASE,
+    ),
 }
+_PART_OF_QUANTITY = {"acceleration": "acc", "angular rate": "gyro"}
+_NOT_RAW = re.compile(r"free|uncal|_wr_|gravity|angular.?acc", re.IGNORECASE)
+_ONLY_AN_AXIS = re.compile(r"(?:axis|vector|value)?\W?\{axis\}(?:\W?axis)?", re.IGNORECASE)
+_MARKER = re.compile(r"(.+?)([._/ ]?(?:Position/)?\{axis\})")
 _FORCE = re.compile(r"force(?!.*_p\{)|(?<![a-z])f\d?_?\{", re.IGNORECASE)
 _MUSCLE = re.compile(r"emg|rectus|vastus|tibialis|gastroc|soleus|hamstring|biceps|glute|semiten", re.IGNORECASE)
-_LABEL = re.compile(r"act|activity|label|labels|mode|class|state|phase|task")
-_ANGLE_WORDS = {"angle", "angles", "flexion", "flex", "enc", "encoder"}
+_ANGLE_WORDS = {"angle", "angles", "ang", "flexion", "flex", "enc", "encoder", "deg", "rad", "theta"}
+_POSITION_WORDS = {"position", "pos"}  # of a joint, or of a marker if it has an axis
+_DEVICE_WORDS = {"joint", "motor", "actuator", "exo", "enc", "encoder"}
 _NOT_FLEXION = {
-    "y",
-    "z",
-    "adduction",
-    "rotation",
-    "moment",
-    "force",
-    "power",
-    "speed",
-    "vel",
-    "velocity",
-    "beta",
-    "acc",
-}
+    "y", "z", "adduction", "rotation", "moment", "force", "power", "speed", "vel", "velocity", "rate", "beta", "acc",
+    "torque", "current", "desired", "target", "setpoint", "ref", "reference", "cmd", "command", "error", "s",
+}  # fmt: skip
 _LEAST_EMG_HZ = 400  # slower than this it is an envelope, as raw EMG reaches 200 Hz and more
-_MOST_CLASSES = 30
+_NO_GRAVITY = 0.3  # a mean acceleration below this, in g or in m/s^2, has had gravity taken off
+_CLEAR_SKEW = 0.2  # of a hip's rate; a walking hip flexes faster than it extends
 
 
-@dataclass
+@dataclass(eq=False)
 class Spotted:
     """A sensor's table in the study: its keys, each with a comment."""
 
@@ -50,13 +53,23 @@ class Spotted:
     stream: str | None  # set where other streams have the same columns
     columns: dict[str, list[str]]  # by part
     keys: dict[str, tuple[Any, str]] = field(default_factory=dict)
+    found_at: dict[str, str] = field(default_factory=dict)  # by part, the stream of the first recording that holds it
+    acc_apart: "Spotted | None" = None  # its accelerometer, where that is in another stream than its gyro
 
     def found_in(self, recording: Recording, part: str) -> tuple[Stream, list[int]] | None:
+        if part == "acc" and self.acc_apart:
+            return self.acc_apart.found_in(recording, part)
         for stream in streams_of(recording, self.stream) if self.stream else recording.streams.values():
             indices = [readers.find_channel(stream.channels, column) for column in self.columns[part]]
             if None not in indices:
                 return stream, [index for index in indices if index is not None]
         return None
+
+    def values_in(self, recordings: Sequence[Recording], part: str) -> list[Floats]:
+        """For each recording that has this part, its rows without blanks."""
+        found = filter(None, (self.found_in(recording, part) for recording in recordings))
+        picked = (stream.values[:, indices].astype(float) for stream, indices in found)
+        return [known for rows in picked if len(known := rows[np.isfinite(rows).all(axis=1)]) > 1]
 
     def stated_unit(self, recording: Recording, part: str, quantity: str) -> str | None:
         found = self.found_in(recording, part)
@@ -64,26 +77,31 @@ class Spotted:
         return unit if unit and known_factor(unit, quantity) else None
 
 
+def signal_streams(recording: Recording) -> list[Stream]:
+    """Without those in which `forestep run` kept what it decided."""
+    return [stream for name, stream in recording.streams.items() if name not in LOOP_STREAMS]
+
+
 def spotted(recordings: Sequence[Recording], parts: Sequence[str]) -> list[Spotted]:
     """The sensors that every one of these recordings has. `parts` are the study's [streams]."""
     first, found = recordings[0], []
-    for stream in first.streams.values():
-        sensors = [*_imus(stream), *_angles(stream, recordings), *_muscles(stream), *_forces(stream)]
+    for stream in signal_streams(first):
+        sensors = [*_imus(stream), *_angles(stream), *_muscles(stream), *_forces(stream), *_markers(stream)]
+        part = next((part for part in parts if stream in streams_of(first, part)), None)
         for sensor in sensors:
             column = next(iter(sensor.columns.values()))[0]
-            holders = [
-                other for other in first.streams.values() if readers.find_channel(other.channels, column) is not None
-            ]
-            part = next((part for part in parts if stream in streams_of(first, part)), None)
-            sensor.stream = (
-                (part if part and len(streams_of(first, part)) == 1 else stream.name) if len(holders) > 1 else None
-            )
-            if not sensor.name:
-                alone = sum(other.kind == sensor.kind for other in sensors) == 1
-                sensor.name = (limb_of(stream.name) or part or identifier(stream.name)) if alone else ""
-                sensor.name = sensor.kind if sensor.name in ("", "table") else sensor.name
-            if all(sensor.found_in(recording, part) for recording in recordings for part in sensor.columns):
+            holders = sum(readers.find_channel(other.channels, column) is not None for other in first.streams.values())
+            if holders > 1:
+                sensor.stream = part if part and len(streams_of(first, part)) == 1 else stream.name
+            sensor.found_at = dict.fromkeys(sensor.columns, stream.name)
+            if not sensor.name and sum(other.kind == sensor.kind for other in sensors) == 1:
+                sensor.name = limb_of(stream.name) or _without_quantity(part or stream.name)
+            if sensor.name in ("", "table"):
+                sensor.name = sensor.kind
+            in_all = all(sensor.found_in(recording, part) for recording in recordings for part in sensor.columns)
+            if in_all and (sensor.kind != "angle" or _describe_angle(sensor, recordings)):
                 found.append(sensor)
+    found = _paired([split for sensor in found for split in _apart_from_free_acceleration(sensor, recordings)])
     names = [sensor.name for sensor in found]
     for index, sensor in enumerate(found):
         if earlier := names[:index].count(sensor.name):
@@ -91,69 +109,139 @@ def spotted(recordings: Sequence[Recording], parts: Sequence[str]) -> list[Spott
     return found
 
 
+def _without_quantity(stream: str) -> str:
+    return identifier("_".join(word for word in identifier(stream).split("_") if not quantity_words(word)))
+
+
 def _triples(stream: Stream, axes: str = "xyz") -> dict[str, list[str]]:
     """Columns whose names differ only in the axis, by their pattern."""
-    bare = {split_unit(channel)[0].casefold(): split_unit(channel)[0] for channel in stream.channels}
-    found = {}
-    for name in bare.values():
-        for match in re.finditer("[xX]", name):
-            pattern = f"{name[: match.start()]}{{axis}}{name[match.end() :]}"
-            columns = [pattern.replace("{axis}", axis).casefold() for axis in axes]
-            if all(column in bare for column in columns):
-                found[pattern] = [bare[column] for column in columns]
-    return found
+    groups = axis_groups(stream.channels, axes).items()
+    return {pattern: [split_unit(stream.channels[index])[0] for index in indices] for pattern, indices in groups}
 
 
 def _imus(stream: Stream) -> Iterator[Spotted]:
     by_id: dict[str, Spotted] = {}
     for pattern, columns in _triples(stream).items():
-        for part, expression in _PARTS.items():
-            if expression.search(pattern) and not re.search(r"free|uncal|_wr_", pattern, re.IGNORECASE):
-                rest = re.sub(r"_LN|_CAL", "", expression.sub(" ", pattern, 1).replace("{axis}", " "))
-                sensor = by_id.setdefault(identifier(rest), Spotted("imu", limb_of(rest) or identifier(rest), None, {}))
-                sensor.columns[part], sensor.keys[part] = columns, (pattern, "")
-                break
+        is_bare = _ONLY_AN_AXIS.fullmatch(pattern)  # then the file's name, or the unit, says what it measures
+        named = stream.name.rpartition(".")[2] if is_bare else pattern
+        part = next((part for part, expression in _PARTS.items() if expression.search(named)), None)
+        if part is None and is_bare:
+            unit = stream.units[readers.find_channel(stream.channels, columns[0]) or 0]
+            part = _PART_OF_QUANTITY.get(quantity_of(unit) or "")
+        if part and not _NOT_RAW.search(named):
+            rest = "" if is_bare else re.sub(r"_LN|_CAL|\{axis\}", " ", _PARTS[part].sub(" ", pattern, 1))
+            sensor = by_id.setdefault(identifier(rest), Spotted("imu", limb_of(rest) or identifier(rest), None, {}))
+            sensor.columns[part], sensor.keys[part] = columns, (pattern, "")
     yield from by_id.values()
 
 
-def _angles(stream: Stream, recordings: Sequence[Recording]) -> Iterator[Spotted]:
+def _apart_from_free_acceleration(sensor: Spotted, recordings: Sequence[Recording]) -> list[Spotted]:
+    """An IMU's acceleration must include gravity. Phones take it off, and what is left is three plain signals."""
+    values = sensor.values_in(recordings, "acc") if "acc" in sensor.columns else []
+    if not any(rows.any() for rows in values):
+        return [sensor]
+    if np.median([np.linalg.norm(rows.mean(axis=0)) - _NO_GRAVITY * max(rows.std(), 1) for rows in values]) > 0:
+        return [sensor]
+    del sensor.keys["acc"]
+    signals = [
+        Spotted("signal", f"{sensor.name}_acc_{axis}", sensor.stream, {"value": [column]})
+        for axis, column in zip("xyz", sensor.columns.pop("acc"), strict=True)
+    ]
+    for signal in signals:
+        signal.keys = {"column": (signal.columns["value"][0], "an acceleration without gravity, which gives no tilt")}
+        signal.found_at = {"value": sensor.found_at["acc"]}
+    del sensor.found_at["acc"]
+    return [sensor, *signals] if sensor.columns else signals
+
+
+def _paired(sensors: list[Spotted]) -> list[Spotted]:
+    """An accelerometer and a gyro of one name, each in its own stream, are one IMU."""
+    for gyro in [sensor for sensor in sensors if list(sensor.columns) == ["gyro"]]:
+        acc = next((other for other in sensors if list(other.columns) == ["acc"] and other.name == gyro.name), None)
+        if acc:
+            gyro.acc_apart, gyro.columns, gyro.keys = acc, acc.columns | gyro.columns, acc.keys | gyro.keys
+            gyro.found_at |= acc.found_at
+            sensors.remove(acc)
+    return sensors
+
+
+def as_tables(sensor: Spotted) -> list[Spotted]:
+    """A sensor reads one stream, so an IMU in two has two tables, with the same axes."""
+    if not (acc := sensor.acc_apart):
+        return [sensor]
+    acc_keys, gyro_keys = (
+        {key: entry for key, entry in sensor.keys.items() if not key.startswith(other)} for other in ("gyro", "acc")
+    )
+    return [
+        Spotted("imu", sensor.name, sensor.stream, {"gyro": sensor.columns["gyro"]}, gyro_keys),
+        Spotted("imu", f"{sensor.name}_acc", acc.stream, acc.columns, acc_keys),
+    ]
+
+
+def _angles(stream: Stream) -> Iterator[Spotted]:
     for channel, unit in zip(stream.channels, stream.units, strict=True):
-        if (joint := _flexing_joint(channel, unit)) is None:
-            continue
-        side = side_of(channel, joint)
-        sensor = Spotted("angle", f"{side}_{joint}" if side else joint, None, {"angle": [channel]})
-        found = filter(None, (sensor.found_in(recording, "angle") for recording in recordings))
-        values = np.concatenate([holder.values[:, index] for holder, (index,) in found])
-        if not len(values := values[np.isfinite(values)]) or not np.ptp(values):
-            continue
-        low, high = np.quantile(values, [0.02, 0.98])
-        span, likely_unit = f"it runs from {low:.3g} to {high:.3g}", "deg" if 7 < high - low < 200 else UNANSWERED
-        flexion = _flexion_sign(channel, joint, low, high)
-        sensor.keys = {
-            "column": (channel, ""),
-            "unit": (unit, "") if unit else (likely_unit, f'{span}: "deg" or "rad"'),
-            "flexion": (flexion, f'which way is flexion, "positive" or "negative"; {span}'),
-        }
-        yield sensor
+        if joint := _flexing_joint(channel, unit):
+            side = side_of(channel, joint)
+            yield Spotted("angle", f"{side}_{joint}" if side else joint, None, {"angle": [channel]})
 
 
 def _flexing_joint(channel: str, unit: str | None) -> str | None:
-    """The joint, where a column is a hip's or a knee's angle of flexion."""
+    """The joint, where a column is its angle of flexion. A robot's log may say only that it is a joint."""
     parts = words(split_unit(channel)[0])
-    named = _ANGLE_WORDS.intersection(parts) or (len(parts) <= 3 and channel.endswith("/X"))
+    positioned = _POSITION_WORDS.intersection(parts) and "x" not in parts
+    named = _ANGLE_WORDS.intersection(parts) or positioned or (len(parts) <= 3 and channel.endswith("/X"))
     if _NOT_FLEXION.intersection(parts) or not (known_factor(unit, "angle") if unit else named):
         return None
-    return next((joint for joint in ("hip", "knee") if any(word.endswith(joint) for word in parts)), None)
+    unknown = UNKNOWN_JOINT if _DEVICE_WORDS.intersection(parts) and side_of(channel) else None
+    return next((joint for joint in JOINTS if any(word.endswith(joint) for word in parts)), unknown)
 
 
-def _flexion_sign(channel: str, joint: str, low: float, high: float) -> str:
-    """A joint flexes much further than it extends, counted from a straight leg, which may also be 180."""
-    starts_near_zero = min(abs(low), abs(high)) < 0.5 * (high - low)
-    if starts_near_zero and (high > 2 * abs(low) or -low > 2 * abs(high)):
-        return "positive" if high > -low else "negative"
+def _describe_angle(sensor: Spotted, recordings: Sequence[Recording]) -> bool:
+    """Add its keys. False if it never moves."""
+    (channel,), series = sensor.columns["angle"], [rows[:, 0] for rows in sensor.values_in(recordings, "angle")]
+    if not any(map(np.ptp, series)):
+        return False
+    low, high = np.quantile(np.concatenate(series), [0.02, 0.98])
+    span, likely_unit = f"it runs from {low:.3g} to {high:.3g}", "deg" if 7 < high - low < 200 else UNANSWERED
+    unit = sensor.stated_unit(recordings[0], "angle", "angle")
+    unit = unit or next((word for word in words(channel) if word in ("deg", "rad")), None)
+    flexion = _flexion_sign(channel, sensor.name.rpartition("_")[2], low, high, series)
+    sensor.keys = {
+        "column": (channel, ""),
+        "unit": (unit, "") if unit else (likely_unit, f'{span}: "deg" or "rad"'),
+        "flexion": (flexion, "likely: " * (flexion != UNANSWERED) + f'flexion is "positive" or "negative"; {span}'),
+    }
+    return True
+
+
+def _flexion_sign(channel: str, joint: str, low: float, high: float, series: list[Floats]) -> str:
+    """A hip or knee flexes much further than it extends, counted from a straight leg, which may also be 180.
+
+    An encoder's zero may lie anywhere, so at a hip the pace of the movement must not say otherwise.
+    """
     if joint == "hip" and ("flexion" in words(channel) or channel.endswith(("Angles/X", "Angles.x"))):
         return "positive"  # as OpenSim and Plug-in Gait define it
-    return UNANSWERED
+    starts_near_zero = min(abs(low), abs(high)) < 0.5 * (high - low)
+    by_range = np.sign(high + low) if starts_near_zero and (high > 2 * abs(low) or -low > 2 * abs(high)) else 0
+    if joint == "hip":
+        rates = [np.clip(rate := np.diff(angle), *np.quantile(rate, [0.005, 0.995])) for angle in series]
+        skews = [np.mean((rate - rate.mean()) ** 3) / rate.std() ** 3 for rate in rates if rate.std()]
+        by_range *= by_range * np.median(skews or [0]) > -_CLEAR_SKEW
+    return UNANSWERED if not by_range or joint not in ("hip", "knee") else "positive" if by_range > 0 else "negative"
+
+
+def _markers(stream: Stream) -> Iterator[Spotted]:
+    """A pelvis, and the knees if they are there, by the names of the usual marker sets."""
+    triples = {match[1]: (match[2], xyz) for key, xyz in _triples(stream).items() if (match := _MARKER.fullmatch(key))}
+    if points := pelvis_points(triples):
+        columns = [column for names in points.values() for name in names for column in triples[name][1]]
+        sensor = Spotted("markers", "body", None, {"markers": columns})
+        unit = stream.units[readers.find_channel(stream.channels, columns[0]) or 0]
+        sensor.keys["unit"] = (unit, "") if quantity_of(unit) == "length" else (UNANSWERED, '"mm" or "m"')
+        if (ending := triples[points["sacrum"][0]][0]) != ".{axis}":
+            sensor.keys["position"] = (f"{{marker}}{ending}", "")
+        sensor.keys |= {key: (list(names) if names[1:] else names[0], "") for key, names in points.items()}
+        yield sensor
 
 
 def _muscles(stream: Stream) -> Iterator[Spotted]:
@@ -200,21 +288,24 @@ def _forces(stream: Stream) -> Iterator[Spotted]:
             yield Spotted("force", identifier(pattern.replace("{axis}", "")), None, {"force": columns}, keys)
 
 
-def label_columns(recordings: Sequence[Recording]) -> dict[str, list[str]]:
-    """Columns that every recording has and that hold a few classes, with those classes."""
-    found: dict[str, list[set[str]]] = {}
-    for recording in recordings:
-        for stream in recording.streams.values():
-            for name, column in stream.text.items():
-                found.setdefault(name, []).append(set(filter(None, column)))
-            for name, values in zip(stream.channels, stream.values.T, strict=True):
-                if _LABEL.fullmatch(name.lower()):
-                    found.setdefault(name, []).append(
-                        {f"{value:g}" for value in np.unique(values[np.isfinite(values)])[:99]}
-                    )
-    classes = {name: sorted(set.union(*held)) for name, held in found.items() if len(held) == len(recordings)}
-    # A column of who was recorded is no label, and its values stay out of the study.
-    personal = re.compile(r"subject|name|person|participant|patient|operator", re.IGNORECASE)
-    return {
-        name: held for name, held in classes.items() if 2 <= len(held) <= _MOST_CLASSES and not personal.search(name)
+def with_plates_turned(sensors: list[Spotted], recording: Recording) -> list[Spotted]:
+    """Beside a pelvis, a C3D file's plates are one sensor, turned to where the wearer faces."""
+    body = next((sensor for sensor in sensors if sensor.kind == "markers"), None)
+    forces = [s for s in sensors if s.kind == "force" and re.fullmatch(r"plate\d+\.Fx", s.columns["force"][0])]
+    if not body or not forces or not (found := forces[0].found_in(recording, "force")) or not found[0].units[-1]:
+        return sensors
+    plates, up = [sensor.columns["force"][0].partition(".")[0] for sensor in forces], forces[0].keys["up"]
+    keys = {
+        "plates": (plates, ""),
+        "force": ("{plate}.F{axis}", ""),
+        "force_unit": ("N", ""),
+        "cop": ("{plate}.CoP{axis}", ""),
+        "cop_unit": (found[0].units[-1], ""),
+        "up": up,
+        "forward": ("+y" if up[0] == "+x" else "+x", "any level axis will do"),
+        "heading": (body.name, "forces are turned to where the wearer faces"),
     }
+    axes = [f"F{axis}" for axis in "xyz"] + [f"CoP{axis}" for axis in "xyz" if axis != up[0][1]]
+    columns = {"force": [f"{plate}.{axis}" for plate in plates for axis in axes]}
+    combined = Spotted("plates", "ground", forces[0].stream, columns, keys, forces[0].found_at)
+    return [*(sensor for sensor in sensors if sensor not in forces), combined]

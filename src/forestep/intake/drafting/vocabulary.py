@@ -1,7 +1,10 @@
-"""What labs call limbs, sides and signals in the names of files and columns."""
+"""What labs call limbs, sides and signals in the names of files and columns, and how the study spells them."""
 
 import re
 
+from forestep.intake.checks.finding import toml_value
+
+JOINTS = ("hip", "knee", "ankle")
 _SIDES = {"left": "left", "l": "left", "lt": "left", "right": "right", "r": "right", "rt": "right"}
 _LIMBS = {
     **dict.fromkeys(("thigh", "femur", "upperleg"), "thigh"),
@@ -19,6 +22,11 @@ SENSOR_IN_FILE_NAME = re.compile(
     r"[lr][tsf]-?\d?|(?:imu|sensor|dot)[ _-]?\d\d?)(?![a-z0-9])",
     re.IGNORECASE,
 )
+# What tells apart the files of one sensor, where it writes one for each thing that it measures.
+_QUANTITY = re.compile(
+    r"acc(?:el(?:er(?:ometer|ation))?)?|gyr(?:o(?:scope)?)?|mag(?:net(?:ic|ometer))?|gravity|orientation|quaternions?|"
+    r"euler|angular|velocity|total|linear|uncalibrated"
+)
 SUBJECT_IN_NAME = re.compile(
     r"(?<![a-z0-9])(?:s|sub|subj|subject|p|pp|participant|patient|person|user|id|ab|tf|vp)[ _-]?\d+(?![a-z0-9])",
     re.IGNORECASE,
@@ -30,6 +38,11 @@ def words(name: str) -> list[str]:
     return [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+|[^\W\d_]+", name)]
 
 
+def quantity_words(name: str) -> list[str]:
+    """`TotalAcceleration_3` as total, acceleration."""
+    return [word for word in words(name) if _QUANTITY.fullmatch(word)]
+
+
 def side_of(name: str, *stems: str) -> str | None:
     """Also from `Lknee`, given the stem knee."""
     found = [word.removesuffix(stem) for word in words(name) for stem in ("", *stems)]
@@ -39,7 +52,8 @@ def side_of(name: str, *stems: str) -> str | None:
 def limb_of(name: str) -> str | None:
     """A sensor's name here, such as left_thigh, from `LThigh`, `femur_l` or `lt`."""
     parts = words(name)
-    limb = next((_LIMBS[spelling] for spelling in _LIMBS if spelling in "".join(parts)), None)
+    joined = "".join(parts).replace("feedback", "")
+    limb = next((_LIMBS[spelling] for spelling in _LIMBS if spelling in joined), None)
     if limb is None:
         short = next((word for word in parts if len(word) == 2 and word[0] in "lr" and word[1] in _INITIALS), None)
         return short and f"{_SIDES[short[0]]}_{_INITIALS[short[1]]}"
@@ -50,3 +64,7 @@ def limb_of(name: str) -> str | None:
 def identifier(name: str) -> str:
     """A bare key for TOML."""
     return re.sub(r"[^a-z0-9]+", "_", name.lower()).strip("_")[:40].strip("_")
+
+
+def line(key: str, value: object, comment: str = "") -> str:
+    return f"{key} = {toml_value(value)}" + f"  # {comment}" * bool(comment)
