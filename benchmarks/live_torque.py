@@ -67,7 +67,7 @@ def print_profile_error(walks):
 
 def main():
     for data, walks in held_out(model_options(__doc__).parse_args()):
-        print_laws(data, walks)
+        print_laws(data, [walk for walk in walks if walk.assisted.any() or walk.frame["mode"].isin(DESCENTS).any()])
         if data == "stairs":
             print_help_in_ascent(walks)
         elif walks[0].controller().strides:

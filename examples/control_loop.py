@@ -38,6 +38,8 @@ def arguments():
     parser.add_argument("model")
     parser.add_argument("recording")
     parser.add_argument("--modes", nargs="+", required=True)
+    parser.add_argument("--law", default="follow", help="follow, switch, or a profile's file")
+    parser.add_argument("--confirm-sides", action="store_true", help="left and right were checked in another way")
     parser.add_argument("--seconds", type=float, default=10)
     return parser.parse_args()
 
@@ -45,8 +47,10 @@ def arguments():
 def main():
     given = arguments()
     recognizer = forestep.load(given.model)
-    controller = forestep.Controller(recognizer, peak_nm=10, slew_nm_per_s=200, modes=given.modes)
-    sensors, sent, state = Sensors(given.recording, recognizer.channels), [], None
+    controller = forestep.Controller(recognizer, peak_nm=10, slew_nm_per_s=200, modes=given.modes, law=given.law)
+    if given.confirm_sides:
+        controller.confirm_sides()
+    sensors, sent, status = Sensors(given.recording, recognizer.channels), [], None
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())  # so that `finally` runs, as it does on Ctrl-C
     end_s = time.perf_counter() + given.seconds
     try:
@@ -55,7 +59,7 @@ def main():
                 controller.step(sample, time_s=stamp_s)
             command = controller.poll(now_s)  # also when nothing came: this is the watchdog
             sent.append(command.motor_nm)
-            if state != (state := command.state):
+            if status != (status := command.status):
                 print(command.status, controller.intent)
             time.sleep(LOOP_S)
     finally:
