@@ -179,3 +179,97 @@ def emulator(image):
 
 def double_routines(symbols):
     return [name for name in symbols if re.fullmatch(r"__aeabi_(c?d\w+|\w+2d)|__[a-z]+df[a-z]{0,2}\d?", name)]
+
+
+def _changed(change):
+    """A mishap from a change in place to the stamps and rows from some row on."""
+
+    def mishap(times_s, rows, at):
+        change(times_s[at:], rows[at:])
+        return pushes(times_s, rows)
+
+    return mishap
+
+
+def _without(seconds, polled=False):
+    def mishap(times_s, rows, at):
+        lost = range(at, np.searchsorted(times_s, times_s[at] + seconds))
+        events = enumerate(pushes(times_s, rows))
+        polls = [Event(Kind.POLL, 0, event.time_us, event.time_us) if i in lost else event for i, event in events]
+        return [event for event in polls if polled or event.kind == Kind.PUSH]
+
+    return mishap
+
+
+def _restamped(stamps):
+    return lambda times_s, rows, at: pushes(stamps(times_s, np.random.default_rng(0)), rows)
+
+
+def _backlog(times_s, rows, at):
+    late_us = np.maximum(times_s - times_s[at], 0) * 50_000
+    events = zip(pushes(times_s, rows), late_us, strict=True)
+    return [event._replace(kind=Kind.PUSH_AT, now_us=event.time_us + int(late)) for event, late in events]
+
+
+def _legs(order):
+    """For a recording whose first channels are the left leg's and the next the right's; an encoder is one channel."""
+
+    def mishap(times_s, rows, at):
+        each = rows.shape[1] // 2 if rows.shape[1] % 12 == 0 else 1
+        legs = np.split(rows[:, : 2 * each], 2, axis=1)
+        return pushes(times_s, np.hstack([legs[order[0]], legs[order[1]], rows[:, 2 * each :]]))
+
+    return mishap
+
+
+def _first_sensor(rows):
+    return rows[:, : 6 if rows.shape[1] % 12 == 0 else 1]
+
+
+MISHAPS = {
+    "none": lambda times_s, rows, at: pushes(times_s, rows),
+    "swapped legs": _legs((1, 0)),
+    "one leg on both": _legs((0, 0)),
+    "a sensor sticks": _changed(lambda _, rows: np.copyto(_first_sensor(rows), _first_sensor(rows)[0].copy())),
+    "a sensor is lost": _changed(lambda _, rows: np.copyto(_first_sensor(rows), np.nan)),
+    "a sign flips": _changed(lambda _, rows: np.negative(_first_sensor(rows), _first_sensor(rows))),
+    "the gain is tenfold": _changed(lambda _, rows: np.multiply(rows, 10, rows)),
+    "two samples are NaN": _changed(lambda _, rows: np.copyto(rows[:2], np.nan)),
+    "a gap of 30 ms": _without(0.03),
+    "a gap of 1 s": _without(1.0),
+    "a gap of 1 s, polled": _without(1.0, polled=True),
+    "the clock sticks": _changed(lambda times_s, _: np.copyto(times_s, times_s[0])),
+    "the clock jumps on": _changed(lambda times_s, _: np.add(times_s, 60, times_s)),
+    "the clock jumps back": _changed(lambda times_s, _: np.subtract(times_s, 60, times_s)),
+    "jitter of 8 ms": _restamped(lambda times_s, rng: times_s + rng.uniform(-0.008, 0.008, len(times_s))),
+    "a tick of 15.6 ms": _restamped(lambda times_s, _: np.ceil(times_s * 64) / 64),
+    "a backlog": _backlog,
+}
+
+
+def wild(events, rng, at):
+    """From `at` on, bursts of any values and stamps, and a caller who arms again and adjusts at random."""
+    extremes = np.array([np.nan, np.inf, -np.inf, 0, 3e38, -3e38, 1e-42, 1e19, -1e9], np.float32)
+    made, share = events[:at], 0.0
+    for event in events[at:] * 2:
+        share = rng.choice([0, 0, 0.02, 0.5]) if rng.random() < 0.02 else share
+        time_us, values = event.time_us, np.array(event.values, np.float32)
+        values = np.where(rng.random(len(values)) < share, rng.choice(extremes, len(values)), values)
+        if rng.random() < share / 2:
+            time_us = int(rng.choice([rng.integers(2**32), time_us + rng.integers(-300_000, 300_000), 0, 2**31]))
+        made.append(event._replace(time_us=time_us, values=values))
+        if rng.random() < 0.1:
+            kind = Kind(rng.choice([Kind.ARM, Kind.CONFIRM_SIDES] if not share else list(Kind)))
+            numbers = np.where(rng.random(2) < 0.5, rng.choice(extremes, 2), rng.uniform(0, [12, 1.2]))
+            made.append(Event(kind, int(rng.integers(-1, 5)), time_us, time_us, numbers))
+    return made
+
+
+def assert_within_limits(events, results, options, period_s):
+    """A command may move by the slew times the step of the caller's clock, or one period if that stands or falls."""
+    assert np.all(np.abs(results.torques) <= options["peak_nm"]), "beyond the peak"
+    timed = [i for i, event in enumerate(events) if event.kind in (Kind.PUSH, Kind.PUSH_AT, Kind.POLL)]
+    now_us = np.array([events[i].time_us if events[i].kind == Kind.PUSH else events[i].now_us for i in timed])
+    steps_s = np.diff(now_us).astype(np.int32) / 1e6
+    changes_nm = np.abs(np.diff(results.torques[timed], axis=0)).max(1)
+    assert np.all(changes_nm <= options["slew_nm_per_s"] * np.maximum(steps_s, period_s) + 1e-3), "beyond the slew"

@@ -35,7 +35,7 @@ _FILES = (
 )  # fmt: skip
 
 # For a Cortex-M4F with gcc -O2, as benchmarks/export_chip.py measures them. Each errs on the high side.
-_CODE_BYTES_A_LINE = 12  # of the kernels
+_CODE_BYTES_A_LINE = 23  # of the kernels
 _LIBRARY_BYTES = 9_000  # math.h, memcpy, the glue and the texts
 _STACK_BYTES = 1_500
 _OTHER_STATE_BYTES = 200  # beside what grows with the model

@@ -22,21 +22,16 @@ from forestep.exporting.c.values import (
     Reference,
     Untranslatable,
     Value,
+    WiderLocal,
     c_name,
     common_kind,
     converted,
+    is_never,
     literal,
 )
 
 _WIDTH = 120
 _NOTES_FOR_TOOLS = ("# fmt:", "# type:", "# noqa")
-
-
-class WiderLocal(Exception):
-    """A local takes a value that its first type cannot hold, so the kernel is translated again."""
-
-    def __init__(self, name: str, kind: str) -> None:
-        self.name, self.kind = name, kind
 
 
 def wrapped(code: str, depth: int = 0) -> list[str]:
@@ -275,7 +270,7 @@ class Body:
                 raise Untranslatable(f"the name {name} standing for two different things")
         else:
             first = Value(c_name(name), self._kinds.get(name, value.kind), source=value.source)
-            local = scalar(self._locals.setdefault(name, first))
+            local = scalar(self._locals.setdefault(name, first._replace(undecided=name if is_never(value) else None)))
             if value.kind == "void":
                 raise Untranslatable("the value of a kernel that returns none")
             if (kind := common_kind(local, value)) != local.kind:

@@ -1,19 +1,21 @@
 """Translates kernels to C99. It takes the subset that docs/architecture.md describes, and refuses the rest."""
 
 import inspect
+import re
 from collections.abc import Iterable
 from itertools import count
 from typing import Any, get_type_hints
 
 from forestep.errors import ForestepError
 from forestep.exporting.c.expressions import Function, MoreDimensions
-from forestep.exporting.c.statements import Body, WiderLocal, wrapped
+from forestep.exporting.c.statements import Body, wrapped
 from forestep.exporting.c.values import (
     ATOM,
     Element,
     Parameter,
     Untranslatable,
     Value,
+    WiderLocal,
     c_name,
     field_kinds,
     parameter,
@@ -45,7 +47,7 @@ class Translator:
 
     def function(self, kernel: Any, elements: Iterable[Element] = ()) -> Function:
         """`elements` are those of the arrays that it is called with. They settle how wide a `Narrow` one is."""
-        key = kernel.py_func, "uint16_t" if "uint16_t" in elements else "uint8_t"
+        key = kernel, "uint16_t" if "uint16_t" in elements else "uint8_t"
         if key not in self._functions:
             self._functions[key] = self._translated(*key)
         return self._functions[key]
@@ -72,7 +74,8 @@ class Translator:
         self._names[key] = next(name for name in candidates if name not in self._names.values())
         return self._names[key]
 
-    def _translated(self, function: Any, narrow: str) -> Function:
+    def _translated(self, kernel: Any, narrow: str) -> Function:
+        function = kernel.py_func
         dimensions: dict[str, int] = {}
         kinds: dict[str, str] = {}
         while True:
@@ -94,8 +97,12 @@ class Translator:
                 ) from None
         name = self._unique((function, narrow), _qualified(function.__module__, function.__name__))
         declared = [part for given in parameters.values() for part in self._declared(given)]
+        if kernel.targetoptions.get("fastmath"):  # a reducing kernel, whose loops are long and do little in each pass
+            lines = [re.sub(r"^( +)for ", r"\1UNROLLED for ", line) for line in lines]
         storage = (
-            "NOT_INLINED" if any(line.lstrip().startswith(("for ", "while ")) for line in lines) else "static inline"
+            "NOT_INLINED"
+            if any(line.lstrip().startswith(("for ", "while ", "UNROLLED ")) for line in lines)
+            else "static inline"
         )
         unbroken = ", ".join(part.replace(" ", "\0") for part in declared) or "void"
         head = [line.replace("\0", " ") for line in wrapped(f"{storage} {returns or 'void'} {name}({unbroken}) {{")]

@@ -39,6 +39,13 @@ class Untranslatable(Exception):
     """Something outside the subset. The translator adds where it stands."""
 
 
+class WiderLocal(Exception):
+    """A local takes a value that its first type cannot hold, so the kernel is translated again."""
+
+    def __init__(self, name: str, kind: str) -> None:
+        self.name, self.kind = name, kind
+
+
 @dataclass
 class Parameter:
     """Filled in as the kernel's body shows how it is used. C gets only what is used."""
@@ -59,6 +66,7 @@ class Value(NamedTuple):
     binding: int = ATOM
     constant: float | None = None
     source: Parameter | None = None  # the array that it was read from
+    undecided: str | None = None  # the local that it is, if that began as NaN or infinity, and so may be an instant
 
     def within(self, loosest: int) -> str:
         return self.code if self.binding <= loosest else f"({self.code})"
@@ -144,6 +152,8 @@ def converted(value: Value, kind: str) -> Value:
         return value
     if kind == TIME and is_never(value):
         return Value(f"time_never({value.code})", TIME)
+    if kind == TIME and value.undecided:
+        raise WiderLocal(value.undecided, TIME)
     if value.kind not in NUMBERS or kind not in NUMBERS:
         names = {TIME: "an instant", ORDER: "a float's order"}
         raise Untranslatable(f"{names.get(value.kind, 'a number')} used as {names.get(kind, 'a number')}")

@@ -7,7 +7,7 @@ import numpy as np
 
 from forestep.kernels import bare_kernel
 from forestep.signals.block import Call, Indices, Rows, RowWise, Times, Vector, require, require_columns
-from forestep.signals.features.history import MAX_CELLS, lowest
+from forestep.signals.features.history import MAX_CELLS, fill, lowest
 from forestep.structs import Struct
 
 _MOST_MATCHES = 16  # bounds the cost while the wearer stands, when every lag matches
@@ -98,12 +98,10 @@ def _remember(row: Vector, columns: Indices, state: EchoState, past: Rows, dista
     if not state.begun:
         state.begun, state.phase, state.now, state.power = True, 0, span - 1, 0.0
         for s in range(len(distances)):
-            for lag in range(distances.shape[1]):
-                distances[s, lag] = 0
+            fill(distances[s], 0, distances.shape[1], 0.0)
         for phase in range(len(past)):
             for j in range(len(columns)):
-                for place in range(2 * span):
-                    past[phase, j, place] = row[columns[j]]
+                fill(past[phase, j], 0, 2 * span, row[columns[j]])
         return
     state.phase = (state.phase + 1) % len(past)
     if state.phase == 0:

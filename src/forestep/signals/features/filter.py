@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import ClassVar, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from forestep.errors import ForestepError
 from forestep.kernels import bare_kernel
@@ -56,20 +57,28 @@ class Filter(RowWise):
         require_columns(self.columns, columns_in)
         return columns_in + self.append * len(self.columns)
 
+    @property
+    def _gain_at_rest(self) -> float:
+        gain = 1.0
+        for section in self.sections.tolist():
+            gain = section[0] * gain + section[6]
+        return gain
+
     def new_state(self, columns_in: int) -> Call:
         return Call(
             _filter,
             self.width(columns_in),
-            constants=(self.sections, self.columns, bool(self.append)),
+            constants=(self.sections, self.columns, bool(self.append), self._gain_at_rest),
             state=(np.full((2 * len(self.sections), len(self.columns)), np.nan),),
-            scratch=(np.zeros(len(self.columns)),),
+            scratch=(np.zeros(len(self.columns)), np.zeros(len(self.columns), bool)),
         )
 
 
 @bare_kernel
 def _filter(
-    times: Times, rows: Rows, out: Rows, sections: Rows, columns: Indices, append: bool, delays: Rows, values: Vector
-) -> None:
+    times: Times, rows: Rows, out: Rows, sections: Rows, columns: Indices, append: bool, gain_at_rest: float,
+    delays: Rows, values: Vector, starting: NDArray[np.bool_],
+) -> None:  # fmt: skip
     # Each section has two rows of delays. Columns are the inner loop, so that it compiles to vector instructions.
     width, count = rows.shape[1], len(columns)
     for i in range(len(rows)):
@@ -77,7 +86,8 @@ def _filter(
             out[i, column] = rows[i, column]
         for j in range(count):
             values[j] = rows[i, np.uint64(columns[j])]
-            if not np.isfinite(delays[0, j]):
+            starting[j] = not np.isfinite(delays[0, j])
+            if starting[j]:
                 for s in range(len(sections)):
                     delays[2 * s, j], delays[2 * s + 1, j] = sections[s, 6] * values[j], sections[s, 7] * values[j]
         for s in range(len(sections)):
@@ -89,4 +99,6 @@ def _filter(
                 near[j] = b1 * value - a1 * filtered + far[j]
                 far[j] = b2 * value - a2 * filtered
         for j in range(count):
-            out[i, np.uint64(width + j if append else columns[j])] = values[j]
+            # In float32 a high-pass's first value would be rounding noise, which a logarithm takes for a signal.
+            value = gain_at_rest * rows[i, np.uint64(columns[j])] if starting[j] else values[j]
+            out[i, np.uint64(width + j if append else columns[j])] = value

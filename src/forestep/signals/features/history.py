@@ -138,8 +138,7 @@ def _keep(row: Vector, lanes: Indices, state: HistoryState, past: Vector) -> Non
     for lane in range(len(lanes)):
         value, newest = row[np.uint64(lanes[lane, 0])], lanes[lane, 2] + slid
         if np.isnan(past[np.uint64(newest - 1)]) and not np.isnan(value):
-            for place in range(lanes[lane, 1] + slid, newest):
-                past[place] = value
+            fill(past, lanes[lane, 1] + slid, newest, value)
         past[np.uint64(newest)] = value
 
 
@@ -187,6 +186,12 @@ def _total(past: Vector, first: int, samples: int) -> float:
     for k in range(first, first + samples):
         total += past[np.uint64(k)]
     return total
+
+
+@reducing_kernel
+def fill(values: Vector, first: int, end: int, value: float) -> None:
+    for k in range(first, end):
+        values[np.uint64(k)] = value
 
 
 @reducing_kernel

@@ -15,6 +15,12 @@
 #define NOT_INLINED static
 #endif
 
+#if defined(__GNUC__) && __GNUC__ >= 8
+#define UNROLLED _Pragma("GCC unroll 4")
+#else
+#define UNROLLED
+#endif
+
 // Zero for NaN and for what an integer cannot hold, where a plain cast would be undefined.
 static inline int32_t to_int(float x) { return fabsf(x) < 2147483648.0f ? (int32_t)x : 0; }
 
