@@ -24,7 +24,7 @@ _CORNER = 0.25  # down to this share
 _JITTER_S = 0.015  # trees' probabilities jitter from one decision to the next, so they are smoothed over this long
 _DIP_S = 0.05  # and over this long in mid-swing, where a dip is seldom the end
 _ENDING_S = 0.1  # mid-swing lasts until this long before the joint is due to turn
-_REOPEN_S = 0.08  # a gate that has closed stays shut for this long
+_REOPEN_S = 0.03  # a gate that has closed stays shut for this long
 
 
 class MotionSource(Struct):
