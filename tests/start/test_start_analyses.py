@@ -2,6 +2,7 @@ import json
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import stats
 
@@ -40,6 +41,18 @@ def test_every_analysis_of_a_start_study_reaches_the_report(dashes, tmp_path):
     assert page.count("<img") >= 11
     assert "Unseen people." in page
     assert "Simulated data" in page
+    assert "The inputs are ground (" in page
+    assert "trivial answer" in page
+    assert len(list((tmp_path / "figures").glob("*.svg"))) == page.count("<img")
+    trials, variants = (pd.read_csv(tmp_path / f"{name}-results.csv") for name in ("trial", "analysis"))
+    pooled = results["models"]["paper-xgboost"]["start"]["pooled"]
+    assert sorted(trials.trial) == [trial.name for trial in dashes.trials]
+    assert trials.direction_error.mean() == pytest.approx(pooled["direction_error"], rel=0.05)
+    assert set(variants.analysis) == set(found)
+    assert set(variants.groupby(["analysis", "variant"]).size()) == {len(dashes.trials)}
+    # Told the onset, the paper's scoring charges nothing for a late call.
+    late = found["lead"]["variants"]["0"]["summary"]["pooled"]
+    assert late["paper_direction_error"] < late["direction_error"]
 
     leads_ms = [own["summary"]["pooled"]["median_lead_ms"] for own in found["lead"]["variants"].values()]
     assert leads_ms[0] < leads_ms[2] < leads_ms[4]
@@ -48,6 +61,8 @@ def test_every_analysis_of_a_start_study_reaches_the_report(dashes, tmp_path):
     assert found["groups"]["tests"]["direction_error"]["all"]["p"] == pytest.approx(
         stats.f_oneway(*groups.values()).pvalue
     )
+    (kinetic,) = found["groups"]["tests"]["direction_error"]["subgroups"]
+    assert kinetic["f"] == pytest.approx(stats.f_oneway(*groups.values()).statistic)
     noisy = found["noise"]["variants"][0]["errors"]["timing_error"]
     assert np.mean(noisy) > np.mean(found["noise"]["clean"]["timing_error"])
 
@@ -74,9 +89,10 @@ def test_features_are_computed_once_for_all_folds_and_candidates(dashes, monkeyp
     assert len(calls) == len(dataset.trials)
 
 
-def test_the_papers_own_protocol_is_named_on_its_figures(seen, tmp_path):
+def test_the_papers_own_protocol_is_named_on_its_figures(dashes, tmp_path):
+    twice = dashes.with_trials(replace(t, subject="a" if t.subject < "sim03" else "b") for t in dashes.trials)
     results = forestep.evaluate(
-        quick(seen.with_sensors(["ground"])), models="paper-xgboost", split="within", folds=2, out=tmp_path
+        quick(twice.with_sensors(["ground"])), models="paper-xgboost", split="within", folds=2, out=tmp_path
     )
     assert all(fold["train"] == fold["test"] for fold in results["split"]["folds"])
     assert "A model for each person, split by trial." in (tmp_path / "report.html").read_text(encoding="utf-8")

@@ -167,6 +167,25 @@ def test_the_trigger_arms_again_even_if_rest_is_never_seen():
     assert np.flatnonzero(np.diff(triggered([0.9] * 5 + [0.01] * 80, at_rest=0)[:, 0])).tolist() == [0, 53]
 
 
+def test_the_return_of_rest_ends_a_start_that_still_seems_likely():
+    chances, at_rest = [0.9] * 45 + [0.3] * 10 + [0.9] * 5, [1] * 3 + [0] * 37 + [1] * 20
+    assert triggered(chances, at_rest)[:, 0].sum() == 59  # as stored models have it
+    started = triggered(chances, at_rest, trigger=replace(STREAM, follows_rest=True))[:, 0]
+    assert np.flatnonzero(np.diff(started)).tolist() == [0, 39, 54]
+
+
+def test_a_call_that_came_too_soon_keeps_no_direction():
+    found = triggered(
+        [0.9] * 60, [1] * 40 + [0] * 20, np.repeat([270, 90, 0], [40, 10, 10]), replace(STREAM, follows_rest=True)
+    )
+    assert found[-1, 2] == pytest.approx(90)
+
+
+def test_the_threshold_is_on_the_probability_that_is_given_out():
+    found = triggered(np.linspace(0.01, 0.999, 300), trigger=Trigger(True, start_temperature=2, threshold=0.8))
+    np.testing.assert_array_equal(found[:, 0], found[:, 1] > 0.8)
+
+
 def test_angles_are_pooled_round_the_circle_and_then_kept():
     assert triggered([0.9] * 2, angle_deg=np.array([358, 4]), trigger=Trigger(True, memory=1))[1, 2] == pytest.approx(1)
     assert triggered([0.9] * 40, angle_deg=np.repeat([270, 90], [30, 10]))[-1, 2] == pytest.approx(270)

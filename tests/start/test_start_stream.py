@@ -1,7 +1,9 @@
 """A model of simulated dashes, on a person that it has not seen. These show behaviour, not accuracy."""
 
 import copy
+import runpy
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -107,6 +109,26 @@ def test_a_saved_model_pushed_as_samples_come_agrees_with_predict(name, model, s
     )
 
 
+def test_the_example_turns_a_start_into_one_short_pulse(model, moving, tmp_path):
+    example = runpy.run_path(str(Path(__file__).parents[2] / "examples" / "start_pulse.py"))
+    model.save(tmp_path / "dash.forestep")
+    recognizer = forestep.load(tmp_path / "dash.forestep")
+    controller = forestep.Controller(
+        recognizer, peak_nm=3, slew_nm_per_s=100, law=example["Pulse"](), stale_after_s=0.5
+    )
+    controller.confirm_sides()
+    trial = next(trial for trial in moving if trial.labels.direction == 45)
+    commands = list(example["commands"](controller, trial.path))
+    pushed_s = [command.time_s for command in commands if any(command.torques)]
+    assert 0.2 < np.ptp(pushed_s) < 0.36
+    assert abs(pushed_s[0] - trial.labels.onset_s) < 0.2
+    assert max(command.torque_nm["left_hip"] for command in commands) == pytest.approx(3)
+    assert not any(command.torque_nm["right_hip"] for command in commands)
+    first = next(place for place, command in enumerate(commands) if command.started)
+    assert {(command.started, command.start_s) for command in commands[first:]} == {(True, commands[first].start_s)}
+    assert commands[-1].start_confidence > 0.9
+
+
 def with_plates(dataset, change, study=None):
     """The dataset read again, after `change(plate's forces, its centres of pressure)` has altered them in place."""
     recordings = {}
@@ -122,16 +144,12 @@ def with_plates(dataset, change, study=None):
     return forestep.load_dataset(written, recordings)
 
 
-@pytest.mark.parametrize(("offset_n", "most_deg"), [([30, -25, 0], 0.1), ([30, -25, 8], 10)])
-def test_an_offset_on_the_plates_changes_no_direction(model, unseen, offset_n, most_deg):
-    """A vertical offset moves the centre of pressure of a foot that bears little, for a tick or two."""
-    shifted = with_plates(unseen, lambda force_n, cop_m: force_n.__iadd__(offset_n))
+def test_an_offset_on_the_plates_changes_no_direction(model, unseen, moving):
+    shifted = with_plates(unseen, lambda force_n, cop_m: force_n.__iadd__([30, -25, 8]))
     for trial, other in zip(unseen.trials, shifted.trials, strict=True):
         usual, found = (decide(model, unseen.raw(recorded)) for recorded in (trial, other))
         np.testing.assert_array_equal(found["started"], usual["started"])
-        changes_deg = np.nan_to_num(angle_error_deg(found["direction"], usual["direction"]))
-        assert changes_deg.max() < most_deg
-        assert np.sum(changes_deg > 3) <= 2
+        assert np.nan_to_num(angle_error_deg(found["direction"], usual["direction"])).max() < 3
 
 
 def test_turning_the_labs_frame_changes_no_feature(unseen):

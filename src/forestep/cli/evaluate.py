@@ -21,7 +21,7 @@ def command(
     workers: Workers = None,
     cluster: Cluster = None,
 ) -> None:
-    """Score models on people that they never saw; write results.json and report.html."""
+    """Score models on people that they never saw; write a report, each trial's results and the figures."""
     from forestep.workflows.evaluate import headlines
 
     with showing_progress(), forestep.parallel(workers, cluster):

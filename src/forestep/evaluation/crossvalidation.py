@@ -2,6 +2,7 @@
 
 import json
 import math
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
@@ -9,12 +10,13 @@ from typing import Any
 import numpy as np
 
 from forestep.dataset.dataset import Dataset
-from forestep.evaluation.variants import on_folds, score_model
+from forestep.evaluation.variants import on_folds, score_model, trial_rows
 from forestep.evaluation.views import views_for
 from forestep.evaluation.wearer import score_wearers, summarise_wearers
 from forestep.plugins import for_task
 from forestep.training.fitting import fit, library_versions
 from forestep.training.splits import Fold, Split
+from forestep.training.window_features import frame_free
 
 Scores = dict[str, dict[str, Any]]  # by view, then by recording
 
@@ -30,6 +32,7 @@ def _fit_and_score(dataset: Dataset, job: tuple[_Case, Fold]) -> Scores:
     case, fold = job
     testing, model = fold.testing(dataset), fit(fold.training(dataset), case.model, case.seed)
     scores = score_model(testing, model)
+    scores["about"] = {"inputs": model.about.get("inputs")}
     if case.new_wearer:
         scores["wearer"] = score_wearers(testing, model, case.seed)
     return scores
@@ -51,13 +54,18 @@ def cross_validate(
 ) -> dict[str, Any]:
     """What results.json holds."""
     cases = [_Case(name, seed, new_wearer and name == models[0]) for name in models]
-    scored = on_folds(_fit_and_score, dataset, cases, split.folds)
-    summaries = {name: summarise(dataset, folds) for name, folds in zip(models, scored, strict=True)}
-    return plain(described(dataset, split, seed) | {"models": summaries})
+    summaries, trials, inputs = {}, {}, {}
+    for name, folds in zip(models, on_folds(_fit_and_score, dataset, cases, split.folds), strict=True):
+        summaries[name], inputs[name] = summarise(dataset, folds), folds[0]["about"]["inputs"]
+        trials[name] = trial_rows(dataset, [scores[dataset.study.task.kind] for scores in folds])
+    return plain(described(dataset, split, seed, inputs[models[0]]) | {"models": summaries, "trials": trials})
 
 
-def described(dataset: Dataset, split: Split, seed: int) -> dict[str, Any]:
-    """The data and the split, which every report states."""
+def described(dataset: Dataset, split: Split, seed: int, signals: Sequence[str] | None = None) -> dict[str, Any]:
+    """The data and the split, which every report states. `signals` are the model's, if it does not read them all."""
+    inputs = defaultdict(list)
+    for signal in signals or frame_free([name for stream in dataset.streams.values() for name in stream.signals]):
+        inputs[signal.partition(".")[0]].append(signal.partition(".")[2])
     study, subjects = dataset.study, {trial.name: trial.subject for trial in dataset.trials}
     folds = [
         {side: sorted({subjects[name] for name in names}) for side, names in asdict(fold).items()}
@@ -71,7 +79,9 @@ def described(dataset: Dataset, split: Split, seed: int) -> dict[str, Any]:
         "credit": study.recordings.credit,
         "study": study.written,
         "subjects": dataset.subjects,
-        "recordings": len(dataset.trials),
+        "recordings": len({trial.path or trial.name.partition("#")[0] for trial in dataset.trials}),
+        "inputs": inputs,
+        "unused_sensors": [name for name in study.sensors if name not in inputs],
         "rates_hz": dataset.rates_hz,
         "seed": seed,
         "versions": library_versions(),

@@ -32,6 +32,7 @@ LEADS_MS = (0, 60, 100, 200, 300)
 WINDOWS_MS, STEPS_MS = (50, 100, 200, 400), (10, 20, 40)
 ERROR_SHARES = (0.05, 0.2, 0.5)  # of each channel's standard deviation
 MOST_FEATURES = 30
+_FIGURES = ("errors", "trials")  # what every variant reports
 _KINETIC = "vertical + shear"
 SUBGROUPS = (  # the further ANOVAs of the paper's figure 6
     (_KINETIC, "kinematic", "emg"),
@@ -53,7 +54,7 @@ def window(plan: Plan) -> dict[str, Any]:
     found = compare_variants(plan, {str(index): Variant(PAPER, size) for index, size in enumerate(sizes)})
     return {
         "model": PAPER,
-        "variants": [size | {"errors": result["errors"]} for size, result in zip(sizes, found.values(), strict=True)],
+        "variants": [size | _brief(result) for size, result in zip(sizes, found.values(), strict=True)],
     }
 
 
@@ -119,7 +120,7 @@ def noise(plan: Plan) -> dict[str, Any]:
     folds = list(run_all(_disturbed, (plan, spreads(plan.dataset)), plan.split.folds, "Noise and bias"))
     cases = [
         dict(zip(("sensors", "error", "share"), case, strict=True))
-        | {"errors": task_result(plan.dataset, [by_case[case] for by_case in folds])["errors"]}
+        | _brief(task_result(plan.dataset, [by_case[case] for by_case in folds]))
         for case in folds[0]
     ]
     return {"model": plan.model, "clean": cases[0]["errors"], "variants": cases[1:]}
@@ -128,6 +129,26 @@ def noise(plan: Plan) -> dict[str, Any]:
 ANALYSES: dict[str, Callable[[Plan], dict[str, Any]]] = {
     analysis.__name__: analysis for analysis in (lead, window, groups, tuning, selection, noise)
 }
+
+
+def trial_table(analyses: dict[str, Any]) -> list[dict[str, Any]]:
+    """Each variant's figures for each trial."""
+    rows = []
+    for analysis, found in analyses.items():
+        variants = found["variants"]
+        if isinstance(variants, list):
+            settings = ({key: value for key, value in variant.items() if key not in _FIGURES} for variant in variants)
+            names = [", ".join(f"{key} {value}" for key, value in chosen.items()) for chosen in settings]
+            variants = dict(zip(names, variants, strict=True))
+        for name, variant in variants.items():
+            rows += [
+                {"analysis": analysis, "variant": name, "model": found["model"]} | row for row in variant["trials"]
+            ]
+    return rows
+
+
+def _brief(result: dict[str, Any]) -> dict[str, Any]:
+    return {key: result[key] for key in _FIGURES}
 
 
 def _tuned(plan: Plan, fold: Fold) -> tuple[list[tuple[dict[str, Any], float]], Scores]:

@@ -12,8 +12,13 @@ def lead_variants(plan: Plan, leads_ms: Sequence[int]) -> dict[str, Any]:
     """One model has every lead as a horizon."""
     targets = state_task(plan.dataset.study).targets
     targets = {name: target.model_copy(update={"horizons_ms": leads_ms}) for name, target in targets.items()}
-    outputs = compare_variants(plan, {"all": Variant(plan.model, task={"targets": targets})})["all"]["summary"].values()
-    return {
-        str(ms): {"errors": state_errors([output for output in outputs if output["horizon_ms"] == ms])}
-        for ms in leads_ms
-    }
+    result = compare_variants(plan, {"all": Variant(plan.model, task={"targets": targets})})["all"]
+    variants = {}
+    for ms in leads_ms:
+        outputs = {key: output for key, output in result["summary"].items() if output["horizon_ms"] == ms}
+        others = tuple(f"{key} " for key in result["summary"].keys() - outputs.keys())
+        trials = [
+            {name: value for name, value in row.items() if not name.startswith(others)} for row in result["trials"]
+        ]
+        variants[str(ms)] = {"errors": state_errors(list(outputs.values())), "trials": trials}
+    return variants

@@ -1,6 +1,7 @@
 """Tables and figures as files for a paper."""
 
 import csv
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -40,8 +41,10 @@ def write_latex(table: Table, path: Path, simulated: bool) -> None:
     path.write_text("\n".join([*lines, r"\end{tabular}", r"\end{table*}", ""]), encoding="utf-8")
 
 
-def write_figure(picture: Picture, folder: Path) -> None:
-    """As SVG and as PDF."""
+def write_figure(picture: Picture, folder: Path, pdf: bool = True) -> None:
+    """As SVG, and as PDF unless that is not wanted."""
     folder.mkdir(exist_ok=True)
-    (folder / f"{picture.name}.svg").write_bytes(picture.svg())
-    picture.figure.savefig(folder / f"{picture.name}.pdf", metadata={"CreationDate": None})
+    name = re.sub(r"[^\w@-]", "_", picture.name)  # it may hold a target's name, which is the user's text
+    (folder / f"{name}.svg").write_bytes(picture.svg())
+    if pdf:
+        picture.figure.savefig(folder / f"{name}.pdf", metadata={"CreationDate": None})

@@ -1,13 +1,17 @@
 """Splits by person, made before any window, scaling, selection or tuning."""
 
+from collections import Counter, defaultdict
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from forestep.dataset.dataset import Dataset
-from forestep.errors import ForestepError
+from forestep.errors import ForestepError, listed
+from forestep.plugins import for_task
 
 SPLITS = ("auto", "loso", "kfold", "7:2:1", "trials", "within")
+
+_MOST_UNTRAINED = 1 / 3  # of what is tested; a few rare classes only earn a note
 
 
 @dataclass(frozen=True)
@@ -37,8 +41,39 @@ class Split:
 
 
 def make_split(dataset: Dataset, kind: str = "auto", folds: int = 5, seed: int = 0) -> Split:
+    """Refused if it cannot work, as when each person has each direction once and has a model of their own."""
+    split, counts = drawn_split(dataset, kind, folds, seed), class_counts(dataset)
+    tested, untrained = Counter[str](), defaultdict[str, Counter[str]](Counter)
+    for fold in split.folds:
+        trained = {key for name in (*fold.train, *fold.validation) for key in counts[name]}
+        if not trained and any(counts.values()):
+            raise ForestepError(
+                f"the split {split.kind} leaves a fold with no labelled movement to train on, as it tests "
+                f"{listed(fold.test)}. Record more, or choose another --split."
+            )
+        for (target, name), count in (item for trial in fold.test for item in counts[trial].items()):
+            tested[target] += count
+            if (target, name) not in trained:
+                untrained[target][name] += count
+    for target, classes in untrained.items():
+        if (share := classes.total() / tested[target]) > _MOST_UNTRAINED:
+            other = "a split by person, such as --split kfold" if split.kind == "within" else "another --split"
+            raise ForestepError(
+                f"the split {split.kind} cannot work here: {share:.0%} of what it tests has a class of {target} that "
+                f"its model was never trained on ({listed(list(classes))}). Record each class more than once, or use "
+                f"{other}."
+            )
+    return split
+
+
+def class_counts(dataset: Dataset) -> dict[str, dict[tuple[str, str], int]]:
+    """By trial, how much it holds of each target's classes."""
+    return for_task("dataset", dataset.study.task.kind).class_counts(dataset)
+
+
+def drawn_split(dataset: Dataset, kind: str, folds: int, seed: int) -> Split:
     if kind not in SPLITS:
-        raise ForestepError(f'no split "{kind}". Use one of: {", ".join(SPLITS)}.')
+        raise ForestepError(f'there is no split "{kind}". Use one of: {", ".join(SPLITS)}.')
     if folds < 2:
         raise ForestepError(f"a split needs at least 2 folds, not {folds}.")
     people = dataset.subjects
@@ -77,11 +112,12 @@ def _by_trial(dataset: Dataset, kind: str, folds: int, rng: np.random.Generator)
     if kind == "within":
         groups = [[trial.name for trial in dataset.trials if trial.subject == person] for person in dataset.subjects]
         description = f"One model for each person, in up to {folds} folds of their own trials"
-    made = []
+    made, counts = [], class_counts(dataset)
     for names in groups:
         if len(names) < 2:
             raise ForestepError(f"a split by trial needs at least 2 recordings, but {names[0]} is alone.")
-        shuffled = rng.permutation(names).tolist()
+        # Trials of one kind are dealt to different folds, so that every fold trains on each kind.
+        shuffled = sorted(rng.permutation(names).tolist(), key=lambda name: sorted(counts[name]))
         for first in range(min(folds, len(names))):
             test = set(shuffled[first::folds])
             made.append(Fold(tuple(n for n in names if n not in test), tuple(n for n in names if n in test)))

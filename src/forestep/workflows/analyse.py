@@ -8,15 +8,16 @@ from forestep.evaluation.crossvalidation import plain
 from forestep.evaluation.variants import Plan
 from forestep.files import PathLike
 from forestep.intake.load import DataLike, load_dataset
-from forestep.papers.analyses import ANALYSES, PAPER
+from forestep.papers.analyses import ANALYSES, PAPER, trial_table
 from forestep.progress import tracked
 from forestep.report.page import Section
 from forestep.report.papers.analysis_sections import analysis_sections
+from forestep.report.publishing import Numbers
 from forestep.report.sections import Results, all_sections
 from forestep.study.study import StudyLike
 from forestep.training.fitting import chosen_seed
 from forestep.training.splits import make_split
-from forestep.workflows.evaluate import evaluate, reported
+from forestep.workflows.evaluate import evaluate, reported, trial_tables
 
 
 def analyse(
@@ -30,9 +31,12 @@ def analyse(
     seed: int | None = None,
     out: PathLike | None = None,
 ) -> Results:
-    """All the analyses, or `only` those named, after the model's own evaluation. With `out`, write the report there.
+    """Run the second paper's analyses after the model's evaluation. Gives what results.json holds.
 
-    The window sweep, tuning and selection are always of `paper-xgboost`, whose settings they are.
+    `only`: some of "lead", "window", "groups", "tuning", "selection" and "noise"; by default all.
+    `model`: for lead, groups and noise. The others are always of `paper-xgboost`, whose settings they vary.
+    `study`, `data` and `seed` are as for `train`. `split`, `folds` and `out` are as for `evaluate`, and `out` also gets
+    analysis-results.csv.
     """
     names = [only] if isinstance(only, str) else list(dict.fromkeys(only)) or list(ANALYSES)
     for name in names:
@@ -55,4 +59,7 @@ def analyse(
         *evaluated, method = all_sections(found)
         return [*evaluated, *analysis_sections(found), method]
 
-    return reported(dataset, results, draw, out)
+    def tables(found: Results) -> dict[str, Numbers]:
+        return trial_tables(found) | {"analysis-results": trial_table(found["analyses"])}
+
+    return reported(dataset, results, draw, out, "analyse", tables)

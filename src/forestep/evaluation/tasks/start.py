@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from forestep.dataset.dataset import Dataset, Trial
-from forestep.dataset.start import start_task
+from forestep.dataset.start import class_counts, start_task
+from forestep.errors import listed
 from forestep.evaluation.start_tally import Tally
 from forestep.evaluation.tasks import Claims, Lessons, confidence
 from forestep.evaluation.views.start import figures
@@ -73,4 +74,11 @@ def lessons(person: Dataset, model: Model, amounts: Sequence[int]) -> Lessons:
 
 
 def split_notes(dataset: Dataset, split: Split) -> list[str]:
-    return []
+    counts = class_counts(dataset)
+    untrained = [
+        trial
+        for fold in split.folds
+        for trial in fold.test
+        if counts[trial] and not any(counts[other] == counts[trial] for other in (*fold.train, *fold.validation))
+    ]
+    return [f"The direction of {listed(untrained)} is missing from the training data of its fold."] * bool(untrained)

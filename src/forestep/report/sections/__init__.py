@@ -1,5 +1,7 @@
 """Each module draws the view of its name: `sections(results)` gives sections, each with its place on the page."""
 
+from collections import defaultdict
+from dataclasses import replace
 from typing import Any
 
 from forestep.plugins import modules
@@ -17,7 +19,23 @@ def by_model(results: Results, view: str) -> dict[str, Any]:
 def all_sections(results: Results) -> list[Section]:
     views = next(iter(results["models"].values()))
     placed = [item for name, module in modules(__name__).items() if name in views for item in module.sections(results)]
-    return [section for _, section in sorted(placed, key=lambda item: item[0])] + [method(results)]
+    first, *others = (section for _, section in sorted(placed, key=lambda item: item[0]))
+    return [replace(first, parts=[*cautions(results), *first.parts, inputs(results)]), *others, method(results, False)]
+
+
+def cautions(results: Results) -> list[str]:
+    """A sentence for each answer of the model that does not beat the trivial one."""
+    return modules(__name__)[results["task"]].cautions(results)
+
+
+def inputs(results: Results) -> str:
+    """Sensors that give the same signals are named together."""
+    alike = defaultdict(list)
+    for sensor, signals in results["inputs"].items():
+        alike[", ".join(signals)].append(sensor)
+    read = "; ".join(f"{', '.join(sensors)} ({signals})" for signals, sensors in alike.items())
+    unused = ", ".join(results["unused_sensors"])
+    return f"The inputs are {read}." + f" The model does not read {unused}." * bool(unused)
 
 
 def subtitle(results: Results) -> str:
@@ -26,14 +44,14 @@ def subtitle(results: Results) -> str:
     return f"{people} {'person' if people == 1 else 'people'}, {results['recordings']} recordings, {scored}."
 
 
-def method(results: Results) -> Section:
+def method(results: Results, with_inputs: bool = True) -> Section:
     split = results["split"]
     sides = [side for side in ("test", "validation", "train") if any(fold[side] for fold in split["folds"])]
     rows = [[str(n), *(", ".join(fold[side]) for side in sides)] for n, fold in enumerate(split["folds"], 1)]
     table = Table(["Fold", *map(str.capitalize, sides)], rows, text_columns=4)
     if not split["unseen_people"]:
         rows = [[str(n), ", ".join(fold["test_recordings"])] for n, fold in enumerate(split["folds"], 1)]
-        table = Table(["Fold", "Test recordings"], rows, text_columns=2)
+        table = Table(["Fold", "Tested trials"], rows, text_columns=2)
     rates = ", ".join(f"{rate_hz:g} Hz" for rate_hz in results["rates_hz"].values())
     versions = ", ".join(f"{name} {version}" for name, version in results["versions"].items())
     return Section(
@@ -41,6 +59,7 @@ def method(results: Results) -> Section:
         [
             f"{split['description']} The split comes before any window, scaling, tuning or fit. Test recordings run "
             "through the same causal path as on a robot.",
+            *[inputs(results)] * with_inputs,
             table,
             *results["notes"],
             *([f"Data: {results['credit']}"] if results["credit"] else []),
@@ -50,5 +69,7 @@ def method(results: Results) -> Section:
 
 
 def tiles(results: Results) -> list[Tile]:
-    """The headline figures, which the section named after the task gives."""
-    return list(modules(__name__)[results["task"]].tiles(results))
+    """The headline figures, of the task's section, and then of any other that has some."""
+    known, views = modules(__name__), next(iter(results["models"].values()))
+    names = dict.fromkeys([results["task"], *(name for name in views if hasattr(known.get(name), "tiles"))])
+    return [tile for name in names for tile in known[name].tiles(results)]

@@ -15,7 +15,7 @@ from forestep.signals.block import Indices
 from forestep.training.boosting import boost
 from forestep.training.executor import side_by_side
 from forestep.training.papers.questions import Question, RecipeSettings
-from forestep.training.splits import make_split
+from forestep.training.splits import drawn_split
 
 GRID = {"learning_rate": (0.1, 0.3), "depth": (2, 4, 6), "minimum_gain": (0.0, 1.0)}
 INNER_FOLDS = 3
@@ -40,7 +40,7 @@ def inner_folds(training: Dataset, question: Question, seed: int) -> Inner:
     question = _sampled(question, seed)
     people = len(training.subjects)
     with about("inside a training fold"):
-        split = make_split(
+        split = drawn_split(
             training, "kfold" if people > 1 else "trials", min(people, INNER_FOLDS) if people > 1 else INNER_FOLDS, seed
         )
     masks = [np.isin(question.trials, fold.test) for fold in split.folds]

@@ -113,7 +113,8 @@ def read_start(features: FeatureSet, columns: Indices, spread: Floats) -> Readin
         allowed = not_shear | (_IMPULSE not in terms)  # as in the paper, impulse is left out of the timing
         timing += [*row[allowed], *pools.sizes(row, allowed)]
     timing += [column for row in velocities for column in (*row[velocity], *pools.sizes(row, velocity))]
-    units = [column for row in (*changes[list(_DIRECTED)], *velocities) for column in pools.units(row)]
+    units = [column for row in changes[list(_DIRECTED)] for column in pools.units(row)]
+    units += [column for row in velocities for column in pools.units(row, velocity)]
     absolute = values[:, [quantity(feature.signal) in _WITH_TRUE_ZERO for feature in read]]
     direction = np.unique([*timing, *changes.ravel(), *absolute.ravel(), *units])
     xs = [i for i, feature in enumerate(read) if feature.signal.endswith("velocity_x")]
@@ -169,12 +170,13 @@ class _Pools:
             columns += [self._add(pooling, row[members])[0] for pooling in (Pooling.MEAN, Pooling.MAX, Pooling.STD)]
         return columns + [self._add(Pooling.MAX, row[pair])[0] for pair in self._pairs]
 
-    def units(self, row: Indices) -> list[int]:
+    def units(self, row: Indices, allowed: np.ndarray | None = None) -> list[int]:
         """Which way it moves, however much."""
         floors = [
             (members, _UNIT_FLOOR * self._spread[members].mean()) for members in self._vectors if len(members) > 1
         ]
         floors += [(members, _EMG_UNIT_FLOOR) for members in self._muscles]
+        floors = [(members, floor) for members, floor in floors if allowed is None or allowed[members].all()]
         return [column for members, floor in floors for column in self._add(Pooling.UNIT, row[members], floor)]
 
     def blocks(self) -> Chain:
