@@ -29,10 +29,10 @@ FOLDS = 4
 FOUND_WITHIN_S = 0.16  # later than this, a ramp from 10 Nm at 200 Nm/s no longer ends within 0.2 s
 
 
-def alarms(health, raw):
+def alarms(health, raw, also=0):
     rows = np.array(raw.rows, np.float64, order="C")
     out = health.run(health.new_state(rows.shape[1]), np.array(raw.times_s, np.float64), rows)[1]
-    return np.bitwise_or.reduce(out[:, rows.shape[1] :].astype(int), axis=1) & (~NO_FAULT & ~BRIEF).value
+    return np.bitwise_or.reduce(out[:, rows.shape[1] :].astype(int), axis=1) & ((~NO_FAULT & ~BRIEF).value | also)
 
 
 def held_out(dataset, stream):
@@ -70,7 +70,10 @@ def time_faults(dataset, per_recording):
                     times_s, rows = raw.times_s[at - 150 : at + 60], raw.rows[at - 150 : at + 60].astype(float)
                     for sensor in sensors:
                         fault.spoil(rows[150:, 6 * sensor : 6 * sensor + 6], rng)
-                    flagged_s = times_s[150:][alarms(health, RawStream(times_s, rows))[150:] > 0] - times_s[150]
+                    flagged_s = (
+                        times_s[150:][alarms(health, RawStream(times_s, rows), Fault.MOTIONLESS.value)[150:] > 0]
+                        - times_s[150]
+                    )
                     delays_s.setdefault((name, scope), []).append(flagged_s.min(initial=np.inf) - fault.counts_after_s)
     print(f"\n{'fault in stair ascent':26}{'in':5}{'cases':>6}{f'found in {FOUND_WITHIN_S} s':>17}{'in 0.5 s':>10}")
     for (name, scope), own in delays_s.items():

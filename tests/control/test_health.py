@@ -69,9 +69,10 @@ def test_a_thigh_that_turns_steadily_has_not_come_off():
     health = replace(health, still_limits=np.tile([55.0, np.inf, np.inf, np.inf, np.inf], (4, 1)))
     for rate_deg_s, expected in ((37.0, 0), (3.0, Fault.DETACHED)):
         rng = np.random.default_rng(0)
-        rows = np.tile([0, 1, 0, 0, 65.0, 0], (300, 4)) + rng.normal(0, 0.01, (300, 24))
+        rows = np.tile([0, 1, 0, 0, 65.0, 0], (330, 4)) + rng.normal(0, 0.01, (330, 24))
         rows[280:, 4] += rate_deg_s - 65
-        assert np.bitwise_or.reduce(watch(health, rows / health.scale)[1], axis=None) == expected
+        bits = watch(health, rows / health.scale)[1]
+        assert bits[299, 0] == (expected and Fault.MOTIONLESS) and bits[-1].tolist() == [expected, 0, 0, 0]
 
 
 def test_one_dead_axis_shows_in_movement():

@@ -199,3 +199,26 @@ def test_an_imus_own_angle_must_move_with_its_gyro():
     assert forestep.check(w.study(left_thigh=thigh), data).faults == []
     (fault,) = forestep.check(w.study(left_thigh=thigh | {"angle_sign": -1}), data).faults
     assert "imu.left_thigh.angle_sign" in fault.message
+
+
+def test_a_wrong_sagittal_shows_in_a_held_squat_too():
+    times_s = np.arange(1000) / 100
+    angle_rad = np.radians(80) * np.clip(times_s - 4, 0, 1)
+    frame = pd.DataFrame({"time_s": times_s})
+    noise = np.random.default_rng(0).normal(0, 0.005, (2, 1000, 3))
+    frame[w.columns("left_thigh", "acc")] = noise[0] + np.c_[np.sin(angle_rad), np.cos(angle_rad), 0 * times_s]
+    frame[w.columns("left_thigh", "gyro")] = noise[1] + np.outer(np.gradient(np.degrees(angle_rad), times_s), [0, 0, 1])
+    for sagittal, checks in (("z", []), ("-z", ["sign"])):
+        written = w.study(sensors=["left_thigh"], acc_unit="g", sagittal=sagittal)
+        del written["task"]["targets"]["right_phase"]
+        assert [fault.check for fault in forestep.check(written, {"p1_0": frame}).faults] == checks
+
+
+def test_an_angle_that_rests_at_half_a_turn_is_read_alike_from_either_side():
+    def tilted(frame, start_deg):
+        return faults.wrapped(frame.assign(tilt=start_deg + frame.left_thigh_gyro_z.cumsum() / 100), ["tilt"], 180)
+
+    data = {name: tilted(frame, 140) for name, frame in list(w.recordings().items())[:2]}
+    trained = forestep.train(w.study(left_thigh={"angle": "tilt", "angle_unit": "deg"}), data, model="threshold")
+    below, above = (w.seen(trained, tilted(w.climb(7), start_deg))[:, 6] for start_deg in (178, 182))
+    np.testing.assert_allclose(above - below, 4)

@@ -15,6 +15,7 @@ from forestep.runtime.recognizer import as_model
 from forestep.signals.inputs.health import ANGLE, POSITION, Health
 from forestep.signals.inputs.mounting import Mounting
 from forestep.signals.inputs.sides import Sides
+from forestep.signals.inputs.unwrap import Unwrap
 from forestep.study.inputs import model_stream
 from forestep.study.sensors import Sensor
 from forestep.study.sensors.imu import Imu
@@ -101,7 +102,8 @@ def _stream(old: ModelStream, sensors: Sequence[Sensor]) -> ModelStream:
     watches: list[Any] = [mounting] if (mounting := block_of(old, Mounting)) else []
     if sides := block_of(old, Sides):
         watches.append(replace(sides, trusted=all(sensors[mask - len(old.signals)].built_in for mask in sides.masks)))
-    return replace(new, inputs=(health, *new.inputs[1:-1], *watches, new.clock), features=old.features)
+    converting = [block_of(old, Unwrap) if isinstance(block, Unwrap) else block for block in new.inputs[1:-1]]
+    return replace(new, inputs=(health, *converting, *watches, new.clock), features=old.features)
 
 
 def _with_limits(health: Health, fitted: Health, sensors: Sequence[str]) -> Health:

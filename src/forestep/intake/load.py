@@ -7,8 +7,11 @@ from dataclasses import replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 
+import numpy as np
+
 from forestep.calibration.aligning import turned_to_limbs
 from forestep.dataset.dataset import Dataset, Trial
+from forestep.dataset.offline import sensor_signals
 from forestep.errors import ForestepError, about, did_you_mean
 from forestep.files import PathLike
 from forestep.intake import checks
@@ -83,6 +86,7 @@ def read_trials(study: Study, data: DataLike = None) -> Dataset:
     turned = turned_to_limbs(study, {t.name: t.recording for t in trials}, {t.name: t.subject for t in trials})
     trials = [replace(trial, recording=turned[trial.name]) for trial in trials]
     sensors = sensors_by_stream(study, trials[0].recording, trials[0].name)
+    sensors = {stream: tuple(_with_usual_angle(one, trials) for one in members) for stream, members in sensors.items()}
     rates_hz = {stream: _model_rate_hz(study, stream, members, trials) for stream, members in sensors.items()}
     if isinstance(study.model.rate_hz, dict) and (unknown := sorted(set(study.model.rate_hz) - set(sensors))):
         raise ForestepError(f'model.rate_hz names no stream "{unknown[0]}". {did_you_mean(unknown[0], sensors)}')
@@ -111,6 +115,18 @@ def sensors_by_stream(study: Study, recording: Recording, name: str) -> dict[str
                 stream = find_stream(recording, list(sensor.columns()), sensor.stream).name
             grouped[stream] = (*grouped.get(stream, ()), sensor)
     return grouped
+
+
+def _with_usual_angle(sensor: Sensor, trials: list[Trial]) -> Sensor:
+    """Else an angle that rests near 180 degrees would lie a whole turn apart in recordings that begin either side."""
+    if not sensor.wrapping_signals() or sensor.usual_deg is not None:
+        return sensor
+    total = 0j
+    for trial in trials[:: 1 + len(trials) // 8]:
+        with about(trial.name):
+            angles_deg = sensor_signals(trial.recording, sensor)[2][sensor.wrapping_signals()[0]]
+        total += np.nansum(np.exp(1j * np.radians(angles_deg[:: 1 + len(angles_deg) // 1000])))
+    return sensor.model_copy(update={"usual_deg": (90.0 * round(np.angle(total, deg=True) / 90) + 90) % 360 - 90})
 
 
 def _find_files(study: Study, folder: Path) -> dict[str, RecordingLike]:

@@ -20,7 +20,7 @@ class Fault(IntFlag):
     SIDES_UNCONFIRMED = 8192  # not a fault: no stride has shown yet which leg the sensor is on
     SWAPPED = 16384  # left with right
     DOUBLED = 32768  # it sends the same numbers as another sensor
-    MOTIONLESS = 65536  # not a fault: an encoder repeats its value, so the joint is at rest or the encoder is stuck
+    MOTIONLESS = 65536  # not a fault: it has stopped changing, and may be at rest or stuck
 
     @property
     def reasons(self) -> list[str]:

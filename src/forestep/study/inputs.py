@@ -27,12 +27,13 @@ def conversion_chain(sensors: Sequence[Sensor], masks: int = 0) -> Chain:
     affine = Affine(block_diag(*(matrix for matrix, _ in parts)), np.concatenate([offset for _, offset in parts]))
     names = signal_names(sensors)
     wrapping = [names.index(f"{sensor.name}.{signal}") for sensor in sensors for signal in sensor.wrapping_signals()]
+    usual_deg = np.array([sensor.usual_deg or 0.0 for sensor in sensors for _ in sensor.wrapping_signals()])
     firsts = np.cumsum([0, *(len(sensor.signals()) for sensor in sensors)]).tolist()
     derived = [block for sensor, first in zip(sensors, firsts, strict=False) for block in sensor.derivation(first)]
     if resting := [sensor for sensor in sensors if isinstance(sensor, Imu) and sensor.gyro and sensor.rest_s]:
         gyros = np.array([names.index(f"{sensor.name}.gyro_x") for sensor in resting], dtype=np.int64)
         derived.append(Bias(gyros, np.array([sensor.rest_s for sensor in resting], dtype=float)))
-    return (affine, *derived, *([Unwrap(np.array(wrapping, dtype=np.int64))] if wrapping else []))
+    return (affine, *derived, *([Unwrap(np.array(wrapping, dtype=np.int64), usual_deg)] if wrapping else []))
 
 
 def model_stream(sensors: Sequence[Sensor], rate_hz: float) -> ModelStream:

@@ -31,6 +31,7 @@ _CLEAR, _CLEAR_ALONE, _FAINT = -0.2, -0.4, -0.1  # the median that accuses a stu
 _LEAST_PIECES, _LEAST_SHARE = 2, 0.8  # of gait, and the share of them that must agree
 _IN_STEP = 0.5  # a correlation beyond this says that the two legs move with, or against, each other
 _SAME_JOINT = 0.9  # and one beyond this, that two sensors see the same movement
+_STILL_G, _LEVEL_G = 0.05, 0.8  # a still accelerometer's change between rows; its forward axis in a raised thigh
 _TRUE_GAIN = (0.7, 1.4)  # a cuff and the flesh under it allow this much
 
 
@@ -43,9 +44,13 @@ class Joints:
     vouched: set[tuple[str, str]] = field(default_factory=set)  # recordings and IMUs whose gain an encoder confirms
     _shapes: dict[str, dict[str, Floats]] = field(default_factory=lambda: defaultdict(dict))  # by sensor and recording
     _agreements: dict[tuple[str, ...], list[float]] = field(default_factory=lambda: defaultdict(list))
+    _raised: dict[str, Floats] = field(default_factory=lambda: defaultdict(lambda: np.zeros(3)))  # by thigh
 
     def add(self, readings: Sequence[Reading]) -> None:
         recording, rates = readings[0].recording, _flexion_rates(readings)
+        for reading in readings:
+            if isinstance(imu := reading.layout.sensor, Imu) and imu.up and imu.acc and _limb(imu.name) == "thigh":
+                self._raised[imu.name] += _raised_s(imu.rotation() @ reading.slow[reading.layout.parts["acc"]])
         for name, rate in rates.items():
             if not self.starts and len(scores := _stride_scores(name, rates)) >= _LEAST_PIECES:
                 self._shapes[name][recording] = scores
@@ -74,6 +79,12 @@ class Joints:
                     message = f"{seen} Its sign in this recording is the opposite of angle.{name}.flexion."
                     columns = layout.names("angle")
                     yield Finding("sign", True, recording, name, message, columns, layout.scaled(columns, -1))
+        for name, (forward_s, backward_s, upright_s) in self._raised.items():
+            # Strides are the surer witness, and an accelerometer that never reads upright may be uncalibrated.
+            if name not in self._shapes and upright_s > 1 and backward_s > max(4 * forward_s, 1.0):
+                seen = "in the stated direction, the thigh is raised far behind the body, and hardly ever in front."
+                lying = 'If the wearers lie face down, add accept.sign = "*" to [recordings].'
+                yield Finding("sign", True, None, name, f"{seen} {self._remedy(name)} {lying}")
         for (name, *witnesses), gains in self._agreements.items():
             if np.mean(np.array(gains) < 0) >= _LEAST_SHARE and not accused.intersection([name, *witnesses]):
                 sensor = name.removesuffix(".angle")
@@ -90,6 +101,13 @@ class Joints:
 
 def _limb(name: str) -> str:
     return name.rpartition("_")[2]
+
+
+def _raised_s(acc_g: Floats) -> Floats:
+    """How long a thigh is held nearly level in front of the body, as in a squat; behind it; and upright."""
+    calm = np.linalg.norm(np.diff(acc_g, prepend=np.nan), axis=0) < _STILL_G
+    forward_g, upward_g, _ = acc_g[:, calm & (np.abs(np.linalg.norm(acc_g, axis=0) - 1) < 2 * _STILL_G)]
+    return np.sum([forward_g > _LEVEL_G, forward_g < -_LEVEL_G, upward_g > 1 - 2 * _STILL_G], axis=1) / SLOW_HZ
 
 
 def _witnesses(name: str) -> dict[str, float]:

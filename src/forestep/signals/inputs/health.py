@@ -26,6 +26,7 @@ IMPACT_S = 0.015  # and two samples at least; anything shorter is a spike
 FREE_FALL_S = 0.15  # a shank reads under 0.2 g for nearly this long in brisk stair ascent
 LIGHT_G, LIGHT_S = 0.4, 0.35  # a shallower fall counts when it lasts, or when every accelerometer feels it
 STILL_DEG_S, STILL_S = 5.0, 0.12  # a gyro on a moving limb does not stay so near one value for so long
+_STANCE_S = 0.4  # in slow gait a standing leg does, so until then it only loses its torque
 QUIET_G = 0.1  # a still gyro is less telling beside an accelerometer that changes more than this
 USUAL_BIAS_DEG_S = 20.0  # few gyros read more at rest
 BEYOND_BIAS_DEG_S = 2 * USUAL_BIAS_DEG_S  # a raw gyro that reads more is surely turning
@@ -39,7 +40,7 @@ _LONGEST_STEP_S = 0.05  # a gap is the clock's to flag, and must not count as ti
 
 _DOUBLED, _FROZEN, _SATURATED = int(Fault.DOUBLED), int(Fault.FROZEN), int(Fault.SATURATED)
 _OUT_OF_RANGE, _FREE_FALL = int(Fault.OUT_OF_RANGE), int(Fault.FREE_FALL)
-_IMPACT, _DETACHED = int(Fault.IMPACT), int(Fault.DETACHED)
+_IMPACT, _DETACHED, _MOTIONLESS = int(Fault.IMPACT), int(Fault.DETACHED), int(Fault.MOTIONLESS)
 
 
 class ColumnLimits(Struct):
@@ -419,7 +420,7 @@ def _check_attached(
     for other in range(len(sensors)):
         if other != s and not sensors[other].bits:
             company_deg_s = min(company_deg_s, sensors[other].activity_deg_s)
-        elif other != s and sensors[other].bits != _DETACHED:  # its activity means nothing
+        elif other != s and sensors[other].bits & ~(_DETACHED | _MOTIONLESS):  # its activity means nothing
             company_deg_s = 0.0
     company_deg_s = company_deg_s if company_deg_s < np.inf else 0.0
     # A thigh in stance can turn at one rate for a moment.
@@ -431,7 +432,9 @@ def _check_attached(
     most.shake_g = max(most.shake_g, signs.shake_g)
     if signs.shake_g > limits.shake_g:
         sensor.bits |= _OUT_OF_RANGE
-    left_behind = signs.company_deg_s > limits.company_deg_s or signs.alone_s > limits.alone_s
+    if signs.company_deg_s > limits.company_deg_s:
+        sensor.bits |= _MOTIONLESS
+    left_behind = signs.alone_s > limits.alone_s or (sensor.bits & _MOTIONLESS != 0 and sensor.still_s > _STANCE_S)
     if left_behind or signs.halt_deg_s > limits.halt_deg_s or signs.jolt_g > limits.jolt_g:
-        sensor.bits |= _DETACHED
+        sensor.bits = sensor.bits & ~_MOTIONLESS | _DETACHED
         signs.alone_s = np.inf  # and it stays so until it turns again

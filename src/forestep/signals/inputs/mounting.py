@@ -77,7 +77,7 @@ class Limb(Struct):
     way: float  # the sign of the last swing
     angle_deg: float
     bend_deg: float  # the angle, less its mean
-    own_evidence: float  # a second, before its partner has a say
+    solo_evidence: float  # a second, before its partner has a say
     alternation: float  # 1 if it swings against its partner, and -1 if with it
     # Filtered signals.
     rate_deg_s: float
@@ -132,7 +132,7 @@ class Mounting(RowWise):
     headings: Rows | None = None
     leaders: Indices | None = None  # for a shank that is judged by following its thigh, that thigh's place; else -1
     follow_weights: Vector | None = None  # evidence a second for such a shank, in place of its `weights`
-    partners: Indices | None = None  # for a hip's encoder, the other hip's place; else -1
+    partners: Indices | None = None  # for a hip's encoder, the other hip's place if strides alternate; else -1
 
     def width(self, columns_in: int) -> int:
         count = len(self.columns)
@@ -221,7 +221,7 @@ def _watch(
                     _forget(limb)
             else:
                 _filter(rows[i], step_s, moving_share * limits[s].moving_deg_s, limits[s], limb)
-                limb.own_evidence = 0.0
+                limb.solo_evidence = 0.0
                 if limb.moves:
                     evidence = _evidence(s, step_s, limits[s], weights[s], limbs, terms)
                     limb.evidence = min(max(limb.evidence + step_s * evidence, -_MOST_EVIDENCE), _MOST_EVIDENCE)
@@ -360,20 +360,20 @@ def _following(s: int, leader: int, limbs: Structs[Limb]) -> float:
 @bare_kernel
 def _evidence(s: int, step_s: float, limits: LimbLimits, weights: Vector, limbs: Structs[Limb], terms: Vector) -> float:
     """A second's worth, that forward is forward."""
+    limb = limbs[s]
     if limits.leader >= 0:
         trust = min(max(limbs[limits.leader].evidence / SURE, 0.0), 1.0)
         return limits.follow_weight * trust * _following(s, limits.leader, limbs)
-    limb = limbs[s]
     _fill_terms(limb, terms)
     for j in range(TERMS):
-        limb.own_evidence += weights[j] * terms[j]
+        limb.solo_evidence += weights[j] * terms[j]
     if limits.partner < 0:
-        return limb.own_evidence
+        return limb.solo_evidence
     # Hips swing against each other, so a leg that limps is judged together with the other.
     partner = limbs[limits.partner]
     against = -np.sign(limb.slow_rate_deg_s * partner.slow_rate_deg_s)
     limb.alternation += step_s / min(limb.moved_s, _MEMORY_S) * (against - limb.alternation)
-    return (limb.own_evidence + min(max(3 * limb.alternation, -1.0), 1.0) * partner.own_evidence) / 2
+    return (limb.solo_evidence + min(max(3 * limb.alternation, -1.0), 1.0) * partner.solo_evidence) / 2
 
 
 @bare_kernel

@@ -21,7 +21,7 @@ _ACTIVITY_S, _MOVING_DEG_S = 0.3, 15.0  # a leg swings faster than this on avera
 _LONGEST_STEP_S = 0.1  # the filters cannot follow a stride across a longer one
 _UNPLUGGED_S = 0.3  # a sensor that was away this long may have come back under another name
 # Evidence is counted for each leg, in seconds of usual gait.
-_SURE_S, _MOST_S = 1.5, 2.5
+_SURE_S, _MOST_S = 1.5, 2.25
 _CONFIRM_AFTER_S = 1.5  # of gait: a slow stride
 _UNSURE_S = 0.5  # confirmed no longer, as when both sensors are on one leg
 _DOUBT_S = -0.25  # if both legs are below this, even trusted sensors get no torque
@@ -40,6 +40,7 @@ class SidesState(Struct):
     begun: bool  # the channels hold a sample
     gait_s: float
     trusted: bool
+    doubted: bool
     confirmed: bool
     left_evidence_s: float
     right_evidence_s: float
@@ -139,7 +140,8 @@ def _watch(
                 _weigh(step_s, -_products(weights, factors[0]), _products(weights, factors[1]), state)
         # Both legs must speak against it, as one may limp. A sensor that is worn askew says nothing of its side.
         better_s = max(state.left_evidence_s, state.right_evidence_s)
-        found = 0 if state.confirmed or (state.trusted and better_s > _DOUBT_S) else _UNCONFIRMED
+        state.doubted = better_s < (_UNSURE_S if state.doubted else _DOUBT_S)
+        found = 0 if state.confirmed or (state.trusted and not state.doubted) else _UNCONFIRMED
         if better_s < -_SURE_S and not bits:
             found |= _SWAPPED
         for mask in masks:
@@ -174,8 +176,8 @@ def _survey(
 
 @bare_kernel
 def _forget(state: SidesState) -> None:
-    state.begun, state.confirmed = False, False
-    state.gait_s, state.left_evidence_s, state.right_evidence_s = 0.0, 2 * _DOUBT_S, 2 * _DOUBT_S
+    state.begun, state.confirmed, state.doubted = False, False, True
+    state.gait_s, state.left_evidence_s, state.right_evidence_s = 0.0, 0.0, 0.0
 
 
 @bare_kernel
@@ -197,8 +199,9 @@ def _crossing(
                 jump = _JUMP_DEG
                 was_left, was_right = was_left + step_s * left[c].quick, was_right + step_s * right[c].quick
             on_left, on_right = row[columns[0, c]], row[columns[1, c]]
+            turns = 360 * np.rint((was_left - was_right) / 360) if quantities[c] == JOINT_ANGLE else 0.0
             straight += ((on_left - was_left) ** 2 + (on_right - was_right) ** 2) / jump**2
-            across += ((on_left - was_right) ** 2 + (on_right - was_left) ** 2) / jump**2
+            across += ((on_left - turns - was_right) ** 2 + (on_right + turns - was_left) ** 2) / jump**2
     return across / straight if straight > 1 else 1.0
 
 

@@ -6,22 +6,28 @@ from typing import ClassVar
 import numpy as np
 
 from forestep.kernels import bare_kernel
-from forestep.signals.block import Call, Indices, Rows, RowWise, Times, Vector, require_columns
+from forestep.signals.block import Call, Indices, Rows, RowWise, Times, Vector, require, require_columns
 
 
 @dataclass(frozen=True, eq=False)
 class Unwrap(RowWise):
-    """Angles in degrees, made continuous from a start within half a turn of zero. Goes before any interpolation."""
+    """Angles in degrees, made continuous from a start within half a turn of the usual.
+
+    Goes before any interpolation.
+    """
 
     kind: ClassVar[str] = "unwrap"
     columns: Indices
+    usual_deg: Vector | None = None  # zero if not given
 
     def width(self, columns_in: int) -> int:
+        require(self.usual_deg is None or self.usual_deg.shape == self.columns.shape, "each angle needs a usual one")
         require_columns(self.columns, columns_in)
         return columns_in
 
     def new_state(self, columns_in: int) -> Call:
-        return Call(_unwrap, self.width(columns_in), (self.columns,), (np.zeros(len(self.columns)),))
+        last_deg = np.zeros(len(self.columns)) if self.usual_deg is None else self.usual_deg.astype(float)
+        return Call(_unwrap, self.width(columns_in), (self.columns,), (last_deg,))
 
 
 @bare_kernel

@@ -37,6 +37,7 @@ class Sensor(Table):
     lowpass_hz: PositiveFloat | None = None
     highpass_hz: PositiveFloat | None = None
     notch_hz: PositiveFloat | None = None  # mains hum
+    usual_deg: float | None = None  # of an angle that wraps; by default its mean in the recordings, to a quarter turn
 
     def columns(self) -> dict[str, str | None]:
         """Each raw column with its unit."""

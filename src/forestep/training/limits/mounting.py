@@ -27,7 +27,7 @@ from forestep.signals.inputs.mounting import (
     TERMS,
     Mounting,
 )
-from forestep.signals.names import side_pairs
+from forestep.signals.names import other_side
 from forestep.study.sensors import Sensor
 from forestep.study.sensors.angle import Angle
 from forestep.study.sensors.imu import Imu
@@ -35,8 +35,10 @@ from forestep.training.limits.sampling import jostled, sliced
 
 _MOUNTING_DEG = 8.0  # the standard deviation of the errors that must not raise an alarm
 _LEAST_SECONDS, _LEAST_RIGHT = 10, 0.9  # of movement to learn from, and the share of them that must be told rightly
+_LEAST_RIGHT_OFF_LEG = 0.99  # trunks differ far more between people than legs do
 _UPSIDE_DOWN = (1, -1, -1)  # half a turn about the forward axis, which also reverses the sagittal rate
 _LEG_PARTS = ("hip", "thigh", "knee", "shank", "ankle", "foot")
+_LEAST_ALTERNATION = 0.2  # two sensors turn opposite ways for 60% of the time
 _RIDGE = 0.05  # only keeps the weights finite where every second is told rightly
 _USUAL_EVIDENCE = 2.0 * SURE  # a second
 
@@ -78,10 +80,10 @@ def fit_mounting(
     weights = np.zeros_like(mounting.weights)
     for index in np.flatnonzero(wanted):
         first, second = np.array_split(terms := seconds[index][:, :TERMS], 2)
-        if on_leg[index] or _scale(np.concatenate([first @ _weights(second), second @ _weights(first)])):
+        if on_leg[index] or _scale(np.append(first @ _weights(second), second @ _weights(first)), _LEAST_RIGHT_OFF_LEG):
             weights[index] = _weights(terms)
-    hips = [name for name, imu in zip(names, has_acc | has_gyro, strict=True) if name.endswith("hip") and not imu]
-    partners = dict(side_pairs(hips)) | {right: left for left, right in side_pairs(hips)}
+    alternates = np.ma.median(in_gait("alternation")[:, :, 0], axis=0).filled(0) > _LEAST_ALTERNATION
+    partners = np.where(alternates & weights[mounting.partners].any(1), _partners(stream, names), -1)
     leaders = _leaders(names)
     follow_weights = np.array([_scale(lags) for lags in following]) * weights[leaders].any(1)
     fitted = replace(
@@ -93,7 +95,7 @@ def fit_mounting(
         headings=headings * (keeps_heading & has_gyro)[:, None],
         leaders=np.where(follow_weights > 0, leaders, -1),
         follow_weights=follow_weights,
-        partners=np.array([names.index(partners[name]) if name in partners else -1 for name in names], np.int64),
+        partners=partners,
         usual=_usual(stream, slices),
     )
     unwatched = np.array(names)[wanted & ~fitted.judged].tolist()
@@ -118,12 +120,23 @@ def _unfitted(stream: ModelStream, names: list[str]) -> Mounting:
         upright=np.zeros((count, 3)),
         usual=np.tile(np.eye(3), (count, 1, 1)),
         leaders=_leaders(names),
+        partners=_partners(stream, names),
     )
 
 
 def _leaders(names: list[str]) -> Indices:
     thighs = {shank: names.index(thigh) for thigh, shank in shanks_by_thigh(names).items()}
     return np.array([thighs.get(name, -1) for name in names], dtype=np.int64)
+
+
+def _partners(stream: ModelStream, names: list[str]) -> Indices:
+    """For an encoder on a hip, the other hip."""
+    hips = [name for name in names if name.endswith("hip") and f"{name}.angle" in stream.signals]
+    found = [
+        names.index(other_side(name)) if name in hips and other_side(name) in set(hips) - {name} else -1
+        for name in names
+    ]
+    return np.array(found, dtype=np.int64)
 
 
 def _direction(vectors: np.ma.MaskedArray, least_cosine: float, share: float) -> tuple[Floats, Mask]:
@@ -170,9 +183,9 @@ def _weights(seconds: Floats) -> Floats:
     return weights * _scale(seconds @ weights)
 
 
-def _scale(evidence: Floats) -> float:
+def _scale(evidence: Floats, least_right: float = _LEAST_RIGHT) -> float:
     """So that in every study a usual stride confirms, and a few odd ones raise no alarm. Zero if it cannot tell."""
-    if len(evidence) < _LEAST_SECONDS or np.mean(evidence > 0) < _LEAST_RIGHT:
+    if len(evidence) < _LEAST_SECONDS or np.mean(evidence > 0) < least_right:
         return 0.0
     return float(_USUAL_EVIDENCE / np.median(evidence))
 
