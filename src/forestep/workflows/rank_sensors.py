@@ -49,7 +49,7 @@ def rank_sensors(
     def draw(found: Results) -> list[Section]:
         return [Section("Fewer sensors", [table(found), _picture(found)]), method(found)]
 
-    return reported(dataset, results, draw, out)
+    return reported(dataset, results, draw, out, "subsets")
 
 
 def table(results: Results) -> Table:
