@@ -1,0 +1,97 @@
+"""What the benchmarks of the C export share: models with a third of the people held out, and those people's walks."""
+
+import argparse
+import sys
+import tempfile
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from _assisting import MODES
+from _timing import EXAMPLES, real_data
+
+import forestep
+
+sys.path.append(str(Path(__file__).parents[1] / "tests"))
+from export import c_rig
+
+# By name: the study, the learner, and its settings.
+MODELS = {
+    "stairs-phase": ("stairs-phase", "trees", {}),
+    "hip-exo": ("hip-exo", "trees", {}),
+    "stairs-phase-net": ("stairs-phase", "stream-net", {}),
+    "stairs-phase-16x5": ("stairs-phase", "trees", {"rounds": 16, "depth": 5}),
+    "stairs-phase-8x4": ("stairs-phase", "trees", {"rounds": 8, "depth": 4}),
+    "hip-exo-8x4": ("hip-exo", "trees", {"rounds": 8, "depth": 4}),
+    "stairs-phase-net-32x1": ("stairs-phase", "stream-net", {"units": 32, "layers": 1}),
+}
+DEFAULTS = list(MODELS)[:3]
+_scratch = tempfile.TemporaryDirectory()
+
+
+def arguments(description):
+    parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--quick", action="store_true", help="tiny fits and few rows, to see that it runs")
+    parser.add_argument("--models", type=Path, metavar="DIR", help="keep the fits here, and use those that are there")
+    parser.add_argument("--only", nargs="+", choices=MODELS, metavar="NAME", help=f"of {', '.join(MODELS)}")
+    return parser
+
+
+@cache
+def _dataset(study):
+    return forestep.load_dataset(EXAMPLES / f"{study}.toml", real_data() / study.removesuffix("-phase"))
+
+
+class Case:
+    """A model, its export with a default Controller at 10 Nm, and the recordings of people whom it never saw."""
+
+    def __init__(self, name, given):
+        study, learner, settings = MODELS[name]
+        self.name, self.data = name, study.removesuffix("-phase")
+        path = (given.models or Path(_scratch.name)) / f"{name}{'-quick' * given.quick}.forestep"
+        if not path.exists():
+            dataset = _dataset(study)
+            people = set(dataset.subjects) - set(dataset.subjects[::3])
+            brief = {"most_rows": 3000} if learner == "trees" else {"steps": 5}
+            trials = [trial for trial in dataset.trials if trial.subject in people][:: 8 if given.quick else 1]
+            settings = settings | brief if given.quick else settings
+            forestep.train(dataset.with_trials(trials), model=learner, settings=settings, out=path)
+        self.model = forestep.load(path).model
+        has_modes = any(output.target == "mode" for output in self.model.outputs)
+        self.options = {"peak_nm": 10, "slew_nm_per_s": 200, "modes": MODES[self.data] if has_modes else "all"}
+        self.export = c_rig.Export(self.model, self.options, self.folder("c"))
+        paths = sorted((real_data() / self.data).glob("*.parquet"))
+        self.paths = [path for path in paths if path.stem.split("_")[0] not in self.model.about["subjects"]]
+        self._rows = 1500 if given.quick else None
+        (self._stream,) = self.model.streams.values()
+
+    def folder(self, use):
+        return Path(_scratch.name) / f"{self.name}-{use}"
+
+    def walks(self, most=None):
+        """Spread over the people. Each is its table and its rows in the model's order."""
+        for path in self.paths[:: -(-len(self.paths) // (most or len(self.paths)))]:
+            frame = pd.read_parquet(path)[: self._rows]
+            yield frame, frame[list(self._stream.channels)].to_numpy(float, copy=True)
+
+    def right(self, frame, decisions):
+        """For each class output that the recording has a column for: whether it was right, in each row that counts."""
+        found = {}
+        for place, output in enumerate(self.model.outputs):
+            if output.classes and output.target in frame:
+                truth = frame[output.target].shift(-round(output.horizon_ms / 1000 * self._stream.clock.rate_hz))
+                codes = truth.astype(object).map({name: code for code, name in enumerate(output.classes)})
+                counts = codes.notna() & (frame["mode"].isin(MODES[self.data]) if output.joint else True)
+                found[output.key] = (decisions[:, place] == codes.to_numpy(float))[counts]
+        return found
+
+
+def told_sides(events):
+    """As after a leg lift. The results' first row is then no sample's."""
+    return [c_rig.Event(c_rig.Kind.CONFIRM_SIDES), *events]
+
+
+def accuracies(walks):
+    """In percent, by output."""
+    return {key: 100 * np.concatenate([right[key] for right in walks]).mean() for key in walks[0]}
