@@ -1,4 +1,4 @@
-"""Translates kernels to C99. It takes the subset that docs/architecture.md describes, and refuses the rest."""
+"""Translates kernels to C99. It takes the subset that docs/kernels.md describes, and refuses the rest."""
 
 import inspect
 import re
