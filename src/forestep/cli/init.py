@@ -24,11 +24,13 @@ def command(
 
     with showing_progress():
         draft = init(folder, out=out, rate_hz=rate_hz, columns=[name.strip() for name in columns.split(",") if columns])
-    print(f"Wrote {out}: {len(draft.recordings)} recordings; sensors: {', '.join(draft.sensors) or 'none recognised'}.")
+    count, sensors = len(draft.recordings), ", ".join(draft.sensors) or "none recognised"
+    print(f"Wrote {out}: {count} recording{'s' * (count > 1)}; sensors: {sensors}.")
     for what, names in (("Columns", draft.unused), ("Files", draft.unused_files)):
         if names:
             more = " The study lists them all." * (len(names) > _LISTED)
             print(printable(f"{what} that it does not use: {listed(names, _LISTED)}.{more}"))
     if draft.questions:
         print('Replace each "?" in it with your answer:', *draft.questions, sep="\n  ")
-    print(f"{'Then' if draft.questions else 'Look it over, then'} run: forestep check {out}")
+    print(f"{'Then' if draft.questions else 'Look it over, then'} run: forestep train {out} --out model.forestep")
+    print(f"It checks the recordings first. To see the findings drawn, run: forestep check {out}")
