@@ -1,6 +1,7 @@
 """What the benchmarks of the C export share: models with a third of the people held out, and those people's walks."""
 
 import argparse
+import copy
 import sys
 import tempfile
 from functools import cache
@@ -65,6 +66,12 @@ class Case:
         self.paths = [path for path in paths if path.stem.split("_")[0] not in self.model.about["subjects"]]
         self._rows = 1500 if given.quick else None
         (self._stream,) = self.model.streams.values()
+
+    def with_law(self, name, law):
+        other = copy.copy(self)
+        other.name, other.options = f"{self.name}, {name}", self.options | {"law": law}
+        other.export = c_rig.Export(self.model, other.options, self.folder(name))
+        return other
 
     def folder(self, use):
         return Path(_scratch.name) / f"{self.name}-{use}"

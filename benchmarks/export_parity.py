@@ -4,10 +4,13 @@ AddressSanitizer and UndefinedBehaviorSanitizer, and repeated for a week.
     FORESTEP_DATA=... python benchmarks/export_parity.py [--quick] [--models DIR] [--walks 12] [--week]
 """
 
+from importlib.resources import files
+
 import numpy as np
 from _assisting import print_header, print_row
 from _exports import DEFAULTS, Case, accuracies, arguments, c_rig, told_sides
 
+PROFILE = str(files("forestep.control") / "example_profile.toml")
 WEEK = """
 #include <math.h>
 #include <stdio.h>
@@ -117,6 +120,9 @@ def main():
     print_header("model", "rows", "with torque, %", "within 0.1 Nm, %", "largest gap in accuracy, points")
     for case in cases:
         as_recorded(case, walks)
+        if any(output.quantity == "stride" for output in case.model.outputs):
+            as_recorded(case.with_law("profile", PROFILE), walks // 3)
+        as_recorded(case.with_law("switch", "switch"), walks // 3)
     print_header("model", "mishap", "end in the same state, for the same reasons", "within 0.1 Nm, %")
     moments = [with_mishaps(case, walks // 3) if case.model.about["model"] == "trees" else None for case in cases]
     print()

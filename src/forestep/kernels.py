@@ -99,7 +99,7 @@ def float_order(value: float) -> np.uint32:
 @bare_kernel
 def twice_plus_carry(number: int, first: np.uint32, second: np.uint32) -> int:
     """`2 * number`, and one more if the other two add up to 2^32 or more. In C it is two instructions."""
-    return 2 * number + ((np.int64(first) + np.int64(second)) >> 32)
+    return 2 * number + int((np.int64(first) + np.int64(second)) >> 32)
 
 
 _compiled: dict[tuple[Any, ...], Callable[..., Any]] = {}

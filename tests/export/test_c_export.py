@@ -13,6 +13,7 @@ import pandas as pd
 import pytest
 from export import c_rig
 from export.c_rig import SANITIZERS, STRICT, Event, Export, Kind, in_python, merged, pushes, run
+from wearer import wearing
 
 import forestep
 from forestep import ForestepError
@@ -137,6 +138,20 @@ def test_a_released_model_decides_as_in_python(name, tmp_path):
         found, wanted = export.on_host(some, CHECKED), in_python(model, {}, some)
         assert_alike(found, wanted)
         assert np.mean(np.abs(found.age_us - wanted.age_us) <= 1) > 0.995
+
+
+def test_a_calibrated_and_personalised_model_with_a_range_acts_as_in_python(tmp_path):
+    calibrated = forestep.calibrate(wearing.model(), frame := wearing.climb(7)).model
+    personal = forestep.personalise(calibrated, frame)
+    assert personal.kept
+    options, events = OPTIONS | {"ranges_deg": {"left_hip": (-10, 60)}, "law": "switch"}, []
+    for push in pushes(frame["time_s"], frame[forestep.load(personal.model).channels])[:1500]:
+        angle = Event(Kind.ANGLE, 0, push.time_us, values=(25 + 40 * np.sin(push.time_us / 3e5),))
+        events += [angle, push] if push.time_us < 13e6 else [push]
+    events = confirmed(events[1:])
+    found = Export(personal.model, options, tmp_path).on_host(events, ["-O0"])
+    assert_alike(found, in_python(personal.model, options, events))
+    assert np.abs(found.torques[:, 0]).max() > 5 and found.reasons[-1] == {"left_hip: no angle"}
 
 
 def test_names_from_a_study_stay_names(ladder_model, climb, tmp_path):

@@ -22,7 +22,7 @@ def main() -> int:
     parser.add_argument("modules", nargs="+", metavar="MODULE", help="such as forestep.signals.features.bridge")
     parser.add_argument("--show", action="store_true", help="print the C")
     options = parser.parse_args()
-    translator, refusals = Translator(), {}
+    translator, refusals = Translator(), dict[str, None]()
     kernels = [kernel for module in options.modules for kernel in bare_kernels(module)]
     for kernel in kernels:
         try:

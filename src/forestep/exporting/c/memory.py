@@ -55,7 +55,7 @@ class Memory:
         arrays = [given for given in call.arguments if isinstance(given, np.ndarray)]
         function = self.translator.function(call.kernel, [ELEMENTS.get(array.dtype.type, "") for array in arrays])
         groups = [CONSTANTS] * len(call.constants) + [group] * len(call.state) + [SCRATCH] * len(call.scratch)
-        arguments = [*((None, given) for given in leading), *zip(groups, call.arguments, strict=True)]
+        arguments: list[Any] = [*((None, given) for given in leading), *zip(groups, call.arguments, strict=True)]
         passed: list[str] = []
         for wanted, (held_in, given) in zip(function.parameters, arguments, strict=True):
             if wanted.dimensions is None:

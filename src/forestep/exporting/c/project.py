@@ -8,8 +8,10 @@ from pathlib import Path
 from typing import Any
 
 import jinja2
+import numpy as np
 
 from forestep.control.controller import Controller
+from forestep.control.profile import Profile
 from forestep.control.reasons import WORDS, Reason, State
 from forestep.control.tuning import Law
 from forestep.errors import ForestepError
@@ -124,4 +126,4 @@ def _wrapped(code: str, depth: int = 1) -> str:
 
 
 def _plain(value: Any) -> Any:
-    return dict(value) if hasattr(value, "keys") else str(value)
+    return "profile" if isinstance(value, Profile) else value.item() if isinstance(value, np.generic) else dict(value)

@@ -216,7 +216,7 @@ class Body:
 
     def _assign_together(self, targets: list[ast.expr], sources: list[ast.expr]) -> None:
         """One after another, unless a value depends on an earlier target."""
-        values, changed, depends = [], set(), False
+        values, changed, depends = [], set[str](), False
         for target, source in zip(targets, sources, strict=True):
             start = len(self._in.accesses)
             values.append(self._in.any(source))

@@ -137,7 +137,7 @@ def literal(number: Any) -> Value:
             raise Untranslatable(f"the integer {number}, which needs more than 32 bits")
         return Value(str(int(number)), INT, binding, int(number))
     limits = np.finfo(np.float32)
-    if math.isfinite(number) and number and not float(limits.tiny) <= abs(number) <= float(limits.max):
+    if math.isfinite(number) and number and not float(limits.tiny) <= abs(float(number)) <= float(limits.max):
         raise Untranslatable(f"the number {number}, which float32 cannot hold")
     return Value(float_literal(number), FLOAT, binding, float(number))
 

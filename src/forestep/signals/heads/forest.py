@@ -70,7 +70,7 @@ class Forest(RowWise):
 
         full_size, total = self.leaves.shape[1], _LANES * int(sizes.sum())
         nodes = total + -total % full_size
-        values = np.zeros(nodes, np.min_scalar_type(len(read) - 1))
+        values = np.zeros(nodes, np.min_scalar_type(max(len(read) - 1, 0)))
         thresholds, leaves = np.zeros(nodes, np.uint32), np.zeros(total, np.float32)
         roots, first_leaf = np.zeros(len(eights), np.int64), 0
         for eight in np.argsort(-sizes, kind="stable"):  # the deepest first, so that each starts under a whole node
