@@ -13,14 +13,14 @@ from forestep.files import PathLike, atomic
 from forestep.intake.checks.finding import literal, toml_value
 from forestep.intake.drafting.imu_settings import describe_imus
 from forestep.intake.drafting.layout import FolderLayout, folder_layout, subject_pattern
-from forestep.intake.drafting.spotting import Spotted, as_tables, spotted, with_plates_turned
+from forestep.intake.drafting.spotting import Spotted, as_tables, signal_streams, spotted, with_plates_turned
 from forestep.intake.drafting.tasks import DraftedTask, start_task, state_task
 from forestep.intake.drafting.vocabulary import line
 from forestep.loading.assembly import streams_of
 from forestep.readers.folder import combined, is_ros_bag
 from forestep.readers.formats import read_path
 from forestep.readers.streams import FileRecording
-from forestep.readers.xdf import RECORDED_FORMAT
+from forestep.readers.xdf import LOOP_STREAMS, RECORDED_FORMAT
 from forestep.recording import Recording
 from forestep.study.study import UNANSWERED, unanswered
 
@@ -228,7 +228,8 @@ def _unused(recordings: Sequence[Recording], used: Sequence[Spotted], task: Draf
     for recording in recordings:
         places = filter(None, (sensor.found_in(recording, part) for sensor in used for part in sensor.columns))
         taken = {(stream.name, stream.channels[index]) for stream, indices in places for index in indices}
-        for stream in recording.streams.values():
+        unused |= dict.fromkeys(f"{name}: all" for name in recording.streams if name in LOOP_STREAMS)
+        for stream in signal_streams(recording):
             for column in (*stream.channels, *stream.text):
                 if (stream.name, column) not in taken and column not in task.columns:
                     unused[f"{stream.name}: " * (len(recording.streams) > 1) + column] = None
