@@ -1,0 +1,158 @@
+"""The page's process. Frames come on its standard input, and requests leave on its standard output."""
+
+import asyncio
+import pickle
+import secrets
+import socket
+import sys
+import threading
+import time
+from collections.abc import Awaitable, Callable, MutableMapping
+from contextlib import suppress
+from ipaddress import ip_address
+from typing import IO, Any
+
+from forestep.errors import ForestepError
+from forestep.page.messages import Frame, Request, Setup
+
+Message = MutableMapping[str, Any]
+Receive, Send = Callable[[], Awaitable[Message]], Callable[[Message], Awaitable[None]]
+Application = Callable[[Message, Receive, Send], Awaitable[None]]
+
+_SHOW_THE_END_S = 0.3  # long enough for each browser to ask once more
+_HEADERS = [
+    (b"referrer-policy", b"no-referrer"),  # the address holds the secret
+    (b"x-frame-options", b"DENY"),
+    (b"x-content-type-options", b"nosniff"),
+    # Nothing is loaded from elsewhere. NiceGUI needs inline scripts and eval.
+    (b"content-security-policy", b"default-src 'self' 'unsafe-inline' 'unsafe-eval' data:; frame-ancestors 'none'"),
+]
+
+
+def guarded(application: Application, secret: str) -> Application:
+    """Everything lies under /SECRET/. No cookie is used, since a browser would send one on other sites' behalf."""
+    from starlette.responses import PlainTextResponse
+
+    async def guard(scope: Message, receive: Receive, send: Send) -> None:
+        async def send_with_headers(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                message["headers"] = [*message.get("headers", ()), *_HEADERS]
+            await send(message)
+
+        if scope["type"] == "lifespan" or _allowed(scope, secret):
+            await application(scope, receive, send_with_headers)
+        elif scope["type"] == "websocket":
+            await send({"type": "websocket.close"})  # before it is accepted, this answers 403
+        else:
+            refusal = PlainTextResponse("Open the whole link that forestep printed. Each run has a new one.\n", 403)
+            await refusal(scope, receive, send_with_headers)
+
+    return guard
+
+
+def _allowed(scope: Message, secret: str) -> bool:
+    headers = dict(scope["headers"])
+    origin = headers.get(b"origin")
+    given = scope["path"].removeprefix("/").partition("/")[0].encode(errors="replace")
+    same_site = origin is None or origin.partition(b"://")[2] == headers.get(b"host")
+    return secrets.compare_digest(given, secret.encode()) and same_site
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    try:
+        return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+    except (OSError, TypeError) as error:
+        why = str(getattr(error, "strerror", None) or error).partition(" (while")[0].lower()
+        raise ForestepError(
+            f"the live page cannot listen on {host}, port {port}: {why}. Choose another --page-port or --page-host."
+        ) from None
+
+
+def _link(listener: socket.socket, secret: str) -> str:
+    address, port = listener.getsockname()[:2]
+    if ip_address(address).is_unspecified:
+        address = socket.gethostname()
+    return f"http://{f'[{address}]' if ':' in address else address}:{port}/{secret}/"
+
+
+async def _serve(setup: Setup, listener: socket.socket, from_loop: IO[bytes], tell: Callable[[object], None]) -> None:
+    import uvicorn
+    from fastapi import FastAPI
+    from nicegui import app, ui
+
+    from forestep.page.draft import Draft
+    from forestep.page.history import History
+    from forestep.page.view import View
+
+    secret, history, events = secrets.token_urlsafe(16), History(setup), asyncio.get_running_loop()
+    draft, ended = Draft(setup.device.strides if setup.device else ()), asyncio.Event()
+
+    def request(action: Any, **arguments: Any) -> None:
+        tell(Request(time.perf_counter(), action, arguments))
+
+    async def add(frame: Frame) -> None:
+        history.add(frame)
+        if frame.tuning is not None:
+            draft.follow(frame.tuning.law)
+
+    def read() -> None:
+        try:
+            with suppress(EOFError, pickle.UnpicklingError):
+                while True:  # Each frame is waited for, so that a slow page drops frames and does not pile them up.
+                    asyncio.run_coroutine_threadsafe(add(pickle.load(from_loop)), events).result()
+        finally:
+            events.call_soon_threadsafe(ended.set)
+
+    @ui.page("/")
+    def page() -> None:
+        View(history, draft, request)
+
+    site = FastAPI(openapi_url=None)
+    ui.run_with(
+        site,
+        mount_path=f"/{secret}",
+        title="forestep",
+        language="en-US",
+        tailwind=False,
+        binding_refresh_interval=None,
+        message_history_length=0,  # after a break, old values must not be sent again
+        gzip_middleware_factory=None,  # compressing would hold up a stop
+    )
+    app.on_startup(lambda: tell(_link(listener, secret)))
+    config = uvicorn.Config(
+        guarded(site, secret), log_level="critical", ws_per_message_deflate=False, timeout_graceful_shutdown=1
+    )
+    server = uvicorn.Server(config)
+    serving = asyncio.create_task(server.serve([listener]))
+    serving.add_done_callback(lambda _: ended.set())
+    threading.Thread(target=read, daemon=True).start()
+    await ended.wait()
+    history.ended = True
+    if draft.unsaved:
+        with suppress(ForestepError, OSError):
+            print(f"The profile that you edited is kept as {draft.save(setup.folder)}.", file=sys.stderr, flush=True)
+    await asyncio.sleep(_SHOW_THE_END_S)
+    server.should_exit = True
+    await serving
+
+
+def main() -> None:
+    from_loop, to_loop = sys.stdin.buffer, sys.stdout.buffer
+    sys.stdout = sys.stderr
+
+    def tell(message: object) -> None:
+        with suppress(OSError):  # the loop has gone, which the page is about to show
+            to_loop.write(pickle.dumps(message))
+            to_loop.flush()
+
+    setup = pickle.load(from_loop)
+    try:
+        listener = _listen(setup.host, setup.port)
+    except ForestepError as error:
+        tell(error)
+    else:
+        asyncio.run(_serve(setup, listener, from_loop, tell))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,297 @@
+"""The loop's side of the live page: it keeps references to what passed, and carries out what the page asks."""
+
+import atexit
+import json
+import math
+import sys
+import time
+from collections.abc import Mapping
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from forestep.control.command import Command
+from forestep.control.controller import Controller
+from forestep.control.profile import ALL_MODES, Profile
+from forestep.control.settings import ControlSettings
+from forestep.control.sources import MODE_TARGET
+from forestep.errors import ForestepError, did_you_mean
+from forestep.files import PathLike
+from forestep.live.observer import Desk, Observer
+from forestep.live.source import Packet
+from forestep.page.messages import (
+    LOST_AFTER_S,
+    STOPPED,
+    Decision,
+    Device,
+    Frame,
+    Marking,
+    Request,
+    Samples,
+    Setup,
+    Step,
+    Tuning,
+)
+from forestep.page.process import PageProcess
+from forestep.runtime.intent import Intent
+from forestep.runtime.model import Output
+
+_FRAME_S = 0.05  # twice as often as a browser draws
+_STEP_S = 0.009  # a chart needs no more than about 100 commands a second
+_SENDERS_S = 0.5
+_MOST_VALUES = 20_000  # in one frame, so that a flood of input costs the loop under a millisecond
+_SURE_OF_STRIDE = 0.5  # a stride of lower confidence is not drawn
+
+
+def watch(
+    controller: Controller,
+    *,
+    port: int = 0,
+    host: str = "127.0.0.1",
+    measured: Mapping[str, str] | None = None,
+    folder: PathLike = ".",
+) -> "Page":
+    """Open the live page on a Controller that your own loop steps, and print its link. The loop needs no other change.
+
+    Gives the page, which has its `link`. It ends with `close`, at the end of a `with` block, or with the program.
+
+    `controller`: the page sees each of its `step`, `push` and `poll` calls, and the page's buttons act within them.
+    `port`: the port to listen on. With 0, any free one is taken.
+    `host`: the address to listen on. Only this computer can reach the default.
+    `measured`: by joint, the channel that has the motor's measured torque, in Nm and with the motor's sign.
+    `folder`: where profiles are saved.
+    """
+    if not isinstance(controller, Controller):
+        raise ForestepError("watch needs a Controller. Make one with forestep.Controller(recognizer, ...).")
+    if controller.watcher is not None:
+        raise ForestepError("this Controller is watched already. Close that page first.")
+    page = Page(port=port, host=host, measured=measured, folder=folder)
+    page.attach(controller)
+    return page
+
+
+class Page(Observer):
+    """The live page, for the `observers` of `run` and `record`. Its parameters are those of `watch`."""
+
+    name = "page"
+
+    def __init__(
+        self,
+        *,
+        port: int = 0,
+        host: str = "127.0.0.1",
+        measured: Mapping[str, str] | None = None,
+        folder: PathLike = ".",
+        simulated: bool = False,
+    ) -> None:
+        if not isinstance(port, int) or not 0 <= port < 2**16:
+            raise ForestepError(f"the page's port must be a whole number from 0 to {2**16 - 1}, not {port!r}.")
+        self._setup = Setup(host, port, Path(folder).absolute(), dict(measured or {}), simulated, None)
+        self._desk: Desk | None = None
+        self._controller: Controller | None = None
+        self._process: PageProcess | None = None
+        self._sent_settings: ControlSettings | None = None
+        self._senders: list[Any] = []
+        self._frame_s = self._step_s = self._senders_s = -math.inf
+        self._reasons: tuple[str, ...] = ()
+        self._begin_frame()
+
+    def __enter__(self) -> "Page":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def open(self, desk: Desk) -> None:
+        self._desk = desk
+        self._start(desk.controller)
+
+    def attach(self, controller: Controller) -> None:
+        """In place of `open`, for a loop that is not forestep's."""
+        self._start(controller)
+        self._channels = {name: tuple(channels) for name, channels in controller.recognizer.streams.items()}
+        controller.watcher = self._stepped
+        atexit.register(self.close)
+
+    def show(self, values: Mapping[str, float]) -> None:
+        """Draw channels that the model does not read, such as a motor's measured torque. Call it from the loop."""
+        self._keep(Samples("shown", tuple(values), [time.perf_counter()], [list(values.values())], None))
+
+    def take(self, packet: Packet) -> None:
+        self._keep(Samples(packet.layout.sender, packet.layout.channels, packet.stamps_s, packet.rows, None))
+
+    def tick(self, now_s: float, latency_s: float | None) -> None:
+        if (process := self._process) is None:
+            return
+        while process.requests:
+            self._obey(process.requests.popleft(), now_s)
+        if latency_s is not None:
+            self._latencies_s.append(latency_s)
+        frame_is_due = now_s >= self._frame_s + _FRAME_S
+        if (controller := self._controller) is not None:
+            command = controller.command
+            if frame_is_due or now_s >= self._step_s + _STEP_S or command.reasons != self._reasons:
+                self._steps.append((now_s, command, controller.intent))
+                self._step_s, self._reasons = now_s, command.reasons
+        if frame_is_due:
+            self._send(process, now_s)
+
+    def problem(self) -> str | None:
+        return "it ended early" if self._process is not None and self._process.ended_early else None
+
+    def close(self) -> None:
+        """End the page's process. The loop may go on."""
+        if self._desk is None and self._controller is not None:
+            self._controller.watcher = None
+            atexit.unregister(self.close)
+        self._controller = None
+        if self._process is not None:
+            self._process.close()
+
+    def _start(self, controller: Controller | None) -> None:
+        if controller is not None:
+            for joint in self._setup.measured.keys() - set(controller.joints):
+                raise ForestepError(
+                    f'no joint "{joint}" has a motor to measure. {did_you_mean(joint, controller.joints)}'
+                )
+            simulated = self._setup.simulated or bool(controller.recognizer.model.about.get("simulated"))
+            self._setup = self._setup._replace(device=_device(controller), simulated=simulated)
+        self._controller, self._process = controller, PageProcess(self._setup)
+        self.link, self.pid = self._process.link, self._process.pid
+        print(f"The live page is at {self.link}", file=sys.stderr, flush=True)
+
+    def _stepped(self, stream: str | None, began_s: float) -> None:
+        now_s = time.perf_counter()
+        if stream is not None and self._controller is not None:
+            self._keep(Samples(stream, self._channels[stream], *self._controller.recognizer.received, now_s))
+        self.tick(now_s, None if stream is None else now_s - began_s)
+
+    def _keep(self, samples: Samples) -> None:
+        self._room -= len(samples.rows) * len(samples.channels)
+        if self._room >= 0:
+            self._samples.append(samples)
+
+    def _begin_frame(self) -> None:
+        self._samples: list[Samples] = []
+        self._steps: list[tuple[float, Command, Intent]] = []
+        self._latencies_s: list[float] = []
+        self._refusals: list[str] = []
+        self._room = _MOST_VALUES
+
+    def _send(self, process: PageProcess, now_s: float) -> None:
+        marking = None
+        if (desk := self._desk) is not None:
+            marking = Marking(tuple(desk.activities), desk.activity, desk.prompt, desk.waiting_to_begin)
+            if now_s >= self._senders_s + _SENDERS_S:
+                self._senders, self._senders_s = [tuple(sender) for sender in desk.senders()], now_s
+        settings, tuning = self._sent_settings, None
+        if self._controller is not None and self._controller.settings is not settings:
+            settings, tuning = self._controller.settings, _tuning(self._controller)
+        frame = Frame(
+            now_s, self._samples, [], self._latencies_s, [], (), tuning, self._senders, marking, self._refusals
+        )
+        if process.send(partial(_completed, frame, self._setup.device, self._steps)):
+            self._sent_settings = settings
+        self._frame_s = now_s
+        self._begin_frame()
+
+    def _obey(self, request: Request, now_s: float) -> None:
+        try:
+            if request.action != "stop" and now_s - request.time_s > LOST_AFTER_S:
+                raise ForestepError("that reached the loop too late, and was not done. Try again.")
+            self._act(request.action, request.arguments)
+        except ForestepError as error:
+            self._refusals.append(str(error))
+
+    def _act(self, action: str, arguments: Mapping[str, Any]) -> None:
+        controller, desk = self._controller, self._desk
+        if action == "mark" and desk is not None:
+            desk.mark(**arguments)
+        elif action == "begin" and desk is not None:
+            desk.begin()
+        elif controller is None:
+            if action == "stop" and desk is not None:
+                desk.stop()
+        else:
+            if action == "stop":
+                controller.disarm(STOPPED)
+            elif action == "adjust":
+                controller.adjust(**arguments)
+            elif action == "arm" and not controller.arm():
+                raise ForestepError("it cannot be armed while the fault is still there.")
+            if desk is not None:
+                desk.note(json.dumps({"page": action, **arguments}, default=Profile.as_dict))
+
+
+def _device(controller: Controller) -> Device:
+    recognizer, delay_ms = controller.recognizer, 1000 * controller.settings.motor_delay_s
+    by_target: dict[str, list[Output]] = {}
+    for output in recognizer.model.outputs:
+        if output.quantity != "rate":  # what `follow` makes of it is the torque
+            by_target.setdefault(output.target, []).append(output)
+    decisions = tuple(min(outputs, key=lambda one: abs(one.horizon_ms - delay_ms)) for outputs in by_target.values())
+    # A profile could go to any joint of a leg that has a stride, but the device has motors only at these.
+    driven = {*controller.assisted_joints, *(output.joint for output in recognizer.model.outputs)}
+    return Device(
+        joints=controller.joints,
+        gives_torque=bool(controller.assisted_joints),
+        motor_signs=controller.command.motor_signs,
+        highest_peak_nm=controller.highest_peak_nm,
+        mode_names=controller.mode_names,
+        sensors=recognizer.legend.sensors,
+        decisions=decisions,
+        mode=list(by_target).index(MODE_TARGET) if controller.mode_names else None,
+        strides={joint: output for joint, output in controller.strides.items() if joint in driven},
+        wearer=recognizer.model.about.get("wearer"),
+    )
+
+
+def _completed(frame: Frame, device: Device | None, steps: list[tuple[float, Command, Intent]]) -> Frame:
+    """Runs on the writer's thread, while the loop waits for its next sample. It reads nothing that can change."""
+    # Lists pickle several times faster than small arrays.
+    samples = [
+        part._replace(stamps_s=part.stamps_s.tolist(), rows=part.rows.tolist())
+        if isinstance(part.stamps_s, np.ndarray) and isinstance(part.rows, np.ndarray)
+        else part
+        for part in frame.samples
+    ]
+    if device is None:
+        return frame._replace(samples=samples)
+    keys, newest = [output.key for output in device.strides.values()], steps[-1][2]
+    return frame._replace(
+        samples=samples,
+        steps=[
+            Step(time_s, command.state, command.reasons, command.torques, intent.time_s, _strides(intent, keys))
+            for time_s, command, intent in steps
+        ],
+        decisions=[_decision(newest, output) for output in device.decisions],
+        faults=newest.faults,
+    )
+
+
+def _strides(intent: Intent, keys: list[str]) -> list[float | None]:
+    return [intent[key] if (intent[f"{key}_confidence"] or 0) >= _SURE_OF_STRIDE else None for key in keys]
+
+
+def _decision(intent: Intent, output: Output) -> Decision:
+    key = output.key
+    if (value := intent[key]) is None:
+        return Decision(None, None, None)
+    if output.classes:
+        return Decision(value, intent[f"p_{key}_{value}"], None)
+    if output.kind == "cycle":
+        return Decision(value, intent[f"{key}_confidence"], None)
+    return Decision(value, None, (intent[f"{key}_low"], intent[f"{key}_high"]) if output.kind == "number" else None)
+
+
+def _tuning(controller: Controller) -> Tuning:
+    settings = controller.settings
+    modes = controller.mode_names if settings.modes is None else settings.modes
+    return Tuning(
+        settings.peak_nm,
+        {joint: settings.gains.get(joint, 1.0) for joint in controller.assisted_joints},
+        {mode: settings.mode_gains.get(mode, settings.mode_gains.get(ALL_MODES, 1.0)) for mode in modes},
+        settings.law if isinstance(settings.law, str | Profile) else "function",
+    )
