@@ -21,6 +21,7 @@ _JOINT_COLOURS = dict(
     zip((f"{side}_{kind}" for kind in ("hip", "knee", "ankle") for side in ("left", "right")), COLOURS, strict=False)
 )
 _PALE = "#cbd2d9"
+_LEGEND = {"top": 0, "itemHeight": 8, "itemWidth": 20, "itemStyle": {"opacity": 0}}
 _MOST_LINES = len(COLOURS)
 _MOST_STRIDES = 5
 _NOT_THE_KIND = re.compile(r"(?i)(?<![a-z])(left|right|[lrxyz])(?![a-z])|\d+$")
@@ -31,7 +32,7 @@ def over_time(**y_axis: Any) -> Options:
     return {
         "animation": False,
         "grid": {"left": 84, "right": 14, "top": 26, "bottom": 22, "outerBoundsMode": "none"},
-        "legend": {"top": 0, "right": 10, "itemHeight": 8, "itemWidth": 18, "type": "scroll", "animation": False},
+        "legend": {**_LEGEND, "right": 10, "type": "scroll", "animation": False},
         "xAxis": {"min": -SHOWN_S, "max": 0, "axisLabel": {"formatter": "{value} s"}, "axisLine": {"onZero": False}},
         "yAxis": {"splitNumber": 2, **y_axis},
         "series": [],
@@ -41,8 +42,8 @@ def over_time(**y_axis: Any) -> Options:
 def over_the_stride() -> Options:
     return {
         "animation": False,
-        "grid": {"left": 48, "right": 44, "top": 30, "bottom": 42, "outerBoundsMode": "none"},
-        "legend": {"top": 0, "itemHeight": 8, "itemWidth": 18, "selectedMode": False},
+        "grid": {"left": 54, "right": 44, "top": 30, "bottom": 42, "outerBoundsMode": "none"},
+        "legend": {**_LEGEND, "selectedMode": False},
         "xAxis": {
             "min": 0,
             "max": 100,
@@ -52,7 +53,7 @@ def over_the_stride() -> Options:
             "axisLine": {"onZero": False},
         },
         "yAxis": [
-            {"min": -1, "max": 1, "name": "extension ← share of the peak → flexion", "nameLocation": "middle"},
+            {"min": -1, "max": 1, "name": "share of the peak", "nameLocation": "middle", "nameGap": 34},
             {"scale": True, "splitLine": {"show": False}, "axisLabel": {"color": "#7b8794"}, "position": "right"},
         ],
         "series": [],

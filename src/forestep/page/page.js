@@ -55,7 +55,7 @@ const forestep = (() => {
     if (picture.ended) trouble = "ended";
     else if (picture.heard) trouble = "lost";
     liveUntilMs = picture.charts ? picture.asked_ms + picture.live_for_ms : 0;
-    if (!document.hidden) for (const [id, lines] of Object.entries(picture.charts ?? {})) draw(id, series(lines));
+    for (const [id, lines] of Object.entries(picture.charts ?? {})) draw(id, series(lines));
     check();
   }
 

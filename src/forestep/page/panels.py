@@ -283,7 +283,7 @@ class MarksPanel:
         self._box.set_visibility(False)
 
     def show(self, marking: Marking | None) -> None:
-        self._box.set_visibility(marking is not None)
+        self._box.set_visibility(bool(marking and marking.activities))  # none are offered unless there is a recording
         if marking is not None and marking[:2] != self._shown:
             self._shown = marking[:2]
             with self._buttons.clear():

@@ -86,8 +86,9 @@ class View:
             for output in device.decisions:
                 with ui.element().classes("card tile"):
                     ui.label(printable(output.target)).classes("title")
+                    value, meter = ui.label().classes("value"), ui.element().classes("meter")
                     ui.label(f"in {output.horizon_ms} ms" if output.horizon_ms else "now").classes("hint")
-                    tiles.append((ui.label().classes("value"), ui.label().classes("hint"), ui.element("meter")))
+                    tiles.append((value, ui.label().classes("hint"), meter))
         if device.gives_torque:
             peak_nm = device.highest_peak_nm
             axes = charts.over_time(min=-peak_nm, max=peak_nm, interval=peak_nm, axisLabel={"formatter": "{value} Nm"})
@@ -171,7 +172,8 @@ class View:
                 (label or ui.label()).classes(replace=f"chip {chip.tone}").set_text(chip.text)
         outputs = history.device.decisions if history.device else ()
         for output, decision, (value, detail, meter) in zip(outputs, history.decisions, self._tiles, strict=True):
-            value.text, detail.text, meter.props["value"] = status.tile(output, decision)
+            value.text, detail.text, confidence = status.tile(output, decision)
+            meter.style(f"width: {confidence:.0%}")
         groups = list(charts.signal_groups(history.channels))
         for place, (box, choice) in enumerate(self._signals):
             if choice.options != groups:
