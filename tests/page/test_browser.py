@@ -23,7 +23,8 @@ SECOND_POINT = """
 const box = document.querySelector('.editor');
 box.scrollIntoView({block: 'end'});
 const chart = getElement(box).chart, {left, top} = box.getBoundingClientRect();
-const [x, y] = chart.convertToPixel({seriesId: 'points'}, chart.getOption().series.at(-1).data[1].value);
+const points = chart.getOption().series.find((series) => series?.id === 'points');
+const [x, y] = chart.convertToPixel({seriesId: 'points'}, points.data[1].value);
 return [left + x, top + y];
 """
 
