@@ -76,4 +76,4 @@ def _from_hdf5(item: Any, depth: int, budget: Any) -> Any:
         limits.within(depth, limits.MAX_NESTING, "levels of nesting")
         budget.spend(*(cells := [item.file[reference] for reference in array.flat]))
         return [_from_hdf5(cell, depth + 1, budget) for cell in cells]
-    return "".join(map(chr, array.ravel().tolist())) if item.attrs.get("MATLAB_class") == b"char" else array
+    return "".join(chr(int(code)) for code in array.flat) if item.attrs.get("MATLAB_class") == b"char" else array
