@@ -1,4 +1,4 @@
-"""The six start studies on real recordings (FORESTEP_DATA), cross-validated, and the same models on altered streams."""
+"""The start studies on real recordings (FORESTEP_DATA), cross-validated, and the same models on altered streams."""
 
 import argparse
 import os
@@ -16,9 +16,10 @@ from forestep.training.splits import make_split
 EXAMPLES = Path(__file__).parents[1] / "examples"
 STUDIES = [
     f"{folder}{variant}"
-    for folder, own in (("gait-starts", "-back"), ("knee-exercises", "-emg"), ("arm-directions", "-emg"))
-    for variant in ("", own)
+    for folder, reduced in (("gait-starts", "-back"), ("knee-exercises", "-emg"), ("arm-directions", "-emg"))
+    for variant in ("", reduced)
 ]
+WAITS = "stairs-starts"  # its trials are parts of long streams already
 FIGURES = ("timing_error", "median_lead_ms", "missed_starts", "false_start_percent", "direction_error", "impulse_error")
 
 
@@ -70,7 +71,9 @@ def on_altered_streams(testing, model):
 
 def main(studies, models, quick):
     for study in studies:
-        folder = Path(os.environ["FORESTEP_DATA"]) / study.removesuffix("-back").removesuffix("-emg")
+        folder = Path(os.environ["FORESTEP_DATA"]) / study.removesuffix("-back").removesuffix("-emg").replace(
+            WAITS, "stairs"
+        )
         dataset = forestep.load_dataset(EXAMPLES / f"{study}.toml", folder)
         for name in models:
             tallies, counts = {}, Counter()
@@ -79,17 +82,20 @@ def main(studies, models, quick):
                 tallies |= {
                     t.name: view.score(testing, t, model, decide(model, testing.raw(t))) for t in testing.trials
                 }
-                if name == "trees":
+                if name == "trees" and study != WAITS:
                     counts += on_altered_streams(testing, model)
             summary = view.summarise(dataset, tallies)
             figures, false = summary["pooled"], summary["false_starts"]
             print(f"{study}, {name}:", *(f"{key} {figures[key]:.1f}" for key in FIGURES if figures[key] is not None))
             print(
-                "  {} false starts in {:.0f} s of rest: {:.1f} to {:.1f} a minute".format(
+                "  {} false starts in {:.0f} s of rest: {:.2f} to {:.2f} a minute".format(
                     false["count"], false["rest_s"], *false["interval"]
                 ),
                 flush=True,
             )
+            if summary["direction_unit"] == "%":
+                right = np.mean([true == decided for true, decided in summary["true_and_decided"]])
+                print(f"  the class is right 200 ms after the onset in {right:.1%} of {figures['trials']:.0f} starts")
             if counts:
                 print(
                     "  the start moves by as much, within 60 ms, with more rest in {more rest} of {more rest of} and "
@@ -101,7 +107,7 @@ def main(studies, models, quick):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("studies", nargs="*", default=STUDIES)
+    parser.add_argument("studies", nargs="*", default=[WAITS, *STUDIES])
     parser.add_argument("--model", action="append", help="by default trees and paper-xgboost")
     parser.add_argument("--quick", action="store_true", help="one fold of one study")
     given = parser.parse_args()
