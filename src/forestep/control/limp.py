@@ -20,7 +20,7 @@ _ANGLE, _RATE, _TORQUE, _CHANGE, _ACCELERATION = 2, 3, 4, 5, 6
 # The share of the acceleration's square that is left unexplained. Real gait leaves about 0.3.
 _LIMP_BELOW, _ALIVE_ABOVE = 0.03, 0.08
 _MUSCLE_DEG_S2 = 70.0  # noise and friction leave less than this unexplained, and real gait three times as much
-_SLOWEST_RAD_S, _FASTEST_RAD_S = 2.5, 10.0  # natural frequencies: a whole leg has about 5 rad/s, and a shank 7
+_SLOWEST_RAD_S, _FASTEST_RAD_S = 2.5, 25.0  # a leg hangs at about 5 rad/s, a shank at 7; braced, they are faster
 # A steady swing that the wearer keeps up fits too, but with no damping (as a ratio) and with no part for the motor.
 _CLEAR_DAMPING, _NO_DAMPING = 0.07, 0.008
 _MOTORS_PART = 0.6  # of what the other terms leave unexplained
