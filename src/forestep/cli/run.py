@@ -120,7 +120,7 @@ def command(
 def _notes(controller: "forestep.Controller", skip_leg_lift: bool) -> list[str]:
     notes, settings = [], controller.settings
     if wearer := controller.recognizer.model.about.get("wearer"):
-        notes.append(printable(f"this model learnt from {wearer} alone, and is for that wearer only."))
+        notes.append(printable(f"this model learnt from one person ({wearer}), and is for that wearer only."))
     if controller.must_be_told_sides and not skip_leg_lift:
         notes.append("this model cannot tell left from right. Torque waits for a live leg lift, or --skip-leg-lift.")
     if controller.assisted_joints and (ramp_s := settings.peak_nm / settings.slew_nm_per_s) > _FAULT_TO_ZERO_S * 1.001:

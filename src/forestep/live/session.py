@@ -128,8 +128,12 @@ class Session:
                 self._observers = [other for other in self._observers if other is not observer]
 
     def _close(self, observer: Observer) -> None:
-        observer.close()
-        if problem := observer.problem():
+        try:
+            observer.close()
+            problem = observer.problem()
+        except Exception as error:  # the run's summary must still be given
+            problem = f"failed ({error!r})"
+        if problem:
             self.problems.append(f"{observer.name}: {problem}")
 
     def _discarded(self) -> list[str]:

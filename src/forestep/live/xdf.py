@@ -9,7 +9,7 @@ import numpy as np
 from forestep.errors import printable
 from forestep.signals.block import Rows, Times
 
-_FILE_HEADER, _STREAM_HEADER, _SAMPLES = 1, 2, 3  # the format's tags
+_FILE_HEADER, _STREAM_HEADER, _SAMPLES, _CLOCK_OFFSET = 1, 2, 3, 4  # the format's tags
 _STAMP_BYTES = 8
 _TEXT = "Markers"
 
@@ -55,6 +55,8 @@ class XdfChunks:
                 if values and values[0]:
                     SubElement(channel, key).text = printable(values[0])
         self._chunks.append(_chunk(_STREAM_HEADER, struct.pack("<I", self.ids[name]) + tostring(info, "utf-8")))
+        # All stamps are on one clock already. Readers warn of a stream that does not say so.
+        self._chunks.append(_chunk(_CLOCK_OFFSET, struct.pack("<Idd", self.ids[name], 0.0, 0.0)))
 
     def add_numbers(self, name: str, times: Times, rows: Rows) -> None:
         samples = np.empty(len(times), [("stamp_bytes", "u1"), ("stamp", "<f8"), ("values", "<f8", (rows.shape[1],))])
