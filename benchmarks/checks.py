@@ -41,8 +41,8 @@ def faults(sensor: str, up: str, sagittal: str) -> dict[str, dict]:
 def small_study(dataset: Dataset, rng: np.random.Generator, people: int, recordings: int) -> list[Trial]:
     trials = []
     for subject in rng.choice(dataset.subjects, people, replace=False):
-        own = [trial for trial in dataset.trials if trial.subject == subject]
-        trials += [own[index] for index in rng.permutation(len(own))[:recordings]]
+        theirs = [trial for trial in dataset.trials if trial.subject == subject]
+        trials += [theirs[index] for index in rng.permutation(len(theirs))[:recordings]]
     return trials
 
 
@@ -60,20 +60,26 @@ def report(dataset: Dataset, repeats: int) -> None:
             run_checks(dataset.with_trials(small_study(dataset, rng, people, recordings))).findings
             for _ in range(repeats)
         ]
-        stopped = sum(any(finding.stops for finding in own) for own in found)
+        stopped = sum(any(finding.stops for finding in findings) for findings in found)
         print(f"sound studies of {people} people x {recordings}: {stopped} of {repeats} stopped")
     sensor = next(sensor for sensor in dataset.study.sensors.values() if sensor.name.startswith("left"))
-    print(f"{'fault in one recording':28} stopped  warned  missed  mended  (of {repeats})")
+    print(f"{'fault in one recording':28} stopped  warned  missed  mended  harmed (of {repeats})")
     for name, fault in faults(sensor.name, sensor.up[-1], sensor.sagittal[-1]).items():
-        outcomes, mended = [], 0
+        outcomes, mended, harmed = [], 0, 0
         for _ in range(repeats):
             first, *rest = small_study(dataset, rng, PEOPLE, RECORDINGS)
             found = run_checks(dataset.with_trials([spoiled(dataset, first, fault), *rest])).findings
-            own = [one for one in found if one.recording == first.name and one.check not in ("clipping", "gaps", "hum")]
-            outcomes.append(0 if any(one.stops for one in own) else 1 if own else 2)
-            scales = [one.correction.scale for one in own if one.stops and one.correction]
+            shown = [
+                one for one in found if one.recording == first.name and one.check not in ("clipping", "gaps", "hum")
+            ]
+            outcomes.append(0 if any(one.stops for one in shown) else 1 if shown else 2)
+            scales = [one.correction.scale for one in shown if one.stops and one.correction]
             mended += bool(scales) and np.allclose(np.array(scales) * fault.get("scale", 1), 1, rtol=0.01)
-        print(f"{name:28}", *(f"{count:7}" for count in [*np.bincount(outcomes, minlength=3), mended]))
+            # Advice that would change a sound recording, or a sound sensor by a factor.
+            advised = [one for one in found if one.stops and one.correction]
+            spread = [one for one in advised if abs(one.correction.scale) != 1 and one.sensor != sensor.name]
+            harmed += bool(spread) or any(one.recording != first.name for one in advised)
+        print(f"{name:28}", *(f"{count:7}" for count in [*np.bincount(outcomes, minlength=3), mended, harmed]))
 
 
 def main() -> None:

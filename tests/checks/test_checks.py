@@ -160,3 +160,21 @@ def test_the_wrong_gains_of_hugadb(real_data):
 def test_nothing_is_fatal_in_the_other_data_sets(real_data, folder):
     example = {"stairs": "stairs-mode", "arm-directions": "arm-directions-emg"}.get(folder, folder)
     assert check(EXAMPLES / f"{example}.toml", real_data / folder).faults == []
+
+
+def test_an_edited_fixes_file_is_kept(tmp_path, climbs):
+    data = {"s1_1": climbs["s1_1"]}
+    check(ladder(), data, out=tmp_path)
+    check(ladder(), data, out=tmp_path)
+    (tmp_path / "fixes.toml").write_text("# mine")
+    with pytest.raises(ForestepError, match=r"fixes\.toml will not be replaced"):
+        check(ladder(), data, out=tmp_path)
+    assert (tmp_path / "fixes.toml").read_text() == "# mine"
+
+
+@pytest.mark.parametrize("encoder", [True, False])
+def test_the_sound_gyros_of_a_knee_exoskeleton_get_no_advice(real_data, encoder):
+    study = tomllib.loads((EXAMPLES / "knee-exo.toml").read_text())
+    study["recordings"]["files"] = "s0[1-4]_[1-3].parquet"
+    result = check({key: table for key, table in study.items() if encoder or key != "angle"}, real_data / "knee-exo")
+    assert [fault for fault in result.faults if fault.check != "labels"] == []

@@ -182,3 +182,10 @@ def test_the_real_knee_angle_follows_the_optical_one(real_data, pytestconfig):
         knee_deg = joint_angles(dataset, trial).knee_deg.to_numpy()[:6000]
         assert np.corrcoef(knee_deg, optical_deg)[0, 1] > 0.99
         assert np.sqrt(np.mean((knee_deg - optical_deg + np.median(optical_deg[:500])) ** 2)) < 4
+
+
+def test_a_recording_is_never_written_over(tmp_path):
+    (tmp_path / "day1.csv").write_text("time_s\n0\n")
+    with pytest.raises(forestep.ForestepError, match="no forestep model"):
+        forestep.calibrate(w.model(), w.climb(7), out=tmp_path / "day1.csv")
+    assert (tmp_path / "day1.csv").read_text() == "time_s\n0\n"

@@ -9,7 +9,7 @@ import pytest
 from wearer import wearing as w
 
 import forestep
-from forestep.calibration.inputs import block_of
+from forestep.calibration.inputs import block_of, just_calibrated
 from forestep.calibration.opening import Opening
 from forestep.calibration.preparing import bound
 from forestep.control.replay import replay
@@ -222,3 +222,7 @@ def test_an_angle_that_rests_at_half_a_turn_is_read_alike_from_either_side():
     trained = forestep.train(w.study(left_thigh={"angle": "tilt", "angle_unit": "deg"}), data, model="threshold")
     below, above = (w.seen(trained, tilted(w.climb(7), start_deg))[:, 6] for start_deg in (178, 182))
     np.testing.assert_allclose(above - below, 4)
+
+
+def test_a_calibration_confirms_no_encoder():
+    assert not len(helped_s(just_calibrated(model()), faults.flipped(walk(9, 15), HIPS), told=True))

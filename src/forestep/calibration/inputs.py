@@ -61,12 +61,21 @@ def imu_motion(streams: Mapping[str, ModelStream], raw: Raw) -> Motion | None:
     return Motion.of(found) if found else None
 
 
-def confirmed(model: Model, sides: bool = True) -> Model:
-    """The same model, taking mounting and sides as confirmed from its first sample. Never save it: they last a day."""
-    streams = dict(model.streams)
-    for name, stream in model.streams.items():
-        if mounting := block_of(stream, Mounting):
-            streams[name] = with_block(stream, replace(mounting, confirmed=True))
-        if sides and (watch := block_of(stream, Sides)):
-            streams[name] = with_block(streams[name], replace(watch, trusted=True))
-    return replace(model, streams=streams, about=model.about | {"sides_confirmed": True} if sides else model.about)
+def just_calibrated(model: Model) -> Model:
+    """The same model, taking its IMUs' mounting as confirmed from the first sample. Never save it."""
+    return _with_fields(model, Mounting, calibrated=True)
+
+
+def confirmed(model: Model) -> Model:
+    """The same model, taking all mounting and sides as confirmed, for a test or a benchmark. Never save it."""
+    model = _with_fields(_with_fields(model, Mounting, confirmed=True), Sides, trusted=True)
+    return replace(model, about=model.about | {"sides_confirmed": True})
+
+
+def _with_fields(model: Model, kind: type[Any], **fields: bool) -> Model:
+    streams = {
+        name: with_block(stream, replace(block, **fields))
+        for name, stream in model.streams.items()
+        if (block := block_of(stream, kind))
+    }
+    return replace(model, streams=model.streams | streams)

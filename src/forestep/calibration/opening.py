@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import ArrayLike
 
-from forestep.calibration.inputs import confirmed, watched
+from forestep.calibration.inputs import just_calibrated, watched
 from forestep.calibration.leg_lift import LegLift
 from forestep.calibration.remounting import Calibration, calibrated
 from forestep.control.controller import Controller
@@ -118,7 +118,7 @@ class Opening:
             return None
         if self._path is not None:
             calibration.model.save(self._path)
-        return calibration, Recognizer(confirmed(calibration.model, sides=False))
+        return calibration, Recognizer(just_calibrated(calibration.model))
 
     def _use(self, calibration: Calibration, recognizer: Recognizer) -> None:
         self.calibration, self._calibrating, self._kept = calibration, False, {}

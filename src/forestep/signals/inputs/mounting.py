@@ -127,12 +127,13 @@ class Mounting(RowWise):
     widest_across: Vector  # the most that it may turn about the forward axis, as a ratio of power to the sagittal
     upright: Rows  # (sensors, 3): where acceleration points on average in movement; zero where it has no one way
     usual: Rows  # (sensors, 3, 3): from a limb's true frame to the way that the people in training wore the sensor
-    confirmed: bool = False  # by a calibration on the wearer as they are now
+    confirmed: bool = False  # every sensor, from the first sample
     # (sensors, 2): cosine and sine of twice the angle from z to the axis of its swing; zero where it has no one axis
     headings: Rows | None = None
     leaders: Indices | None = None  # for a shank that is judged by following its thigh, that thigh's place; else -1
     follow_weights: Vector | None = None  # evidence a second for such a shank, in place of its `weights`
     partners: Indices | None = None  # for a hip's encoder, the other hip's place if strides alternate; else -1
+    calibrated: bool = False  # on the wearer as they are now, which confirms the IMUs but says nothing of an encoder
 
     def width(self, columns_in: int) -> int:
         count = len(self.columns)
@@ -170,7 +171,8 @@ class Mounting(RowWise):
             follow_weight=follow_weights,
             partner=partners,
         )
-        limbs = Limb.many(count, confirmed=self.confirmed, evidence=self.confirmed * _MOST_EVIDENCE)
+        confirmed = self.confirmed | (self.calibrated & (self.columns[:, ANGLE] < 0))
+        limbs = Limb.many(count, confirmed=confirmed, evidence=confirmed * _MOST_EVIDENCE)
         return Call(_watch, width, (limits, self.weights), (MountingClock.one(), limbs), (np.empty(TERMS),))
 
     def survey(self, times: Times, rows: Rows) -> Survey:

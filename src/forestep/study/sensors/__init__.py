@@ -1,9 +1,9 @@
 """Kinds of sensor. Each has a module here, and a table of the same name in the study."""
 
-from typing import ClassVar, Literal
+from typing import ClassVar, Literal, Self
 
 import numpy as np
-from pydantic import Field, PositiveFloat, StrictBool
+from pydantic import Field, FiniteFloat, PositiveFloat, StrictBool, model_validator
 
 from forestep.recording import Floats
 from forestep.signals.block import Chain
@@ -37,7 +37,15 @@ class Sensor(Table):
     lowpass_hz: PositiveFloat | None = None
     highpass_hz: PositiveFloat | None = None
     notch_hz: PositiveFloat | None = None  # mains hum
-    usual_deg: float | None = None  # of an angle that wraps; by default its mean in the recordings, to a quarter turn
+    usual_deg: FiniteFloat | None = (
+        None  # of an angle that wraps; by default its mean in the recordings, to a quarter turn
+    )
+
+    @model_validator(mode="after")
+    def _has_an_angle(self) -> Self:
+        if self.usual_deg is not None and not self.wrapping_signals():
+            raise ValueError("usual_deg is only for a sensor with an angle.")
+        return self
 
     def columns(self) -> dict[str, str | None]:
         """Each raw column with its unit."""
