@@ -3,6 +3,7 @@
 import json
 
 import numpy as np
+import pandas as pd
 from control import rig
 from live import links
 from scipy.signal import detrend
@@ -51,4 +52,5 @@ def test_from_record_to_torque(tmp_path):
     assert (
         power.sum() > 0.3 * 10 * ahead["left_thigh_gyro_z"].abs().sum() and power[power < 0].sum() > -0.02 * power.sum()
     )
-    assert np.mean(np.abs(torque_nm[ahead["mode"] == "stand"]) >= 1) < 0.1
+    mean_nm = pd.Series(np.abs(torque_nm)).groupby(ahead["mode"].to_numpy()).mean()
+    assert set(controller.mode_names) == {"climb", "stand"} and mean_nm["stand"] < 0.2 * mean_nm["climb"]
