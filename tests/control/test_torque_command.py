@@ -29,6 +29,14 @@ def test_the_command_writes_the_controllers_torque(tmp_path, capsys):
     assert written["state"].tolist() == [command.state for command in commands]
 
 
+@pytest.mark.parametrize("law", ["follow", lambda intent: {"left_hip": 2}], ids=["follow", "function"])
+def test_torque_takes_a_table_with_other_columns(law):
+    frame = rig.recordings()["p1_1"][:1000].iloc[:, ::-1]
+    settings = {"peak_nm": 5, "slew_nm_per_s": 100, "modes": "all", "law": law, "stale_after_s": 2}
+    table = forestep.torque(rig.assist_model(), frame, confirm_sides=True, **settings)
+    assert len(table) == len(frame) and 1 < table["left_hip"].max() <= 5
+
+
 def test_scores_of_a_late_sine_are_as_calculus_gives_them():
     times_s, late = np.arange(4000) / 200, 0.5
     deg_s, torque_nm = 100 * np.sin(2 * np.pi * times_s), 10 * np.sin(2 * np.pi * times_s - late)

@@ -61,7 +61,7 @@ def _in_steps(
     for name, row in map(samples.__getitem__, order):
         if attended:
             controller.arm()
-        made.append(controller.push(name, raw[name].rows[row], raw[name].times_s[row]))
+        made.append(controller.push(name, raw[name].rows[row : row + 1], raw[name].times_s[row]))
     times_s, torques, states = zip(*((one.time_s, one.torques, State[one.state.upper()]) for one in made), strict=True)
     return Commands(np.array(times_s), np.array(torques), np.array(states))
 
@@ -76,7 +76,7 @@ def _at_once(
         if end := part.stop - part.start:
             recognizer.push(name, raw[name].rows[part], raw[name].times_s[part])
             given[first : first + end] = recognizer.given_s
-            even[first : first + end], rows[first : first + end, : raw[name].rows.shape[1]] = recognizer.received
+            even[first : first + end], rows[first : first + end, : len(recognizer.streams[name])] = recognizer.received
             decisions += [recognizer.decided] if len(recognizer.decided[0]) else []
             first += end
     times, features, scores = map(np.concatenate, zip(*decisions or [(given[:0], rows[:0], rows[:0])], strict=True))
