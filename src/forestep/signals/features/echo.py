@@ -152,11 +152,14 @@ def _recall(
         matches[used], weights[used] = matches[m], ((best / distances[matches[m]]) ** 2) ** 2
         total += weights[used]
         used += 1
-    for j in range(count):
-        partner = past[search[2 + j]]
+    for j in range(0, count, 2):  # two columns share the work of finding each match
+        other = min(j + 1, count - 1)
+        past_a, past_b = past[search[2 + j]], past[search[2 + other]]
         for k in range(len(offsets)):
-            then, recalled = now + search[0] - offsets[k], 0.0
+            first, a, b = now + search[0] - offsets[k], 0.0, 0.0
             for m in range(used):
-                recalled += weights[m] * partner[np.uint64(then + matches[m])]
-            out[at + k * count + j] = recalled / total
+                then = np.uint64(first + matches[m])
+                a += weights[m] * past_a[then]
+                b += weights[m] * past_b[then]
+            out[at + k * count + j], out[at + k * count + other] = a / total, b / total
     return best

@@ -20,9 +20,9 @@ def dense(inputs: Singles, matrix: Singles, out: Singles) -> None:
             a, b, c, d = inputs[view, k], inputs[view, k + 1], inputs[view, k + 2], inputs[view, k + 3]
             e, f, g, h = inputs[view, k + 4], inputs[view, k + 5], inputs[view, k + 6], inputs[view, k + 7]
             for j in range(width):
-                upper = (a * matrix[k, j] + b * matrix[k + 1, j]) + (c * matrix[k + 2, j] + d * matrix[k + 3, j])
-                lower = (e * matrix[k + 4, j] + f * matrix[k + 5, j]) + (g * matrix[k + 6, j] + h * matrix[k + 7, j])
-                out[view, j] += upper + lower
+                total = out[view, j] + a * matrix[k, j] + b * matrix[k + 1, j] + c * matrix[k + 2, j]
+                total = total + d * matrix[k + 3, j] + e * matrix[k + 4, j] + f * matrix[k + 5, j]
+                out[view, j] = total + g * matrix[k + 6, j] + h * matrix[k + 7, j]
     for k in range(count - count % 8, count):
         for view in range(views):
             for j in range(width):

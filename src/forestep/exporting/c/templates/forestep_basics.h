@@ -4,6 +4,11 @@
 #error "forestep finds faults by NaN, which -ffast-math and -Ofast take away. Compile this file with -O2."
 #endif
 
+// gcc fuses a multiplication with an addition by default, but not under -std=c99.
+#if defined(__GNUC__) && !defined(__clang__) && defined(__STRICT_ANSI__) && defined(__ARM_FEATURE_FMA)
+#pragma GCC optimize("fp-contract=fast")
+#endif
+
 #ifdef __cplusplus
 #define restrict __restrict
 #endif
