@@ -76,9 +76,9 @@ def time_faults(dataset, per_recording):
                     )
                     delays_s.setdefault((name, scope), []).append(flagged_s.min(initial=np.inf) - fault.counts_after_s)
     print(f"\n{'fault in stair ascent':26}{'in':5}{'cases':>6}{f'found in {FOUND_WITHIN_S} s':>17}{'in 0.5 s':>10}")
-    for (name, scope), own in delays_s.items():
-        shares = [100 * np.mean(np.array(own) <= limit_s) for limit_s in (FOUND_WITHIN_S, 0.5)]
-        print(f"{name:26}{scope:5}{len(own):6}{shares[0]:16.1f}%{shares[1]:9.1f}%")
+    for (name, scope), delays in delays_s.items():
+        shares = [100 * np.mean(np.array(delays) <= limit_s) for limit_s in (FOUND_WITHIN_S, 0.5)]
+        print(f"{name:26}{scope:5}{len(delays):6}{shares[0]:16.1f}%{shares[1]:9.1f}%")
 
 
 def main():

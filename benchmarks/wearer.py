@@ -55,15 +55,15 @@ def held_out(dataset, paths, quick):
     ]
 
 
-def climbing(own):
-    return own.with_trials(t for t in own.trials if t.labels.in_focus(t.labels.activity.times_s).any())
+def climbing(theirs):
+    return theirs.with_trials(t for t in theirs.trials if t.labels.in_focus(t.labels.activity.times_s).any())
 
 
 def mountings(people, rng):
     losses = {name: [] for name in ("0 to 15 deg", "15 deg", "any way", "any way, then calibrated")}
     clean = []
-    for model, own in people:
-        imus, scored = list(own.study.sensors.values()), climbing(own)
+    for model, theirs in people:
+        imus, scored = list(theirs.study.sensors.values()), climbing(theirs)
         if not scored.trials:
             continue
         clean.append(wearer.errors(scored, model)["error"])
@@ -71,7 +71,7 @@ def mountings(people, rng):
             up_to = {imu.name: wearer.random_turns(imus, rng, rng.uniform(0, 15))[imu.name] for imu in imus}
             anyhow = wearer.random_turns(imus, rng)
             cases = [(up_to, model), (wearer.random_turns(imus, rng, 15), model), (anyhow, model)]
-            shuffled = own.with_trials(own.trials[index] for index in rng.permutation(len(own.trials)))
+            shuffled = theirs.with_trials(theirs.trials[index] for index in rng.permutation(len(theirs.trials)))
             cases.append((anyhow, wearer.calibrated_on_first(wearer.turned(shuffled, anyhow), model)))
             for found, (turns, used) in zip(losses.values(), cases, strict=True):
                 if used is not None:
@@ -84,9 +84,9 @@ def mountings(people, rng):
 
 def recordings(people):
     """Each with its model, its rows, and the mode of each row."""
-    for model, own in people:
-        for trial in own.trials:
-            ((stream, raw),) = own.raw(trial).items()
+    for model, theirs in people:
+        for trial in theirs.trials:
+            ((stream, raw),) = theirs.raw(trial).items()
             activity = trial.labels.activity
             yield model, stream, raw, np.array([*activity.classes, ""])[activity.at(raw.times_s)]
 
@@ -113,9 +113,9 @@ def health(people):
             for axis, degrees in turns:
                 wrong, turn = rows.copy(), Rotation.from_euler(axis, degrees, degrees=True).as_matrix()
                 wrong[:, columns[:6]] = rows[:, columns[:6]] @ np.kron(np.eye(2), turn.T)
-                own = watch(mounting, times_s, wrong)[:, index]
-                delays_s[way].append(min(gait_s[own & MOUNTING > 0], default=np.inf))
-                confirmed[way] += not (own & Fault.UNCONFIRMED).all()
+                bits = watch(mounting, times_s, wrong)[:, index]
+                delays_s[way].append(min(gait_s[bits & MOUNTING > 0], default=np.inf))
+                confirmed[way] += not (bits & Fault.UNCONFIRMED).all()
     print(", ".join(f"{name}: {count}" for name, count in counts.items()))
     for way, found in delays_s.items():
         said = way if way == "confirmed" else f"{way}: confirmed in {confirmed[way]} of {len(found)}, flagged"
@@ -131,12 +131,12 @@ def calibrations(people, rng):
     outcomes = defaultdict(Counter)
     for model, name, raw, modes in recordings(people):
         stream = model.streams[name]
-        cases = [("from a rest on a step", own) for own in rests_on_a_step(stream, raw, modes, rng)]
+        cases = [("from a rest on a step", rows) for rows in rests_on_a_step(stream, raw, modes, rng)]
         if has_gait(raw, modes) and (modes == "stand").sum() >= stream.clock.rate_hz:
             cases.append(("with standing and gait", raw))
-        for case, own in cases:
+        for case, rows in cases:
             try:
-                found = calibrated(model, {name: own}).found["sensors"]
+                found = calibrated(model, {name: rows}).found["sensors"]
                 right = all(one["turned_deg"] < 90 and one["worn"] == limb for limb, one in found.items())
                 outcomes[case]["right way round" if right else "reversed or swapped"] += 1
             except forestep.ForestepError:
@@ -162,9 +162,9 @@ def rests_on_a_step(stream, raw, modes, rng):
 
 def personal(people):
     pairs = {}
-    for model, own in people:
-        for gain in wearer.personal_gains(own, model, [60]).values():
-            pairs[own.subjects[0]] = gain["general"]["error"], gain["personal"]["error"]
+    for model, theirs in people:
+        for gain in wearer.personal_gains(theirs, model, [60]).values():
+            pairs[theirs.subjects[0]] = gain["general"]["error"], gain["personal"]["error"]
     if pairs:
         before, after = np.transpose(list(pairs.values()))
         print(f"60 s of personal data: errors {before.mean():.2f} to {after.mean():.2f}, ", end="")
@@ -184,9 +184,10 @@ def other_device(models, quick):
                 track = trial.labels.tracks[output.target]
                 decided = in_force(decisions["time_s"], decisions[output.key], track.times_s)
                 counts[output.horizon_ms] += confusion(truth(trial, output, track.times_s, track.rate_hz), decided, 3)
-        scores = {horizon_ms: class_scores(own, track.classes) for horizon_ms, own in counts.items()}
+        scores = {horizon_ms: class_scores(tally, track.classes) for horizon_ms, tally in counts.items()}
         shown = (
-            f"{ms} ms: accuracy {own['accuracy']:.2f}, macro F1 {own['macro_f1']:.2f}" for ms, own in scores.items()
+            f"{ms} ms: accuracy {score['accuracy']:.2f}, macro F1 {score['macro_f1']:.2f}"
+            for ms, score in scores.items()
         )
         print(f"knee-exercises, {name}:", "; ".join(shown))
 
@@ -209,10 +210,10 @@ def starts(quick):
     training = dataset.with_trials(trial for trial in dataset.trials if trial.subject in dataset.subjects[::2])
     model, found = forestep.train(training, settings={"rounds": 2, "examples": 50} if quick else None), []
     for person in dataset.subjects[1 : 2 if quick else None : 2]:
-        own = dataset.with_trials(trial for trial in dataset.trials if trial.subject == person)
-        found += wearer.personal_gains(own, model, [2]).values()
+        theirs = dataset.with_trials(trial for trial in dataset.trials if trial.subject == person)
+        found += wearer.personal_gains(theirs, model, [2]).values()
     for measure in ("timing_error", "direction_error"):
-        before, after = (np.array([own[side][measure] for own in found]) for side in ("general", "personal"))
+        before, after = (np.array([gain[side][measure] for gain in found]) for side in ("general", "personal"))
         print(
             f"starts from EMG, {measure}: {before.mean():.1f}% to {after.mean():.1f}%; points gained by each:", end=" "
         )

@@ -38,7 +38,7 @@ def main():
     show("calibrate, with reading a file of 59 s", calibrating)
     show("personalise, the same", race({"forestep": lambda: forestep.personalise(model, trial.path)}, min(rounds, 3)))
 
-    rows, turned_rows = (np.array(*(own.rows for own in dataset.raw(t).values()), float) for t in (trial, anyhow))
+    rows, turned_rows = (np.array(*(raw.rows for raw in dataset.raw(t).values()), float) for t in (trial, anyhow))
     contenders = {
         "forestep": stepping(forestep.calibrate(model, anyhow.recording).model, turned_rows),
         "not calibrated": stepping(model, rows),

@@ -228,6 +228,6 @@ def test_real_gait_of_other_people_raises_no_alarm(real_data):
         name: RawStream(frame["time_s"].to_numpy(), frame[list(rig.CHANNELS)].to_numpy())
         for name, frame in frames.items()
     }
-    health = fit_to(imu_health(), [own for name, own in raw.items() if name < "s07"])
-    alarmed = [name for name, own in raw.items() if name >= "s07" and watch(health, own.rows, 56.35)[1].any()]
+    health = fit_to(imu_health(), [walk for name, walk in raw.items() if name < "s07"])
+    alarmed = [name for name, walk in raw.items() if name >= "s07" and watch(health, walk.rows, 56.35)[1].any()]
     assert len(alarmed) <= 1

@@ -135,7 +135,7 @@ def test_the_general_model_is_never_overwritten(tmp_path):
 def test_lost_packets_hardly_change_the_result():
     frame = w.climb(7).copy()
     frame.loc[np.random.default_rng(0).random(len(frame)) < 0.1, w.columns("left_thigh", "gyro")] = np.nan
-    whole, lossy = (place(motion_of(own))["left_thigh"].rotation for own in (w.climb(7), frame))
+    whole, lossy = (place(motion_of(taken))["left_thigh"].rotation for taken in (w.climb(7), frame))
     assert angle_deg(whole @ lossy.T) < 1
 
 

@@ -28,18 +28,20 @@ kind = "state"
 targets.left_phase.joint = "left_hip"
 """
 ONE_FILE = DEVICE.format(
-    files='files = "*.csv"', prefix="{sensor} ", sensors="\n".join(f'{name}.id = "{own}"' for name, own in IDS.items())
+    files='files = "*.csv"',
+    prefix="{sensor} ",
+    sensors="\n".join(f'{name}.id = "{label}"' for name, label in IDS.items()),
 )
 
 
 def on_device(frame, rate_hz):
     """Other names, units, axes and rate, and a bias of 15 deg/s."""
     times_s, columns = np.arange(0, frame.time_s.iloc[-1], 1 / rate_hz), {}
-    for sensor, own in IDS.items():
+    for sensor, label in IDS.items():
         for part, letter, scale, bias in (("acc", "A", 4096 / 9.80665, 0), ("gyro", "G", np.pi / 180, 15)):
             forward, up, right = (np.interp(times_s, frame.time_s, frame[name]) for name in w.columns(sensor, part))
             for axis, values in zip("xyz", (-right, -forward, up), strict=True):
-                columns[f"{own} {letter}{axis}"] = scale * (values + bias)
+                columns[f"{label} {letter}{axis}"] = scale * (values + bias)
     return pd.DataFrame({"time_s": times_s, **columns})
 
 
@@ -78,12 +80,12 @@ def test_the_command_takes_another_devices_files(tmp_path, study, rate_hz):
 
 def test_a_file_for_each_sensor(tmp_path):
     frame = on_device(w.climb(7), 100)
-    streams = "".join(f'{name}.file = "{{recording}}_{own}.csv"\n' for name, own in IDS.items())
+    streams = "".join(f'{name}.file = "{{recording}}_{label}.csv"\n' for name, label in IDS.items())
     text = DEVICE.format(files="", prefix="", sensors=f"sensors = {list(IDS)}") + f"[streams]\n{streams}"
     (tmp_path / "device.toml").write_text(text)
-    for own in IDS.values():
-        part = frame.filter(regex=f"time_s|{own}").rename(columns=lambda name: name.split()[-1])
-        part.to_csv(tmp_path / f"walk_{own}.csv", index=False)
+    for label in IDS.values():
+        part = frame.filter(regex=f"time_s|{label}").rename(columns=lambda name: name.split()[-1])
+        part.to_csv(tmp_path / f"walk_{label}.csv", index=False)
     assert agreement(forestep.predict(w.model(), tmp_path / "walk_RS.csv", study=tmp_path / "device.toml")) > 0.95
     forestep.calibrate(
         w.model(), tmp_path / "walk_LT.csv", study=tmp_path / "device.toml", out=tmp_path / "own.forestep"

@@ -170,7 +170,7 @@ def test_calibrating_at_the_start_gives_the_right_torque_to_turned_sensors(tmp_p
     plain = lifting(w.climb(7), "left")
     opening, commands = opened(w.turned(plain, w.any_turns(4)), calibrate_to=tmp_path / "own.forestep")
     assert forestep.load(tmp_path / "own.forestep").model.about["calibration"] == opening.calibration.found
-    torques, expected = (np.array([c.torques for c in own]) for own in (commands, w.commands(w.model(), plain)))
+    torques, expected = (np.array([c.torques for c in given]) for given in (commands, w.commands(w.model(), plain)))
     first = np.flatnonzero(torques.any(1))[0]
     assert plain.time_s[first] > began_s(w.climb(7)) + 5 + 7
     assert np.corrcoef(torques[first + 100 :].ravel(), expected[first + 100 :].ravel())[0, 1] > 0.9

@@ -18,8 +18,8 @@ from forestep.signals.block import Rows, Times
 
 _HOLD = "opening"
 _CALIBRATING = "to calibrate, stand still on the floor for 3 s, then walk or climb"
-_TRY_EVERY_S, _GIVE_UP_AFTER_S = 1.0, 180.0
-_ENOUGH_GAIT_S = 8.0
+_TRY_EVERY_S, _GIVE_UP_AFTER_S = 1.0, 180.0  # an attempt takes a moment; the rows kept for it must stay bounded
+_ENOUGH_GAIT_S = 8.0  # three pieces of gait, so that one odd stride is outvoted
 
 
 class Opening:

@@ -17,7 +17,7 @@ from forestep.errors import ForestepError
 from forestep.recording import Floats
 
 HALF_TURN = np.diag([-1.0, 1.0, -1.0])  # about the limb
-LEAST_GAIT_S = 5.0
+LEAST_GAIT_S = 5.0  # two pieces, so that they can disagree
 
 _LEAST_STANDING_S = 0.1  # of rows with half a second of stillness about them
 _LEAST_RATE_DEG_S = 10.0  # a slower swing has no clear axis

@@ -17,7 +17,7 @@ from forestep.signals.inputs.affine import Affine
 from forestep.signals.inputs.health import Health
 from forestep.signals.inputs.mounting import ACC, ANGLE, GYRO, MASK, TERMS, Mounting
 
-_LARGEST_TURN_WITH_OWN_ANGLE_DEG = 45.0
+_LARGEST_TURN_WITH_OWN_ANGLE_DEG = 45.0  # beyond it the sensor's own angle is about another axis
 
 
 @dataclass(frozen=True, eq=False)

@@ -31,7 +31,7 @@ from forestep.study.study import Study, StudyLike, read_study
 
 DataLike = PathLike | Mapping[str, RecordingLike] | None  # a folder, or recordings by name
 
-MIN_RATE_HZ = 5.0
+MIN_RATE_HZ = 5.0  # slower than this cannot show a stride, so the clock is likely in another unit
 
 
 def load_dataset(study: StudyLike | Dataset, data: DataLike = None) -> Dataset:

@@ -10,8 +10,8 @@ from forestep.intake.checks.reading import Layout, Reading
 from forestep.readers.summary import lost_after
 from forestep.recording import Floats
 
-MISSING_SHARE = 0.02
-LONGEST_GAP_S = 0.25
+MISSING_SHARE = 0.02  # a sound radio link loses fewer
+LONGEST_GAP_S = 0.25  # a whole phase of a stride may be lost in it
 CLIPPED_SHARES = {"acc": 0.1, "gyro": 0.04, "emg": 0.005, "force": 0.01}  # heel strikes clip many an IMU, harmlessly
 HUM_SHARE = 0.25  # of the power above 20 Hz
 HUM_HEIGHT = 10.0  # over the neighbouring frequencies

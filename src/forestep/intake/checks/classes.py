@@ -10,8 +10,8 @@ from forestep.dataset.dataset import Dataset
 from forestep.intake.checks.finding import Finding
 from forestep.readers.names import folded
 
-RARE_SHARE = 0.01
-FEWEST_TRIALS = 3
+RARE_SHARE = 0.01  # a model loses little by never naming such a class
+FEWEST_TRIALS = 3  # one each to fit, to tune and to test
 
 
 @dataclass

@@ -10,8 +10,7 @@ from forestep.dataset.dataset import Trial
 from forestep.intake.checks.finding import Finding
 from forestep.intake.checks.reading import Reading
 
-_SHARED_SHARE = 0.3
-_FEWEST_SHARED = 4
+_SHARED_SHARE, _FEWEST_SHARED = 0.3, 4  # of the shorter recording's runs; unrelated ones share next to none
 
 
 def fingerprints(readings: Sequence[Reading]) -> set[int | bytes]:

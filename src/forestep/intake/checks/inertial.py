@@ -23,13 +23,13 @@ GAIN_RANGES = {
     "other": ((0.1, 3.3), (0.04, 4.5)),
     "brief": ((0.1, 5.0), (0.04, 7.0)),
 }
-CLOSE_AGREEMENT = 0.95
+CLOSE_AGREEMENT = 0.95  # a correlation above this means that the accelerometer shows tilt alone
 GRAVITY_RANGES_G = ((0.85, 1.15), (0.55, 1.85))  # the second allows for an accelerometer that was never calibrated
-_USUAL_LOOSE_RATIO = 1.35
+_USUAL_LOOSE_RATIO = 1.35  # of a sound gyro on a leg in strides
 _FASTEST_DEG_S = 2000.0  # no limb keeps this up
-_BRIEF_S = 6.0
-_BAND_HZ = (0.15, 0.9)
-_LEAST_TURN_DEG = 1.5
+_BRIEF_S = 6.0  # of movement; a few strides
+_BAND_HZ = (0.15, 0.9)  # above a gyro's drift, and below the jolts of steps
+_LEAST_TURN_DEG = 1.5  # a person who stands sways about this much
 # A limb that swings like a pendulum hides its tilt from the accelerometer, so in strides a high ratio proves nothing.
 # The gyro's own swing must also be wider than a leg's is, or that many times the same sensor's usual one.
 _WIDEST_SWING_DEG, _UNUSUAL_SWING = 40.0, 1.6

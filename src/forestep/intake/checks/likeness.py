@@ -20,10 +20,9 @@ from forestep.study.sensors import other_side
 
 # For each part: the movement that counts as none, and the weight of its resting value. A bias or zero is no clue.
 _PARTS = {"acc": (0.05, 2.0), "gyro": (10.0, 0.0), "angle": (3.0, 0.0)}
-_LAG = round(0.1 * SLOW_HZ)
+_LAG = round(0.1 * SLOW_HZ)  # rows; enough to show which of two channels leads
 _RESTING = -2  # that row of a pattern
-_MOST_CHANNELS = 60
-_MOST_REFERENCES = 400
+_MOST_CHANNELS, _MOST_REFERENCES = 60, 400  # these bound the work on a large study
 _LEAST_CHANGE = 4.0  # a mistake that changes a pattern less than this cannot be seen, and hardly matters
 _LEAST_CHANGE_AT_REST = 2.0  # gravity turned by about 40 degrees
 
@@ -220,7 +219,8 @@ def _verdict(mistake: _Mistake, found: _Evidence) -> tuple[bool, str] | None:
     """Whether it stops, and what it rests on.
 
     A recording of an unusual activity can score well by chance, but is then still far from every other once mended.
-    People differ, so their word alone counts only if it is unanimous, and for what all legs do alike.
+    People differ, so their word alone counts only if it is unanimous, and for what all legs do alike. The limits lie
+    just beyond what sound recordings reach in `benchmarks/checks.py`.
     """
     by_self = found.same_person > 0.5 and found.change > 6 and found.left_over < 1 and not found.others < -0.2
     sure_by_self = (

@@ -8,8 +8,9 @@ import numpy as np
 from forestep.intake.checks.finding import Finding
 from forestep.intake.checks.inertial import nearest_mistake, too_much
 from forestep.intake.checks.reading import Layout, Reading
+from forestep.units import quantity_of
 
-RATE_TOLERANCE = 0.02
+RATE_TOLERANCE = 0.02  # more than any clock drifts, so the device was set differently
 # How many times the usual size warns, and how many stops. Effort and electrodes alone change EMG tenfold.
 SIZE_LIMITS = {"angle": (15, 30), "gyro": (15, 30), "other": (30, 200)}
 _MISTAKES = {"angle": (np.degrees(1),), "gyro": (np.degrees(1),), "other": (10, 100, 1e3, 1e6)}
@@ -31,9 +32,11 @@ def size_of(reading: Reading) -> dict[str, Size]:
         if part == "acc" or (part == "gyro" and "acc" in reading.layout.parts):
             continue
         squares = np.nan_to_num(reading.raw[rows]) ** 2
+        if part == "plates":  # an empty plate's centre of pressure is noise of any size
+            squares[[quantity_of(unit) != "force" for unit in reading.layout.columns.values()]] = 0
         values = reading.raw[rows][squares.sum(axis=1).argmax()]
         values = values[np.isfinite(values)]
-        if part == "angle" or part == "markers":  # their zero may be anywhere
+        if part in ("angle", "markers"):  # their zero may be anywhere
             values = values - values[:1]
         bends = np.abs(np.diff(values[: 2**17], 2))
         if len(bends := bends[bends > 0]) > 20:
