@@ -93,8 +93,8 @@ def test_watch_stop_arm_tune_save_and_lose_the_loop(new_controller, samples, tmp
             assert controller.settings.law == "follow"
             pressed_until(lambda: controller.settings.law == Profile.example(), button(driver, "Use it").click)
             pressed_until(lambda: controller.settings.law != Profile.example(), lambda: drag_second_point(driver))
-            edited = controller.settings.law.as_dict()["all"]["hip"]
-            assert 15 < edited["stride"][1] < 25 and 0 < edited["torque"][1] < 0.8
+            old, new = (one.as_dict()["all"]["hip"] for one in (Profile.example(), controller.settings.law))
+            assert new["stride"][1] > old["stride"][1] and new["torque"][1] < old["torque"][1] - 0.2
             pressed_until(lambda: list(tmp_path.glob("*.toml")), button(driver, "Save").click)
             assert Profile.read(max(tmp_path.glob("*.toml"))) == controller.settings.law
             assert driver.execute_script("return [window.hacked, document.documentElement.scrollWidth <= 820]") == [

@@ -52,7 +52,8 @@ def test_only_the_secret_opens_it_and_only_on_loopback(new_controller):
         for site in ("http://127.0.0.1:1", "null"):
             assert answer(port, f"{home}{SOCKET_PATH}websocket", headers=WEBSOCKET | {"Origin": site}).status == 403
             assert answer(port, f"{home}{SOCKET_PATH}polling", headers={"Origin": site}).status == 403
-    assert not psutil.pid_exists(page.pid)
+        serving = psutil.Process(page.pid)
+    serving.wait(60)  # raises if it outlives its loop
 
 
 def test_a_frozen_or_killed_page_changes_no_command(new_controller, samples, monkeypatch):
@@ -117,9 +118,10 @@ def test_signals_that_differ_in_side_or_axis_share_a_chart():
 
 def test_an_edited_curve_stays_valid_and_is_saved_to_a_new_file(tmp_path):
     draft = Draft(["left_hip", "right_hip"])
+    draft.profile = Profile({"all": {"hip": {"stride": [5, 20, 41, 60, 80], "torque": [0, 1, 0, -1, 0]}}})
     general = Curve.of(draft.profile, "all", "hip")
     curve = Curve.of(draft.profile, "walk", "left_hip").moved(1, 500, 7).moved(0, -20, -7).with_a_new_point()
-    assert curve.stride[:3] == (0, 17, general.stride[2] - 1) and curve.torque[:3:2] == (-1, 1)
+    assert curve.stride[:3] == (0, 20, 40) and curve.torque[:3:2] == (-1, 1)
     draft.profile = curve.without(1).put_into(draft.profile)
     assert Curve.of(draft.profile, "walk", "right_hip")[2:] == general[2:]
     first, second = draft.save(tmp_path), draft.save(tmp_path)

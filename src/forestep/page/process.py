@@ -48,9 +48,14 @@ class PageProcess:
             self._waiting.put(make_frame)
         return has_room
 
-    def close(self) -> None:
+    def dismiss(self) -> None:
+        """Tell the page to end, and return at once."""
         self._closing = True
         self._waiting.put(None)
+
+    def close(self) -> None:
+        """Return once the page has ended."""
+        self.dismiss()
         try:
             self._process.wait(_END_WITHIN_S)
         except subprocess.TimeoutExpired:
@@ -80,6 +85,7 @@ class PageProcess:
         with suppress(EOFError, OSError, pickle.UnpicklingError), self._from_page:
             while True:
                 self.requests.append(pickle.load(self._from_page))
+        self._process.wait()
         if not self._closing:
             self.ended_early = True
             print("The live page has ended, and its stop with it. The loop goes on without it.", file=sys.stderr)

@@ -20,7 +20,7 @@ from forestep.control.sources import MODE_TARGET
 from forestep.errors import ForestepError, did_you_mean
 from forestep.files import PathLike
 from forestep.live.observer import Desk, Observer
-from forestep.live.source import Packet
+from forestep.live.source import Packet, as_number
 from forestep.page.messages import (
     LOST_AFTER_S,
     STOPPED,
@@ -110,14 +110,16 @@ class Page(Observer):
 
     def attach(self, controller: Controller) -> None:
         """In place of `open`, for a loop that is not forestep's."""
-        self._start(controller)
+        process = self._start(controller)
         self._channels = {name: tuple(channels) for name, channels in controller.recognizer.streams.items()}
         controller.watcher = self._stepped
-        atexit.register(self.close)
+        atexit.register(process.close)
 
     def show(self, values: Mapping[str, float]) -> None:
         """Draw channels that the model does not read, such as a motor's measured torque. Call it from the loop."""
-        self._keep(Samples("shown", tuple(values), [time.perf_counter()], [list(values.values())], None))
+        self._keep(
+            Samples("shown", tuple(values), [time.perf_counter()], [list(map(as_number, values.values()))], None)
+        )
 
     def take(self, packet: Packet) -> None:
         self._keep(Samples(packet.layout.sender, packet.layout.channels, packet.stamps_s, packet.rows, None))
@@ -143,14 +145,15 @@ class Page(Observer):
 
     def close(self) -> None:
         """End the page's process. The loop may go on."""
-        if self._desk is None and self._controller is not None:
-            self._controller.watcher = None
-            atexit.unregister(self.close)
-        self._controller = None
-        if self._process is not None:
+        if self._process is None:
+            return
+        if self._desk is not None:
             self._process.close()
+        elif self._controller is not None:
+            self._controller.watcher, self._controller = None, None
+            self._process.dismiss()  # no waiting: the user's loop may still have torque to wind down
 
-    def _start(self, controller: Controller | None) -> None:
+    def _start(self, controller: Controller | None) -> PageProcess:
         if controller is not None:
             for joint in self._setup.measured.keys() - set(controller.joints):
                 raise ForestepError(
@@ -161,6 +164,7 @@ class Page(Observer):
         self._controller, self._process = controller, PageProcess(self._setup)
         self.link, self.pid = self._process.link, self._process.pid
         print(f"The live page is at {self.link}", file=sys.stderr, flush=True)
+        return self._process
 
     def _stepped(self, stream: str | None, began_s: float) -> None:
         now_s = time.perf_counter()
@@ -283,7 +287,8 @@ def _decision(intent: Intent, output: Output) -> Decision:
         return Decision(value, intent[f"p_{key}_{value}"], None)
     if output.kind == "cycle":
         return Decision(value, intent[f"{key}_confidence"], None)
-    return Decision(value, None, (intent[f"{key}_low"], intent[f"{key}_high"]) if output.kind == "number" else None)
+    low = intent.get(f"{key}_low") if output.kind == "number" else None
+    return Decision(value, None, None if low is None else (low, intent[f"{key}_high"]))
 
 
 def _tuning(controller: Controller) -> Tuning:

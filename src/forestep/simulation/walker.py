@@ -53,7 +53,8 @@ right_stride = { kind = "cycle", joint = "right_hip", column = "right_stride" }
 mode = { column = "mode" }
 
 [model.trees]
-most_rows = 6000  # fewer than usual, so that the demo is quick
+rounds = 12  # these are smaller than usual, so that the demo is quick
+most_rows = 4000
 """
 
 Plan = Sequence[tuple[str, float]]

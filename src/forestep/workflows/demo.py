@@ -44,6 +44,7 @@ def demo(out: PathLike = "forestep-demo") -> Path:
         sections = []
         for name, study in tracked(studies.items(), "Studies"):
             sections += _shown(study, folder / name)
+        sections.sort(key=lambda section: section.title != "Walk: Torque")  # what the wearer feels comes first
         write_page(folder / "report.html", "The forestep demo", _SUBTITLE, sections, simulated=True)
     return Path(out) / "report.html"
 
