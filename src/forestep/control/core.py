@@ -175,13 +175,14 @@ def command(
     fade_in(elapsed_s, active, moving and gate.is_open, tuned)
     if watch.state == _DISARMED:
         tuned.faded_in = 0.0
+    fullness = tuned.faded_in * tuned.resumed
 
     for joint in range(len(joints)):
         peak_nm, slew_nm_per_s = tuned.peak_nm * gains[joint].share, limits[joint].slew_nm_per_s
         wanted_nm = 0.0
         if active:
             motion = motions[joint]
-            share = law_shares[_FOLLOW] * motion.follow * gate.blended * tuned.faded_in
+            share = law_shares[_FOLLOW] * motion.follow * gate.blended * fullness
             share += law_shares[_SWITCH] * motion.switch * gate.level
             wanted_nm = in_time_nm(share, peak_nm, slew_nm_per_s, rhythms[joint])
             if law_shares[_PROFILE] > 0:
@@ -190,7 +191,7 @@ def command(
                 if tuned.renewed < 1:
                     old = profile_share(watch.time_s, ramp_s, first, old_curves, source, strides[joint], modes)
                     share += (old - share) * (1 - tuned.renewed)
-                wanted_nm += law_shares[_PROFILE] * share * tuned.faded_in * peak_nm
+                wanted_nm += law_shares[_PROFILE] * share * fullness * peak_nm
             asked_nm = min(max(function_nm[joint], -tuned.peak_nm), tuned.peak_nm)
             wanted_nm += law_shares[_FUNCTION] * asked_nm * gains[joint].share * gate.blended
         torques[joint] = limited(wanted_nm, torques[joint], peak_nm, elapsed_s, limits[joint], joints[joint])

@@ -12,6 +12,7 @@ FADE_S = 0.6  # for the largest change: half a stride, and so felt as a swell an
 _FADE_IN_S = 1.5  # assistance grows over the first stride or two
 _FORGET_S = 10.0  # and has to grow again after this long without; a landing between two flights is shorter
 _WITHHELD_FORGET_S = 2.0  # or after this long in which the Controller gave no torque
+_CUT_S, _RESUME_S = 0.05, 0.3  # after a shorter break, it swells back from as far as it fell
 
 
 class Law(IntEnum):
@@ -34,6 +35,7 @@ class Tuning(Struct):
     wanted_peak_nm: float
     renewed: float = 1.0  # from 0 to 1, as a new profile takes over from the last
     faded_in: float
+    resumed: float  # falls with the torque while that is withheld, so that it comes back without a knock
 
 
 class Gain(Struct):
@@ -95,6 +97,7 @@ def fade(elapsed_s: float, bounds: Bounds, tuning: Tuning, gains: Structs[Gain],
 
 @bare_kernel
 def fade_in(elapsed_s: float, active: bool, assisting: bool, tuning: Tuning) -> None:
+    tuning.resumed = approach(tuning.resumed, 1.0 if active else 0.0, elapsed_s / (_RESUME_S if active else _CUT_S))
     if active and assisting:
         tuning.faded_in = approach(tuning.faded_in, 1.0, elapsed_s / _FADE_IN_S)
     else:
