@@ -41,6 +41,7 @@ _MODULES = {
     "torque": "workflows.torque",
     "torque_files": "workflows.torque",
     "train": "workflows.train",
+    "watch": "page.watching",
 }
 __all__ = sorted(_MODULES)
 

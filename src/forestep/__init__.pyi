@@ -7,6 +7,7 @@ from forestep.control.profile import Profile as Profile
 from forestep.errors import ForestepError as ForestepError
 from forestep.intake.drafting.draft import init as init
 from forestep.intake.load import load_dataset as load_dataset
+from forestep.page.watching import watch as watch
 from forestep.readers import describe as describe
 from forestep.readers import read as read
 from forestep.recording import Recording as Recording

@@ -20,7 +20,7 @@ import typer
 from release import stand_ins
 
 from forestep.cli import application, main
-from forestep.simulation import dash, ladder
+from forestep.simulation import dash, ladder, walker
 from forestep.training import fitting
 
 ROOT = Path(__file__).parents[2]
@@ -91,7 +91,7 @@ def run_line(line):
     if words[:1] != ["forestep"]:
         in_a_shell("bash", "-ec", line)
         return
-    arguments = words[1:] + BRIEFLY.get(words[1], "").split()
+    arguments = words[1:] + BRIEFLY.get("run" if "--live" in words else words[1], "").split()
     with stand_ins.on_loopback(arguments) as arguments, pytest.raises(SystemExit) as stop:
         main(arguments)
     assert stop.value.code == 0, line
@@ -122,6 +122,7 @@ def lab(tmp_path_factory):
     with tiny_models_in(folder) as patch:
         patch.setattr(ladder, "write_study", always(ladder.write_study, people=3, climbs=1, duration_s=8))
         patch.setattr(dash, "write_study", always(dash.write_study, people=2, longest_wait_s=1.5))
+        patch.setattr(walker, "write_study", always(walker.write_study, people=2))
         run_line("forestep demo")
         stand_ins.write_lab()
     return folder
