@@ -17,15 +17,15 @@ import forestep
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from export import c_rig
 
-# By name: the study, the learner, and its settings.
+# By name: the study, the learner, and its settings. The networks train for a fifth of the usual steps, to save time.
 MODELS = {
     "stairs-phase": ("stairs-phase", "trees", {}),
     "hip-exo": ("hip-exo", "trees", {}),
-    "stairs-phase-net": ("stairs-phase", "stream-net", {}),
+    "stairs-phase-net": ("stairs-phase", "stream-net", {"steps": 1200}),
     "stairs-phase-16x5": ("stairs-phase", "trees", {"rounds": 16, "depth": 5}),
     "stairs-phase-8x4": ("stairs-phase", "trees", {"rounds": 8, "depth": 4}),
     "hip-exo-8x4": ("hip-exo", "trees", {"rounds": 8, "depth": 4}),
-    "stairs-phase-net-32x1": ("stairs-phase", "stream-net", {"units": 32, "layers": 1}),
+    "stairs-phase-net-32x1": ("stairs-phase", "stream-net", {"steps": 1200, "units": 32, "layers": 1}),
 }
 DEFAULTS = list(MODELS)[:3]
 _scratch = tempfile.TemporaryDirectory()
@@ -40,30 +40,39 @@ def arguments(description):
 
 
 @cache
-def _dataset(study):
+def dataset(study):
     return forestep.load_dataset(EXAMPLES / f"{study}.toml", real_data() / study.removesuffix("-phase"))
+
+
+def fitted(name, study, learner, settings, given):
+    path = (given.models or Path(_scratch.name)) / f"{name}{'-quick' * given.quick}.forestep"
+    if not path.exists():
+        whole = dataset(study)
+        people = set(whole.subjects) - set(whole.subjects[::3])
+        brief = {} if whole.study.task.kind == "start" else {"most_rows": 3000} if learner == "trees" else {"steps": 5}
+        trials = [trial for trial in whole.trials if trial.subject in people][:: 7 if given.quick else 1]
+        forestep.train(
+            whole.with_trials(trials), model=learner, settings=settings | (brief if given.quick else {}), out=path
+        )
+    return forestep.load(path).model
+
+
+def folder(name):
+    return Path(_scratch.name) / name
 
 
 class Case:
     """A model, its export with a default Controller at 10 Nm, and the recordings of people whom it never saw."""
 
     def __init__(self, name, given):
-        study, learner, settings = MODELS[name]
-        self.name, self.data = name, study.removesuffix("-phase")
-        path = (given.models or Path(_scratch.name)) / f"{name}{'-quick' * given.quick}.forestep"
-        if not path.exists():
-            dataset = _dataset(study)
-            people = set(dataset.subjects) - set(dataset.subjects[::3])
-            brief = {"most_rows": 3000} if learner == "trees" else {"steps": 5}
-            trials = [trial for trial in dataset.trials if trial.subject in people][:: 8 if given.quick else 1]
-            settings = settings | brief if given.quick else settings
-            forestep.train(dataset.with_trials(trials), model=learner, settings=settings, out=path)
-        self.model = forestep.load(path).model
+        self.name, self.data = name, MODELS[name][0].removesuffix("-phase")
+        self.model = fitted(name, *MODELS[name], given)
         has_modes = any(output.target == "mode" for output in self.model.outputs)
         self.options = {"peak_nm": 10, "slew_nm_per_s": 200, "modes": MODES[self.data] if has_modes else "all"}
         self.export = c_rig.Export(self.model, self.options, self.folder("c"))
         paths = sorted((real_data() / self.data).glob("*.parquet"))
-        self.paths = [path for path in paths if path.stem.split("_")[0] not in self.model.about["subjects"]]
+        unseen = (path for path in paths if path.stem.split("_")[0] not in self.model.about["subjects"])
+        self.paths = [path for path in unseen if pd.read_parquet(path)["mode"].isin(MODES[self.data]).any()]
         self._rows = 1500 if given.quick else None
         (self._stream,) = self.model.streams.values()
 
@@ -74,7 +83,7 @@ class Case:
         return other
 
     def folder(self, use):
-        return Path(_scratch.name) / f"{self.name}-{use}"
+        return folder(f"{self.name}-{use}")
 
     def walks(self, most=None):
         """Spread over the people. Each is its table and its rows in the model's order."""

@@ -8,9 +8,10 @@ from importlib.resources import files
 
 import numpy as np
 from _assisting import print_header, print_row
-from _exports import DEFAULTS, Case, accuracies, arguments, c_rig, told_sides
+from _exports import DEFAULTS, Case, accuracies, arguments, c_rig, dataset, fitted, folder, told_sides
 
 PROFILE = str(files("forestep.control") / "example_profile.toml")
+STARTS = "knee-exercises"
 WEEK = """
 #include <math.h>
 #include <stdio.h>
@@ -103,12 +104,28 @@ def for_a_week(case):
     _, samples = next(case.walks())
     scaled = samples / samples.std(0)
     end = len(samples) // 2 + np.argmin(np.square(scaled[len(samples) // 2 :] - scaled[0]).sum(1))
-    folder, (stream,) = case.export.folder, case.model.streams.values()
-    samples[:end].astype(np.float32).tofile(folder / "samples.bin")
-    (folder / "week.txt").write_text(WEEK)
+    place, (stream,) = case.export.folder, case.model.streams.values()
+    samples[:end].astype(np.float32).tofile(place / "samples.bin")
+    (place / "week.txt").write_text(WEEK)
     sizes = f"-DROWS={end}", f"-DRATE_HZ={stream.clock.rate_hz!r}"
-    c_rig.run("cc", "-O2", *sizes, *case.export.sources, "-x", "c", "week.txt", "-lm", "-o", "week", cwd=folder)
-    print(f"{case.name}, a week without a pause: {c_rig.run('./week', cwd=folder)}")
+    c_rig.run("cc", "-O2", *sizes, *case.export.sources, "-x", "c", "week.txt", "-lm", "-o", "week", cwd=place)
+    print(f"{case.name}, a week without a pause: {c_rig.run('./week', cwd=place)}")
+
+
+def starts(given, most):
+    """Two streams: IMUs at 148 Hz, and raw EMG at 1259 Hz."""
+    model, whole = fitted(STARTS, STARTS, "trees", {}, given), dataset(STARTS)
+    export, unseen = c_rig.Export(model, {}, folder(STARTS)), whole.subjects[::3]
+    trials = [trial for trial in whole.trials if trial.subject in unseen]
+    alike, called = [], 0
+    for trial in trials[:: -(-len(trials) // most)]:
+        events = c_rig.merged(whole.raw(trial))
+        found, wanted = export.on_host(events), c_rig.in_python(model, {}, events)
+        direction = [output.target for output in model.outputs].index("direction")
+        ways = (result.decisions[result.starts > 0, direction] for result in (found, wanted))
+        alike.append(np.array_equal(found.starts, wanted.starts) and np.array_equal(*ways))
+        called += wanted.starts.any()
+    print(f"{STARTS}: {sum(alike)} of {len(alike)} trials start at the same sample, the same way; {called} start")
 
 
 def main():
@@ -129,6 +146,7 @@ def main():
     for case, found in zip(cases, moments, strict=True):
         if found:
             with_wild_input(case, found, 2 * walks)
+    starts(given, 2 * walks)
     if given.week:
         for_a_week(cases[0])
 

@@ -9,6 +9,11 @@
 #pragma GCC optimize("fp-contract=fast")
 #endif
 
+// At -O2 gcc leaves most loops without vector instructions, and on a computer a network takes three times as long.
+#if defined(__GNUC__) && !defined(__clang__) && (defined(__SSE2__) || defined(__ARM_NEON))
+#pragma GCC optimize("tree-vectorize", "vect-cost-model=dynamic", "no-trapping-math")
+#endif
+
 #ifdef __cplusplus
 #define restrict __restrict
 #endif
