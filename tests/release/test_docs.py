@@ -8,6 +8,7 @@ import os
 import re
 import shlex
 import shutil
+import socket
 import subprocess
 import sys
 import tomllib
@@ -134,10 +135,19 @@ def test_the_demo_shows_both_tasks(lab):
 
 
 def test_the_tutorial_runs(tmp_path):
+    """From `record` over loopback UDP to torque. Only the port differs, and a time in place of Ctrl-C."""
     (tmp_path / "examples").symlink_to(ROOT / "examples")
     with chdir(tmp_path):
         for language, code in blocks(TUTORIAL):
+            with socket.socket(type=socket.SOCK_DGRAM) as probe:
+                probe.bind(("127.0.0.1", 0))
+                code = code.replace("5005", str(probe.getsockname()[1]))
+            if runs := "forestep run" in code:
+                code = code.rstrip() + " --duration-s 20 2>&1"
             printed = in_a_shell(*([sys.executable, "-c"] if language == "python" else ["bash", "-ec"]), code)
+            if runs:
+                assert "The live page is at http://127.0.0.1:" in printed
+                assert int(re.search(r"(\d+) with torque", printed)[1]) > 100, printed
     assert f"It prints `{printed.strip()}`" in TUTORIAL.read_text(encoding="utf-8")
     assert "Simulated data" in (tmp_path / "tutorial" / "results" / "report.html").read_text(encoding="utf-8")
 
