@@ -8,6 +8,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from forestep.evaluation.start_tally import THRESHOLDS
 from forestep.evaluation.statistics import mean_and_sem
 from forestep.report.style import INK, new_figure
 
@@ -88,12 +89,13 @@ def lead_against_false_starts(models: dict[str, Summary]) -> Figure:
         (line,) = axes.plot(*np.array(points, float).T, marker="o", ms=3, label=name)
         used = np.array([summary["false_starts"]["per_minute"], summary["pooled"]["median_lead_ms"]], float)
         axes.plot(*used, "o", ms=10, mfc="none", color=line.get_color())
-        thresholds = {place: point["threshold"] for place, point in zip(points, summary["by_threshold"], strict=True)}
-        for place, threshold in thresholds.items():
-            if not index and None not in place:
-                axes.annotate(f"{threshold:g}", place, (5, -9), textcoords="offset points", fontsize=8)
+        for place in () if index else (place for place in dict.fromkeys(points) if None not in place):
+            there = [threshold for other, threshold in zip(points, THRESHOLDS, strict=True) if other == place]
+            text = f"{there[0]:g}" + f" to {there[-1]:g}" * (len(there) > 1)
+            axes.annotate(text, place, (5, -9), textcoords="offset points", fontsize=8)
     axes.set_xscale("symlog", linthresh=0.5)
-    axes.set_xticks(ticks := [0, 0.25, 0.5, 1, 2, 5, 10, 20, 50], [f"{tick:g}" for tick in ticks], minor=False)
+    axes.set_xticks(ticks := [0, 0.25, 0.5, 1, 2, 5, 10, 20, 50], [f"{tick:g}" for tick in ticks])
+    axes.minorticks_off()
     axes.autoscale(axis="x")
     axes.axhline(0, color=GREY, lw=0.8)
     axes.set(xlabel="false starts a minute", ylabel="median lead (ms)", xlim=(-0.03, max(axes.get_xlim()[1], 1)))

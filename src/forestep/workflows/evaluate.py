@@ -5,17 +5,20 @@ from functools import partial
 from pathlib import Path
 
 from forestep.dataset.dataset import Dataset
+from forestep.errors import listed
 from forestep.evaluation.crossvalidation import as_json, cross_validate
 from forestep.files import PathLike, refuse_overwrite, refuse_replacing, staged
 from forestep.intake.load import DataLike, load_dataset
 from forestep.report.page import SIMULATED, Picture, Section, write_page
 from forestep.report.publishing import Numbers, write_csv, write_figure
-from forestep.report.sections import Results, all_sections, cautions, inputs, subtitle, tiles
+from forestep.report.sections import Results, all_sections, cautions, subtitle, tiles
 from forestep.report.style import styled
 from forestep.study.study import StudyLike, read_study
 from forestep.training.fitting import chosen_seed, model_settings
 from forestep.training.learners import learners
 from forestep.training.splits import make_split
+
+_MOST_NAMED = 24  # sensors, in the terminal; the report names every signal
 
 
 def evaluate(
@@ -87,4 +90,9 @@ def write_results(folder: Path, results: Results, sections: Sequence[Section]) -
 def headlines(results: Results) -> list[str]:
     """The figures at the top of the report, as lines of text."""
     lines = [f"{tile.value:>8}  {tile.label}" + f"  ({tile.beside})" * bool(tile.beside) for tile in tiles(results)]
-    return [*[SIMULATED] * results["simulated"], inputs(results), *lines, *cautions(results)]
+    return [
+        *[SIMULATED] * results["simulated"],
+        f"Inputs: {listed(list(results['inputs']), _MOST_NAMED)}.",
+        *lines,
+        *cautions(results),
+    ]

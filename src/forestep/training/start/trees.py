@@ -7,7 +7,7 @@ each a blend of boosted trees and small perceptrons, fitted on varied copies of 
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from pydantic import Field, PositiveFloat, PositiveInt
@@ -16,6 +16,7 @@ from scipy.special import expit, softmax
 from forestep.dataset.dataset import Dataset
 from forestep.dataset.start import start_task
 from forestep.errors import ForestepError
+from forestep.recording import Floats
 from forestep.runtime.model import Model
 from forestep.signals.block import Chain
 from forestep.signals.features.pool import Pool, Pooling
@@ -43,12 +44,22 @@ from forestep.training.start.probabilities import with_temperatures
 from forestep.training.start.velocity_prior import fit_velocity_prior, prior_share
 from forestep.training.window_features import Group, columns_of_groups, signals_read
 
-_CAUTION = 0.3  # log odds; a start that is called too soon is held, and so costs more than one tick
 _EARLY_UNTIL_S = 0.02  # after the onset
 _EARLY_FITS = 2
-# The early perceptrons' share in the timing. They are best at telling a start from a fidget, if they have seen many.
-_EARLY_SHARE, _EARLY_SHARE_WITH_WAITS, _LONG_WAITS_S = 1 / 3, 0.75, 600.0
+_LONG_WAITS_S = 600.0  # with this much rest, a study has shown many fidgets
+# A class often turns round later in a movement, as when the other leg follows, so one perceptron learns only this time.
+_FIRST_MOVE_S, _FIRST_MOVE_SHARE = (-0.04, 0.25), 0.6
 _BEYOND_DOUBT = 2.0  # log odds, above which the others call a start that the early perceptrons have let pass
+
+
+class _Timing(NamedTuple):
+    early_share: float  # of the early perceptrons
+    caution: float  # log odds
+
+
+# A start that is called too soon is held, and so costs more than one tick. The early perceptrons are best at telling a
+# start from a fidget if they have seen many, and those fidgets have made them cautious already.
+_USUAL, _AFTER_LONG_WAITS = _Timing(1 / 3, 0.2), _Timing(0.75, -0.125)
 
 
 class StartTreeSettings(Table):
@@ -86,15 +97,18 @@ def fit(dataset: Dataset, settings: StartTreeSettings, seed: int) -> Model:
     ]
     trees, perceptrons = zip(*side_by_side(lambda plan: _learn(*plan, settings, seed), plans), strict=True)
     chains = [(to_forest(trees),), *((perceptron,) for perceptron in perceptrons), _early(timing, seed, _EARLY_FITS)]
-    starts, prior = sum(not trial.labels.null for trial in dataset.trials), 0.0
+    starts, third_share = sum(not trial.labels.null for trial in dataset.trials), 0.0
     if circular and examples.of_markers:
-        prior = prior_share(starts)
+        third_share = prior_share(starts)
         chains.append(fit_velocity_prior(direction, reading, starts))
-    early = _EARLY_SHARE_WITH_WAITS if examples.long_rest_s > _LONG_WAITS_S else _EARLY_SHARE
+    elif not circular and len((first := direction.among(_is_first_move(direction.since_onset_s))).answers):
+        third_share = _FIRST_MOVE_SHARE
+        chains.append((fit_perceptron(first.inputs, first.columns, first.answers, first.weights, link, seed),))
+    mix = _AFTER_LONG_WAITS if examples.long_rest_s > _LONG_WAITS_S else _USUAL
     models = (*reading.chain, Branches(tuple(chains)))
     at_rest = picking([len(features.features)], len(features.features) + 1)
     trigger = stream_trigger(dataset, settings.threshold, settings.evidence_ms / 1000, settings.anchor_deg)
-    head = (*features.turning, rest, Branches((models, (at_rest,))), *_blend(scores, early, prior), trigger)
+    head = (*features.turning, rest, Branches((models, (at_rest,))), *_blend(scores, mix, third_share), trigger)
     return Model("start", 1 / TICK_S, features.streams, head, start_outputs(dataset), signals_read(features, columns))
 
 
@@ -113,17 +127,21 @@ def fit_impulse(dataset: Dataset, settings: StartTreeSettings, seed: int) -> Mod
     )
 
 
-def _blend(scores: int, early_share: float, prior_share: float) -> Chain:
+def _is_first_move(since_onset_s: Floats) -> np.ndarray:
+    return (since_onset_s > _FIRST_MOVE_S[0]) & (since_onset_s < _FIRST_MOVE_S[1])
+
+
+def _blend(scores: int, mix: _Timing, third_share: float) -> Chain:
     """What the trigger reads, from the timing and direction of the trees and then of the perceptrons, the early
-    timing, any prior direction, and rest."""
-    columns = np.eye(2 * scores + 4 + scores * bool(prior_share))
-    trees, perceptrons, early, prior, rest = np.split(
+    timing, any third opinion on direction, and rest."""
+    columns = np.eye(2 * scores + 4 + scores * bool(third_share))
+    trees, perceptrons, early, third, rest = np.split(
         columns, np.cumsum([1 + scores, 1 + scores, 1, len(columns) - 2 * scores - 4])
     )
     both = (trees + perceptrons) / 2
-    direction = (1 - prior_share) * both[1:] + (prior_share * prior if prior_share else 0)
-    matrix = np.vstack([early_share * early + (1 - early_share) * both[0], both[0], rest, direction])
-    offsets = np.array([-(1 - early_share) * _CAUTION, -_BEYOND_DOUBT, *np.zeros(1 + scores)])
+    direction = (1 - third_share) * both[1:] + (third_share * third if third_share else 0)
+    matrix = np.vstack([mix.early_share * early + (1 - mix.early_share) * both[0], both[0], rest, direction])
+    offsets = np.array([-mix.caution, -_BEYOND_DOUBT, *np.zeros(1 + scores)])
     either = Pool(np.array([[Pooling.MAX, 0, 2]]), np.arange(2), np.zeros(1))
     return Affine(matrix, offsets), either, picking([len(matrix), *range(2, len(matrix))], len(matrix) + 1)
 
