@@ -235,6 +235,9 @@ MISHAPS = {
     "a sign flips": _changed(lambda _, rows: np.negative(_first_sensor(rows), _first_sensor(rows))),
     "the gain is tenfold": _changed(lambda _, rows: np.multiply(rows, 10, rows)),
     "two samples are NaN": _changed(lambda _, rows: np.copyto(rows[:2], np.nan)),
+    "a sample is absurd": _changed(
+        lambda _, rows: np.copyto(rows[0], 10.0 ** (14 + 4 * (np.arange(rows.shape[1]) % 7)))
+    ),
     "a gap of 30 ms": _without(0.03),
     "a gap of 1 s": _without(1.0),
     "a gap of 1 s, polled": _without(1.0, polled=True),
