@@ -92,7 +92,7 @@ def test_a_port_in_use_a_missing_extra_and_a_wrong_joint_each_get_one_line(new_c
         forestep.watch(controller, port=taken.getsockname()[1])
     with pytest.raises(forestep.ForestepError, match='Did you mean "left_hip"'):
         forestep.watch(controller, measured={"left_hipp": "motor"})
-    monkeypatch.setattr(process, "find_spec", lambda _: None)
+    monkeypatch.setattr("forestep.page.watching.find_spec", lambda _: None)
     with pytest.raises(forestep.ForestepError, match=r"pip install .*\[page\]"):
         forestep.watch(controller)
     assert controller.watcher is None

@@ -102,10 +102,9 @@ def class_lines(history: History, device: Device, now_s: float) -> list[Options]
                 last = after if after < len(codes) and np.isfinite(codes[after]) else after - 1
                 pieces[output.classes[int(codes[first])]] += [(times_s[first], row), (times_s[last], row), (0, np.nan)]
     colours = cycle(COLOURS[2:] + COLOURS[:2])
-    return [
-        line(name, *np.reshape(points, (-1, 2)).T, _PALE if name == "transition" else next(colours), width=12)
-        for name, points in pieces.items()
-    ]
+    colour_of = {name: _PALE if name == "transition" else next(colours) for name in pieces}
+    drawn = {name: np.array(points) for name, points in pieces.items() if points}
+    return [line(name, points[:, 0], points[:, 1], colour_of[name], width=12) for name, points in drawn.items()]
 
 
 def signal_groups(channels: Iterable[str]) -> dict[str, list[str]]:

@@ -59,6 +59,7 @@ class TuningPanel:
     def __init__(self, device: Device, draft: Draft, change: Change) -> None:
         self._draft, self._adjust = draft, partial(change, "adjust")
         self._shown: Tuning | None = None
+        self._mode_shares = dict.fromkeys(device.mode_names, 1.0)  # a mode that is ticked again gets its old share back
         highest_nm = device.highest_peak_nm
         step_nm = 0.1 if highest_nm >= 1 else highest_nm / 10
         with card("Assistance"), ui.element().classes("settings"):
@@ -89,8 +90,8 @@ class TuningPanel:
         for joint, slider in self._gains.items():
             slider.show(tuning.gains.get(joint))
         for mode, box in self._modes.items():
-            share = tuning.modes.get(mode, 0)
-            box.value, box.text = share > 0, printable(mode) + f" at {share:.0%}" * (0 < share < 1)
+            self._mode_shares[mode] = share = tuning.modes.get(mode) or self._mode_shares[mode]
+            box.value, box.text = bool(tuning.modes.get(mode)), printable(mode) + f" at {share:.0%}" * (share < 1)
         law = tuning.law if isinstance(tuning.law, str) else "profile"
         self._law.value, self._about_law.text = law if law in self._laws else None, _LAWS[law]
         self._caution.set_visibility(False)
@@ -103,8 +104,8 @@ class TuningPanel:
         self._adjust(gains={joint: gain})
 
     def _set_modes(self) -> None:
-        if (shown := self._shown) is not None:
-            shares = {mode: (shown.modes.get(mode) or 1.0) * box.value for mode, box in self._modes.items()}
+        if self._shown is not None:
+            shares = {mode: self._mode_shares[mode] * box.value for mode, box in self._modes.items()}
             self._adjust(modes={mode: share for mode, share in shares.items() if share} or shares)
 
     def _set_law(self) -> None:

@@ -7,7 +7,6 @@ import threading
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
-from importlib.util import find_spec
 from queue import SimpleQueue
 
 from forestep.errors import ForestepError
@@ -22,8 +21,6 @@ class PageProcess:
     """Starts the page, and waits until its link works."""
 
     def __init__(self, setup: Setup) -> None:
-        if find_spec("nicegui") is None:
-            raise ForestepError('the live page needs the extra "page". In the checkout, run: pip install ".[page]"')
         # -P keeps the user's files from hiding modules. In its own group, the page outlasts Ctrl-C and shows the end.
         command = [sys.executable, "-P", "-m", "forestep.page.server"]
         self._process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, process_group=0)

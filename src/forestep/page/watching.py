@@ -7,6 +7,7 @@ import sys
 import time
 from collections.abc import Mapping
 from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -88,6 +89,8 @@ class Page(Observer):
     ) -> None:
         if not isinstance(port, int) or not 0 <= port < 2**16:
             raise ForestepError(f"the page's port must be a whole number from 0 to {2**16 - 1}, not {port!r}.")
+        if find_spec("nicegui") is None:
+            raise ForestepError('the live page needs the extra "page". In the checkout, run: pip install ".[page]"')
         self._setup = Setup(host, port, Path(folder).absolute(), dict(measured or {}), simulated, None)
         self._desk: Desk | None = None
         self._controller: Controller | None = None
