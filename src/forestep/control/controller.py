@@ -83,7 +83,7 @@ class Controller:
     def __setattr__(self, name: str, value: Any) -> None:
         if name[0] != "_" and name != "watcher":
             raise ForestepError(f"{name} cannot be set on a Controller. Call its adjust(), or make a new Controller.")
-        self.__dict__[f"_{name}" if name == "watcher" else name] = value
+        super().__setattr__(name, value)
 
     @property
     def recognizer(self) -> Recognizer:
@@ -103,6 +103,10 @@ class Controller:
     def watcher(self) -> Watcher | None:
         """Set it to be called after each command, with the stream (None for a poll) and when the call began."""
         return self._watcher
+
+    @watcher.setter
+    def watcher(self, watcher: Watcher | None) -> None:
+        self._watcher = watcher
 
     @property
     def joints(self) -> tuple[str, ...]:

@@ -24,6 +24,7 @@ _CORNER = 0.25  # down to this share
 _JITTER_S = 0.015  # trees' probabilities jitter from one decision to the next, so they are smoothed over this long
 _DIP_S = 0.05  # and over this long in mid-swing, where a dip is seldom the end
 _ENDING_S = 0.1  # mid-swing lasts until this long before the joint is due to turn
+_TURNING = 0.2  # an aim below this, which is 12 deg/s along the phase, counts against its gate
 _REOPEN_S = 0.03  # a gate that has closed stays shut for this long
 
 
@@ -111,7 +112,10 @@ def _switch(
         way, chance, change = -1.0, motion.extension, motion.extension - motion.earlier_extension
     motion.earlier_flexion += (motion.flexion - motion.earlier_flexion) * min(step_s / _TREND_S, 1.0)
     motion.earlier_extension += (motion.extension - motion.earlier_extension) * min(step_s / _TREND_S, 1.0)
-    ahead = chance + change * source.lead_s / max(step_s, _TREND_S)
+    trend = change * source.lead_s / max(step_s, _TREND_S)
+    ahead = chance + trend
+    if source.rate_column >= 0:  # a rate from further ahead foresees a turn better, so it takes half the trend's place
+        ahead += min(way * motion.aim - _TURNING, 0.0) - trend / 2
 
     motion.closed_s = min(motion.closed_s + step_s, _REOPEN_S)
     if way == motion.switch:
