@@ -102,7 +102,7 @@ def _stream(old: ModelStream, sensors: Sequence[Sensor]) -> ModelStream:
     watches: list[Any] = [mounting] if (mounting := block_of(old, Mounting)) else []
     if sides := block_of(old, Sides):
         watches.append(replace(sides, trusted=all(sensors[mask - len(old.signals)].built_in for mask in sides.masks)))
-    converting = [block_of(old, Unwrap) if isinstance(block, Unwrap) else block for block in new.inputs[1:-1]]
+    converting = [block_of(old, Unwrap) or block if isinstance(block, Unwrap) else block for block in new.inputs[1:-1]]
     return replace(new, inputs=(health, *converting, *watches, new.clock), features=old.features)
 
 

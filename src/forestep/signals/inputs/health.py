@@ -9,8 +9,17 @@ import numpy as np
 from forestep.kernels import bare_kernel
 from forestep.signals.block import Call, Indices, Rows, RowWise, Times, Vector, require, require_columns
 from forestep.signals.faults import Fault
+from forestep.signals.inputs.health_state import (
+    ColumnHealth,
+    ColumnLimits,
+    GroupHealth,
+    GroupLimits,
+    HealthClock,
+    SensorHealth,
+    StillSigns,
+)
 from forestep.signals.inputs.stopping import FROZEN_S, TIE_S, Stop, StopLimits, check_encoder, check_stop, timed
-from forestep.structs import Struct, Structs, Time
+from forestep.structs import Structs
 
 # What a column measures. The axes of an accelerometer or a gyro are judged as one vector, so mounting does not matter.
 # So are all of a sensor's markers (POSITION) and all of its plates' forces (LOAD), so the lab's frame does not matter.
@@ -26,7 +35,8 @@ IMPACT_S = 0.015  # and two samples at least; anything shorter is a spike
 FREE_FALL_S = 0.15  # a shank reads under 0.2 g for nearly this long in brisk stair ascent
 LIGHT_G, LIGHT_S = 0.4, 0.35  # a shallower fall counts when it lasts, or when every accelerometer feels it
 STILL_DEG_S, STILL_S = 5.0, 0.12  # a gyro on a moving limb does not stay so near one value for so long
-_STANCE_S = 0.4  # in slow gait a standing leg does, so until then it only loses its torque
+# In slow gait a standing leg does. So one that the others leave behind loses its torque first, and is detached later.
+_LEFT_BEHIND_S, _STANCE_S = 0.14, 0.4
 QUIET_G = 0.1  # a still gyro is less telling beside an accelerometer that changes more than this
 USUAL_BIAS_DEG_S = 20.0  # few gyros read more at rest
 BEYOND_BIAS_DEG_S = 2 * USUAL_BIAS_DEG_S  # a raw gyro that reads more is surely turning
@@ -38,79 +48,10 @@ _SAME_AXES_S, _SAME_ANGLE_S = 0.05, 0.25  # two sensors agree to the last digit 
 ABSURD = 1e15  # no sensor reads this, and its square still fits a float32
 _LONGEST_STEP_S = 0.05  # a gap is the clock's to flag, and must not count as time spent frozen
 
+_SIGNS = len(StillSigns.__annotations__)
 _DOUBLED, _FROZEN, _SATURATED = int(Fault.DOUBLED), int(Fault.FROZEN), int(Fault.SATURATED)
 _OUT_OF_RANGE, _FREE_FALL = int(Fault.OUT_OF_RANGE), int(Fault.FREE_FALL)
 _IMPACT, _DETACHED, _MOTIONLESS = int(Fault.IMPACT), int(Fault.DETACHED), int(Fault.MOTIONLESS)
-
-
-class ColumnLimits(Struct):
-    group: int
-    sensor: int
-    quantity: int
-    scale: float
-    centre: float
-    rail: float
-
-
-class GroupLimits(Struct):
-    quantity: int
-    sensor: int
-    high: float
-    low: float
-
-
-class StillSigns(Struct):
-    """What speaks against a gyro that reads nothing. The fields are in the order of `Health.still_limits`."""
-
-    company_deg_s: float  # the least activity among the other gyros
-    alone_s: float  # how long they have all moved meanwhile
-    halt_deg_s: float  # the speed from which it stopped dead
-    jolt_g: float  # how far its acceleration jumped as it did
-    shake_g: float  # how far that has changed since
-
-
-class HealthClock(Struct):
-    last_s: Time = np.nan
-
-
-class ColumnHealth(Struct):
-    value: float  # in the inner unit, from the centre
-    last: float = np.nan
-    step: float  # since the last
-    rate: float  # a second, over the last moment
-    rail: float  # the size that it has stayed at for `rail_s`
-    rail_s: float
-    stuck_s: float = -np.inf  # a channel that has never changed is unused, not stuck
-    smoothed: float = np.nan
-    anchor: float  # its value when the sensor's gyro last turned
-
-
-class GroupHealth(Struct):
-    size: float
-    change: float  # since the last sample
-    moved_squared: float  # from the anchor
-    above_s: float  # beyond the limit, without a break
-    over_s: float  # the same, but leaking away slowly
-    low_s: float
-    light_s: float
-    keep: float  # the share of the value that is passed on; NaN for a spike
-
-
-class SensorHealth(Struct):
-    bits: int
-    change: float
-    step: float  # the sum of its columns' steps
-    rate_squared: float
-    checksum: float  # of its raw values, if it measures motion
-    doubled_s: float
-    begun: bool  # it has sent something other than zero
-    speed_deg_s: float
-    recent_deg_s: float
-    activity_deg_s: float  # infinite if it has no gyro
-    joint_deg_s: float  # the same for an encoder
-    turned: bool
-    still_s: float
-    anchored_s: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -156,13 +97,13 @@ class Health(RowWise):
             high=np.array([50.0, 5000.0, *[np.inf] * 6])[quantities],  # beyond any IMU's range
             low=np.zeros(len(groups)),
             rest_step=rest_step,
-            still_limits=np.full((len(rest_step), len(StillSigns.dtype())), np.inf),
+            still_limits=np.full((len(rest_step), _SIGNS), np.inf),
         )
 
     def width(self, columns_in: int) -> int:
         require({len(part) for part in (self.group, self.scale, self.centre, self.rail)} == {columns_in}, "columns")
         require(len({len(part) for part in (self.quantity, self.sensor, self.high, self.low)}) == 1, "groups")
-        require(self.still_limits.shape == (len(self.rest_step), len(StillSigns.dtype())), "sensors")
+        require(self.still_limits.shape == (len(self.rest_step), _SIGNS), "sensors")
         require(self.frozen_s is None or self.frozen_s.shape == self.rest_step.shape, "sensors")
         require_columns(self.group, len(self.sensor))
         require_columns(self.sensor, len(self.rest_step))
@@ -432,7 +373,7 @@ def _check_attached(
     most.shake_g = max(most.shake_g, signs.shake_g)
     if signs.shake_g > limits.shake_g:
         sensor.bits |= _OUT_OF_RANGE
-    if signs.company_deg_s > limits.company_deg_s:
+    if signs.company_deg_s > limits.company_deg_s and sensor.still_s >= _LEFT_BEHIND_S - TIE_S:
         sensor.bits |= _MOTIONLESS
     left_behind = signs.alone_s > limits.alone_s or (sensor.bits & _MOTIONLESS != 0 and sensor.still_s > _STANCE_S)
     if left_behind or signs.halt_deg_s > limits.halt_deg_s or signs.jolt_g > limits.jolt_g:

@@ -179,7 +179,16 @@ class Mounting(RowWise):
         shape = len(rows), len(self.columns)
         survey = Survey(np.zeros(shape, Limb.dtype()), np.zeros((*shape, TERMS + 1)))
         running = self.new_state(rows.shape[1])
-        _survey(times, rows, np.empty_like(rows), *running.arguments, *survey)
+        _survey(
+            times,
+            rows,
+            np.empty_like(rows),
+            running.arguments,
+            running.state[1],
+            running.constants[0],
+            survey.limbs,
+            survey.terms,
+        )
         return survey
 
     def _optional(self) -> tuple[Rows, Indices, Vector, Indices]:
@@ -232,20 +241,11 @@ def _watch(
 
 @bare_kernel
 def _survey(
-    times: Times,
-    rows: Rows,
-    out: Rows,
-    limits: Structs[LimbLimits],
-    weights: Rows,
-    clock: MountingClock,
-    limbs: Structs[Limb],
-    terms: Vector,
-    seen_limbs: Any,
-    seen_terms: Rows,
+    times: Times, rows: Rows, out: Rows, arguments: Any, limbs: Any, limits: Any, seen_limbs: Any, seen_terms: Rows
 ) -> None:
     """For fitting only, so it is never translated to C."""
     for i in range(len(rows)):
-        _watch(times[i : i + 1], rows[i : i + 1], out, limits, weights, clock, limbs, terms)
+        _watch(times[i : i + 1], rows[i : i + 1], out, *arguments)
         for s in range(len(limbs)):
             if limbs[s].away_s == 0:
                 seen_limbs[i, s] = limbs[s]

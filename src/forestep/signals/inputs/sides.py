@@ -87,8 +87,8 @@ class Sides(RowWise):
 
     def survey(self, times: Times, rows: Rows) -> Rows:
         """To fit on: (rows in gait, left and right, factors). The weights are for the factors' products."""
-        factors = np.empty((len(rows), 2, LAGS * len(self.quantities)))
-        return factors[: _survey(times, rows, np.empty_like(rows), *self.new_state(rows.shape[1]).arguments, factors)]
+        seen, running = np.empty((len(rows), 2, LAGS * len(self.quantities))), self.new_state(rows.shape[1])
+        return seen[: _survey(times, rows, np.empty_like(rows), running.arguments, running.scratch[0], seen)]
 
 
 @bare_kernel
@@ -149,24 +149,11 @@ def _watch(
 
 
 @bare_kernel
-def _survey(
-    times: Times,
-    rows: Rows,
-    out: Rows,
-    columns: Indices,
-    quantities: Indices,
-    weights: Rows,
-    masks: Indices,
-    state: SidesState,
-    left: Structs[SideChannel],
-    right: Structs[SideChannel],
-    factors: Rows,
-    seen: Any,
-) -> int:
+def _survey(times: Times, rows: Rows, out: Rows, arguments: Any, factors: Rows, seen: Rows) -> int:
     """For fitting only, so it is never translated to C."""
     count = 0
     for i in range(len(rows)):
-        _watch(times[i : i + 1], rows[i : i + 1], out, columns, quantities, weights, masks, state, left, right, factors)
+        _watch(times[i : i + 1], rows[i : i + 1], out, *arguments)
         if not np.isnan(factors[0, 0]):
             for j in range(factors.shape[1]):
                 seen[count, 0, j], seen[count, 1, j] = factors[0, j], factors[1, j]
@@ -255,6 +242,8 @@ def _products(weights: Rows, factors: Vector) -> float:
 
 @bare_kernel
 def _weigh(step_s: float, left: float, right: float, state: SidesState) -> None:
+    if state.doubted:  # filters that start in mid-stride mislead at first
+        step_s *= min(state.gait_s / _MEAN_S, 1.0) ** 2
     state.left_evidence_s = min(max(state.left_evidence_s + step_s * left, -_MOST_S), _MOST_S)
     state.right_evidence_s = min(max(state.right_evidence_s + step_s * right, -_MOST_S), _MOST_S)
     mean_s = (state.left_evidence_s + state.right_evidence_s) / 2
