@@ -28,7 +28,8 @@ LEFT_OUT = "Left out"  # how a note on unusable trials begins
 
 _MOST_LISTED = 20
 _USUAL_REST_S = 1.5  # before an onset, where the table does not say; the timing is scored over the last second
-_SHORTEST_MOVEMENT_S = 0.5
+_SHORTEST_MOVEMENT_S = 0.5  # where a row has no end
+_ROUNDING_S = 1e-3  # times may be written to the millisecond
 _LEAD_IN_S = 10.0  # of the stream before a trial, so that a model meets it as in use; no model remembers more
 
 
@@ -197,7 +198,7 @@ def _in_order(rows: list[StartLabels]) -> list[StartLabels]:
     for row in sorted(filter(_is_placed, rows), key=lambda row: row.begin_s if row.null else row.onset_s):
         if not math.isfinite(row.begin_s):
             row = replace(row, begin_s=max(row.onset_s - _USUAL_REST_S, free_s))
-        elif row.begin_s < free_s:
+        elif row.begin_s < free_s - _ROUNDING_S:
             raise ForestepError(f"the row that begins at {row.begin_s:g} s overlaps the one before it.")
         if row.onset_s <= free_s:
             raise ForestepError(f"the row with the onset at {row.onset_s:g} s overlaps the one before it.")
