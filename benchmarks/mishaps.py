@@ -171,7 +171,7 @@ STAIRS, EXO, BOTH = ("stairs",), ("hip-exo",), ("stairs", "hip-exo")
 # The data sets that each suits, whether it begins in mid-gait, and how to play it.
 MISHAPS = {
     "none": (BOTH, False, set_to()),
-    "left and right swapped": (STAIRS, False, spoilt(lambda frame, _: faults.swapped(frame), confirm=False)),
+    "left and right swapped": (BOTH, False, spoilt(lambda frame, _: faults.swapped(frame), confirm=False)),
     "one leg's data on both": (BOTH, False, spoilt(lambda frame, _: faults.doubled(frame), confirm=False)),
     "away for 3 s, back swapped, armed again": (STAIRS, True, spoilt(swapped_after, attended=True)),
     "both encoders' signs flipped": (EXO, False, spoilt(lambda frame, _: faults.flipped(frame, ENCODERS))),

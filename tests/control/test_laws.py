@@ -128,6 +128,14 @@ def test_each_modes_share_is_obeyed(law):
     assert hip_nm(law=law, modes={"walk": 0.5}).max() == pytest.approx(hip_nm(law=law).max() / 2, rel=0.02)
 
 
+@pytest.mark.parametrize(("other", "assists"), [("stand", True), ("Stairs_Down", False)])
+def test_a_slight_chance_of_a_descent_ends_the_torque(other, assists):
+    scores = walking()
+    scores[500:, 6:] = 0.75, 0.25
+    torque_nm = hip_nm((*OUTPUTS[:3], Output("mode", "class", 6, ("walk", other))), scores, law="follow", modes="walk")
+    assert torque_nm[:500].any() and torque_nm[540:].any() == assists
+
+
 def test_an_ankle_goes_by_its_legs_stride_and_a_knee_is_never_bent():
     law = Profile({"all": {"ankle": CURVE, "left_knee": CURVE}})
     assert rig.with_outputs(OUTPUTS, law=law).assisted_joints == ("left_knee", "left_ankle")

@@ -9,14 +9,14 @@ import numpy as np
 
 from forestep.control import core, limiter, supervisor, tuning
 from forestep.control.effort import AxisRate, Effort, EffortRule, turning_axes
-from forestep.control.laws.modes import Mode, ModeGate, ModeRule
+from forestep.control.laws.modes import Mode, ModeGate, ModeRule, ModeSource
 from forestep.control.laws.motion import Motion, MotionSource
 from forestep.control.laws.stride import POINTS, Stride, StrideSource
 from forestep.control.laws.swings import QUICK_RAMP_S, Rhythm
 from forestep.control.limp import FITTED_SLICES, SLICE_S, TERMS, Pendulum, Slice, Swing
 from forestep.control.profile import Profile
 from forestep.control.settings import ControlSettings
-from forestep.control.sources import Sources, law_of, side_of
+from forestep.control.sources import Sources, is_descent, law_of, side_of
 from forestep.control.start import Start, StartSource
 from forestep.control.tuning import Law
 from forestep.kernels import direct
@@ -213,10 +213,14 @@ def _law_constants(recognizer: Recognizer, settings: ControlSettings, sources: S
             strides["lead_s"][place] = settings.motor_delay_s - stride.horizon_ms / 1000
     columns = {output.key: output.column for output in recognizer.model.outputs if recognizer.model.task == "start"}
     curves = sources.curves(settings.law) if isinstance(settings.law, Profile) else np.zeros((1, POINTS))
+    modes = ModeSource.many(1)
+    if mode := sources.mode:
+        descents = [is_descent(name) for name in mode.classes]
+        modes = ModeSource.many(len(descents), column=np.r_[mode.span], is_descent=descents)
     laws = {law_of(settings)} | ({Law.FOLLOW, Law.SWITCH} if sources.phases else set())
     return {
         "mode_rule": ModeRule.many(1, on=settings.mode_on, off=settings.mode_off),
-        "mode_columns": np.r_[sources.mode.span if sources.mode else -1].astype(np.int64),
+        "mode_sources": modes,
         "motion_sources": motions,
         "stride_sources": strides,
         "start_source": StartSource.many(

@@ -8,7 +8,7 @@ comes as an array of one, which Python passes forty times sooner.
 import math
 
 from forestep.control.effort import Axis, AxisRate, Effort, EffortRule, is_engaged, track_effort, track_rates
-from forestep.control.laws.modes import Mode, ModeGate, ModeRule, blend_modes, gate_modes
+from forestep.control.laws.modes import Mode, ModeGate, ModeRule, ModeSource, blend_modes, gate_modes
 from forestep.control.laws.motion import Motion, MotionSource, read_motion, smooth_follow
 from forestep.control.laws.stride import Stride, StrideSource, fade_trust, profile_share, read_stride
 from forestep.control.laws.swings import Rhythm, in_time_nm, is_swinging
@@ -96,7 +96,7 @@ def decide(
     rules: Structs[Rules],
     fault_columns: Indices,
     mode_rule: Structs[ModeRule],
-    mode_columns: Indices,
+    mode_sources: Structs[ModeSource],
     motion_sources: Structs[MotionSource],
     stride_sources: Structs[StrideSource],
     start_source: Structs[StartSource],
@@ -116,7 +116,7 @@ def decide(
             step_s = rules[0].decision_period_s
         decided[0].time_s = times[i]
         note_health(features[i], rules[0], fault_columns, sensors)
-        gate_modes(step_s, scores[i], mode_rule[0], mode_columns, mode_gate[0], modes)
+        gate_modes(step_s, scores[i], mode_rule[0], mode_sources, mode_gate[0], modes)
         for joint in range(len(motions)):
             read_motion(step_s, scores[i], motion_sources[joint], motions[joint], rhythms[joint])
             if stride_sources[joint].column >= 0:

@@ -1,5 +1,6 @@
 """Which of a model's outputs each law reads for each joint, and whether the model can serve the settings at all."""
 
+import re
 from collections.abc import Iterable
 
 import numpy as np
@@ -22,6 +23,11 @@ def law_of(settings: ControlSettings) -> Law:
     if isinstance(settings.law, str):
         return Law[settings.law.upper()]
     return Law.PROFILE if isinstance(settings.law, Profile) else Law.FUNCTION
+
+
+def is_descent(mode: str) -> bool:
+    """By its name, such as "stairs_down" or "Ramp descent"."""
+    return bool(re.search("down|descen", mode, re.IGNORECASE))
 
 
 def side_of(name: str) -> str | None:

@@ -2,11 +2,13 @@
 
 from forestep.control.limiter import approach
 from forestep.kernels import bare_kernel
-from forestep.signals.block import Indices, Vector
+from forestep.signals.block import Vector
 from forestep.structs import Struct, Structs
 
 _SMOOTHING_S = 0.1  # of the probabilities; longer would assist further into a descent
+_DESCENT_COUNTS = 2.0  # times over against assistance: a stray push does most harm on the way down
 _BLEND_S = 0.3  # from one mode's torque to another's
+_LEAVE_S = 0.15  # and to none, since the new mode may be a descent
 
 
 class ModeRule(Struct):
@@ -14,6 +16,11 @@ class ModeRule(Struct):
 
     on: float
     off: float
+
+
+class ModeSource(Struct):
+    column: int = -1  # a model with no mode target has one mode, which is certain
+    is_descent: bool
 
 
 class ModeGate(Struct):
@@ -31,13 +38,13 @@ class Mode(Struct):
 
 @bare_kernel
 def gate_modes(
-    step_s: float, scores: Vector, rule: ModeRule, columns: Indices, gate: ModeGate, modes: Structs[Mode]
+    step_s: float, scores: Vector, rule: ModeRule, sources: Structs[ModeSource], gate: ModeGate, modes: Structs[Mode]
 ) -> None:
-    """Takes a decision. A model with no mode target has one mode, in column -1. NaN counts as a probability of 0."""
+    """Takes a decision. NaN counts as a probability of 0."""
     assisted, squares, gained, all_assisted = 0.0, 0.0, 0.0, True
     for i in range(len(modes)):
         mode = modes[i]
-        chance = 1.0 if columns[i] < 0 else scores[columns[i]]
+        chance = 1.0 if sources[i].column < 0 else scores[sources[i].column]
         mode.chance += ((chance if chance > 0 else 0.0) - mode.chance) * min(step_s / _SMOOTHING_S, 1.0)
         if mode.gain > 0:
             assisted += mode.chance
@@ -45,6 +52,7 @@ def gate_modes(
             gained += mode.chance * mode.chance * mode.gain
         else:
             all_assisted = False
+            assisted -= _DESCENT_COUNTS * mode.chance if sources[i].is_descent else 0.0
     gate.is_open = squares > 0 and (all_assisted or assisted >= (rule.off if gate.is_open else rule.on))
     gate.level = gained / squares if gate.is_open else 0.0
     for i in range(len(modes)):
@@ -58,7 +66,8 @@ def blend_modes(elapsed_s: float, gate: ModeGate, modes: Structs[Mode]) -> None:
     furthest = 0.0
     for i in range(len(modes)):
         furthest = max(furthest, abs(modes[i].wanted - modes[i].weight))
-    share = min(elapsed_s / _BLEND_S / furthest, 1.0) if furthest > 0 else 1.0
+    most = elapsed_s / (_BLEND_S if gate.is_open else _LEAVE_S)
+    share = min(most / furthest, 1.0) if furthest > 0 else 1.0
     for i in range(len(modes)):
         modes[i].weight += (modes[i].wanted - modes[i].weight) * share
-    gate.blended = approach(gate.blended, gate.level, elapsed_s / _BLEND_S)
+    gate.blended = approach(gate.blended, gate.level, most)

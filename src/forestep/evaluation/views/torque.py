@@ -12,7 +12,7 @@ from forestep.control.controller import Controller
 from forestep.control.profile import ALL_MODES
 from forestep.control.replay import replay
 from forestep.control.settings import ControlSettings
-from forestep.control.sources import MODE_TARGET, side_of
+from forestep.control.sources import MODE_TARGET, is_descent, side_of
 from forestep.dataset.dataset import Dataset, Trial
 from forestep.dataset.state import horizon_s, state_task
 from forestep.dataset.strides import strides_by_rule
@@ -32,7 +32,7 @@ _PERCENTS = np.arange(1.0, 100, 2)
 _STRETCH_S = 8.0
 _NOMINAL_DEG_S = 100.0  # stands for the rate of a joint that has phase labels and no sensor
 # Where a study has no focus, the names of its modes say which of them a lab would leave alone.
-_DESCENT, _AT_REST = re.compile("down|descen", re.IGNORECASE), re.compile("stand|sit|lie|lying|rest", re.IGNORECASE)
+_AT_REST = re.compile("stand|sit|lie|lying|rest", re.IGNORECASE)
 
 
 def applies(dataset: Dataset) -> bool:
@@ -70,7 +70,7 @@ def score(dataset: Dataset, trial: Trial, model: Model, decisions: DecisionTable
         lines[joint] = {"torque_nm": torque_nm, "rate_deg_s": later_deg_s}
     if not lines:
         return None
-    descending = np.isin(codes, [code for code, name in enumerate(modes) if _DESCENT.search(name)]) & ~assisted
+    descending = np.isin(codes, [code for code, name in enumerate(modes) if is_descent(name)]) & ~assisted
     part, worth = busiest(interest, round(_STRETCH_S * rate_hz))
     joints = {joint: {key: values[part].round(2) for key, values in line.items()} for joint, line in lines.items()}
     return {
@@ -128,7 +128,7 @@ def _controller(dataset: Dataset, model: Model) -> Controller | None:
     if focus := state_task(dataset.study).focus:
         modes = [name for name in controller.mode_names if name.casefold() in map(str.casefold, focus.classes)]
     else:
-        modes = [name for name in controller.mode_names if not (_DESCENT.search(name) or _AT_REST.search(name))]
+        modes = [name for name in controller.mode_names if not (is_descent(name) or _AT_REST.search(name))]
     controller.adjust(modes=modes or ALL_MODES)
     controller.reset()
     controller.confirm_sides()  # the study says which leg is which
