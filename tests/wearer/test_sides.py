@@ -226,3 +226,17 @@ def test_an_angle_that_rests_at_half_a_turn_is_read_alike_from_either_side():
 
 def test_a_calibration_confirms_no_encoder():
     assert not len(helped_s(just_calibrated(model()), faults.flipped(walk(9, 15), HIPS), told=True))
+
+
+def test_an_encoder_of_any_name_is_judged_by_the_joint_that_it_serves():
+    written = study(trunk=False, sensors=[], motor={"column": "left_hip", "flexion": "negative"})
+    written["task"]["targets"] = {"phase": {"joint": "left_hip", "angle": "motor"}}
+    with pytest.raises(forestep.ForestepError, match=r'angle\.motor\.flexion = "positive"'):
+        forestep.train(written, walks())
+
+
+def test_one_corrupt_angle_is_bridged():
+    frame = walk(9, 15)
+    frame.loc[400, "left_hip"] = 3.6e9
+    assert set(forestep.predict(model(), frame).health) == {"ok"}
+    np.testing.assert_allclose(w.seen(model(), frame)[401:], w.seen(model(), walk(9, 15))[401:])

@@ -28,7 +28,7 @@ def run_checks(dataset: Dataset) -> CheckResults:
     turnings: list[inertial.Turning] = []
     patterns, prints = [], []
     starts = dataset.study.task.from_rest
-    signs = joints.Joints(starts, layouts)
+    signs = joints.Joints(starts, joints.by_place(dataset.study, layouts))
     dead: dict[Layout, dict[str, tuple[str, ...]]] = defaultdict(dict)
     sizes: dict[tuple[Layout, str], list[scales.Size]] = defaultdict(list)
     rates_hz: dict[str, dict[str, float]] = defaultdict(dict)

@@ -15,6 +15,7 @@ from forestep.recording import Floats
 from forestep.signals.names import other_side
 from forestep.study.sensors.angle import Angle
 from forestep.study.sensors.imu import Imu
+from forestep.study.study import Study
 
 _PIECE = round(5 * SLOW_HZ)  # rows; two slow strides
 _LEAST_DEG_S, _LEAST_SWINGS = 12.0, 4  # in each half of a piece of gait, and to or fro in all of it
@@ -40,17 +41,19 @@ class Joints:
     """Gathers what each recording shows. `starts`: the recordings go any way by design, so strides prove nothing."""
 
     starts: bool
-    layouts: Mapping[str, Layout]
+    layouts: Mapping[str, Layout]  # by place; see `by_place`
     vouched: set[tuple[str, str]] = field(default_factory=set)  # recordings and IMUs whose gain an encoder confirms
     _shapes: dict[str, dict[str, Floats]] = field(default_factory=lambda: defaultdict(dict))  # by sensor and recording
     _agreements: dict[tuple[str, ...], list[float]] = field(default_factory=lambda: defaultdict(list))
     _raised: dict[str, Floats] = field(default_factory=lambda: defaultdict(lambda: np.zeros(3)))  # by thigh
 
     def add(self, readings: Sequence[Reading]) -> None:
-        recording, rates = readings[0].recording, _flexion_rates(readings)
-        for reading in readings:
-            if isinstance(imu := reading.layout.sensor, Imu) and imu.up and imu.acc and _limb(imu.name) == "thigh":
-                self._raised[imu.name] += _raised_s(imu.rotation() @ reading.slow[reading.layout.parts["acc"]])
+        places = {layout: place for place, layout in self.layouts.items()}
+        placed = {places[reading.layout]: reading for reading in readings}
+        recording, rates = readings[0].recording, _flexion_rates(placed)
+        for place, reading in placed.items():
+            if isinstance(imu := reading.layout.sensor, Imu) and imu.up and imu.acc and _limb(place) == "thigh":
+                self._raised[place] += _raised_s(imu.rotation() @ reading.slow[reading.layout.parts["acc"]])
         for name, rate in rates.items():
             if not self.starts and len(scores := _stride_scores(name, rates)) >= _LEAST_PIECES:
                 self._shapes[name][recording] = scores
@@ -61,7 +64,9 @@ class Joints:
                 if _correlation(seen @ gains, rate) > _SAME_JOINT:
                     self._agreements[name, *witnesses].append(float(gains.max()))
                     true = (_TRUE_GAIN[0] < np.abs(gains)) & (np.abs(gains) < _TRUE_GAIN[1])
-                    self.vouched |= {(recording, witness) for witness in np.array(list(witnesses))[true].tolist()}
+                    self.vouched |= {
+                        (recording, self._named(witness)) for witness in np.array(list(witnesses))[true].tolist()
+                    }
 
     def findings(self) -> Iterator[Finding]:
         accused = set()
@@ -73,30 +78,49 @@ class Joints:
                 stops = _accuse(scores, _CLEAR) and limb != "ankle"
                 accused.add(name)
                 backwards = 'If the wearers do move so, as in walking backwards, add accept.sign = "*" to [recordings].'
-                yield Finding("sign", stops, None, name, f"{seen} {self._remedy(name)} {backwards}")
+                yield Finding("sign", stops, None, self._named(name), f"{seen} {self._remedy(name)} {backwards}")
             elif isinstance((layout := self.layouts[name]).sensor, Angle) and limb != "ankle":
                 for recording in (key for key, pieces in by_recording.items() if _accuse(pieces, _CLEAR_ALONE)):
-                    message = f"{seen} Its sign in this recording is the opposite of angle.{name}.flexion."
+                    message = (
+                        f"{seen} Its sign in this recording is the opposite of angle.{layout.sensor.name}.flexion."
+                    )
                     columns = layout.names("angle")
-                    yield Finding("sign", True, recording, name, message, columns, layout.scaled(columns, -1))
+                    yield Finding(
+                        "sign", True, recording, layout.sensor.name, message, columns, layout.scaled(columns, -1)
+                    )
         for name, (forward_s, backward_s, upright_s) in self._raised.items():
             # Strides are the surer witness, and an accelerometer that never reads upright may be uncalibrated.
             if name not in self._shapes and upright_s > 1 and backward_s > max(4 * forward_s, 1.0):
                 seen = "in the stated direction, the thigh is raised far behind the body, and hardly ever in front."
                 lying = 'If the wearers lie face down, add accept.sign = "*" to [recordings].'
-                yield Finding("sign", True, None, name, f"{seen} {self._remedy(name)} {lying}")
+                yield Finding("sign", True, None, self._named(name), f"{seen} {self._remedy(name)} {lying}")
         for (name, *witnesses), gains in self._agreements.items():
             if np.mean(np.array(gains) < 0) >= _LEAST_SHARE and not accused.intersection([name, *witnesses]):
-                sensor = name.removesuffix(".angle")
-                message = f"its angle moves against the gyro of {' and '.join(witnesses)}. {self._remedy(name)}"
+                sensor, gyros = self._named(name), " and ".join(map(self._named, witnesses))
+                message = f"its angle moves against the gyro of {gyros}. {self._remedy(name)}"
                 yield Finding("sign", True, None, sensor, f"{message} If that is right, then sagittal is wrong.")
+
+    def _named(self, place: str) -> str:
+        return self.layouts[place.removesuffix(".angle")].sensor.name
 
     def _remedy(self, name: str) -> str:
         sensor = self.layouts[name.removesuffix(".angle")].sensor
         if isinstance(sensor, Angle):
             opposite = "negative" if sensor.flexion == "positive" else "positive"
-            return f'Set angle.{name}.flexion = "{opposite}".'
-        return f"Give imu.{sensor.name}.{'sagittal' if name == sensor.name else 'angle_sign'} the opposite sign."
+            return f'Set angle.{sensor.name}.flexion = "{opposite}".'
+        return f"Give imu.{sensor.name}.{'angle_sign' if name.endswith('.angle') else 'sagittal'} the opposite sign."
+
+
+def by_place(study: Study, layouts: Mapping[str, Layout]) -> dict[str, Layout]:
+    """A sensor that a target reads goes by its place, such as "left_thigh", whatever the study calls it."""
+    places = {name: name for name in layouts}
+    for target in getattr(study.task, "targets", {}).values():
+        side = str(target.joint).partition("_")[0]
+        read = {target.angle: target.joint, target.thigh: f"{side}_thigh", target.shank: f"{side}_shank"}
+        for name, place in read.items():
+            if target.joint and name in places and _limb(name) not in _SHAPES and place not in places.values():
+                places[name] = place
+    return {place: layouts[name] for name, place in places.items()}
 
 
 def _limb(name: str) -> str:
@@ -118,15 +142,15 @@ def _witnesses(name: str) -> dict[str, float]:
     return {"hip": {f"{leg}thigh": 1.0}, "knee": {f"{leg}thigh": 1.0, f"{leg}shank": -1.0}}.get(_limb(name), {})
 
 
-def _flexion_rates(readings: Sequence[Reading]) -> dict[str, Floats]:
+def _flexion_rates(readings: Mapping[str, Reading]) -> dict[str, Floats]:
     """In deg/s at SLOW_HZ, over the time that all share, and zero where unknown. An IMU's own angle is NAME.angle."""
     found: dict[str, tuple[float, Floats]] = {}
-    for reading in readings:
+    for place, reading in readings.items():
         sensor, parts, start_s = reading.layout.sensor, reading.layout.parts, reading.span_s[0]
         if isinstance(sensor, Imu) and sensor.sagittal is not None and sensor.gyro:
-            found[sensor.name] = start_s, sensor.rotation()[2] @ reading.slow[parts["gyro"]]
+            found[place] = start_s, sensor.rotation()[2] @ reading.slow[parts["gyro"]]
         if isinstance(sensor, Angle | Imu) and "angle" in parts and reading.slow.shape[1] > 1:
-            name = sensor.name if isinstance(sensor, Angle) else f"{sensor.name}.angle"
+            name = place if isinstance(sensor, Angle) else f"{place}.angle"
             sign = np.sign(sensor.conversion()[0][-1, -1])
             found[name] = start_s, sign * SLOW_HZ * np.gradient(reading.slow[parts["angle"]][0])
     latest_s = max((start_s for start_s, _ in found.values()), default=0.0)

@@ -19,6 +19,7 @@ from forestep.signals.inputs.health_state import (
     StillSigns,
 )
 from forestep.signals.inputs.stopping import FROZEN_S, TIE_S, Stop, StopLimits, check_encoder, check_stop, timed
+from forestep.signals.inputs.unwrap import WILDEST_DEG
 from forestep.structs import Structs
 
 # What a column measures. The axes of an accelerometer or a gyro are judged as one vector, so mounting does not matter.
@@ -184,7 +185,7 @@ def _watch(
             keep = groups[g].keep
             _follow_column(step_s, group_limits[g], groups[g], column, sensors[s], signs[s])
             out[i, c] = rows[i, c] if keep == 1 else (limits.centre + keep * column.value) / limits.scale
-            if keep > 0 and np.isfinite(rows[i, c]):
+            if keep > 0 and np.isfinite(column.value):
                 column.last = column.value
         for s in range(len(sensors)):
             sensor = sensors[s]
@@ -209,6 +210,8 @@ def _measure(
 ) -> None:
     """Adds a column to its group's size and change, and finds its faults. NaN spreads to the group and the sensor."""
     column.value = raw * limits.scale - limits.centre if abs(raw) < ABSURD else np.nan
+    if limits.quantity == ANGLE and abs(column.value) > WILDEST_DEG:
+        column.value = np.nan
     column.step = column.value - column.last
     if limits.quantity == ANGLE:  # it may wrap anywhere
         column.step -= 360 * np.rint(column.step / 360)

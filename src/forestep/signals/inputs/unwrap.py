@@ -8,6 +8,8 @@ import numpy as np
 from forestep.kernels import bare_kernel
 from forestep.signals.block import Call, Indices, Rows, RowWise, Times, Vector, require, require_columns
 
+WILDEST_DEG = 1e6  # a larger angle is corrupt, and float32 could not take whole turns off it
+
 
 @dataclass(frozen=True, eq=False)
 class Unwrap(RowWise):
@@ -37,6 +39,8 @@ def _unwrap(times: Times, rows: Rows, out: Rows, columns: Indices, last_deg: Vec
             out[i, column] = rows[i, column]
         for j in range(len(columns)):
             angle_deg = rows[i, columns[j]]
-            if np.isfinite(angle_deg):
+            if abs(angle_deg) < WILDEST_DEG:
                 last_deg[j] = angle_deg - 360 * np.rint((angle_deg - last_deg[j]) / 360)
                 out[i, columns[j]] = last_deg[j]
+            else:
+                out[i, columns[j]] = np.nan

@@ -1,5 +1,6 @@
 """Fits the watch on a model's mounting to the movement that it was trained on."""
 
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -37,8 +38,8 @@ _MOUNTING_DEG = 8.0  # the standard deviation of the errors that must not raise 
 _LEAST_SECONDS, _LEAST_RIGHT = 10, 0.9  # of movement to learn from, and the share of them that must be told rightly
 _LEAST_RIGHT_OFF_LEG = 0.99  # trunks differ far more between people than legs do
 _UPSIDE_DOWN = (1, -1, -1)  # half a turn about the forward axis, which also reverses the sagittal rate
-_LEG_PARTS = ("hip", "thigh", "knee", "shank", "ankle", "foot")
 _LEAST_ALTERNATION = 0.2  # two sensors turn opposite ways for 60% of the time
+_TRUNK = re.compile("trunk|torso|pelvis|sacrum|waist|lumbar|back|chest", re.IGNORECASE)
 _RIDGE = 0.05  # only keeps the weights finite where every second is told rightly
 _USUAL_EVIDENCE = 2.0 * SURE  # a second
 
@@ -75,7 +76,7 @@ def fit_mounting(
             seconds[index] = np.concatenate([seconds[index], -overturned[index]])
     # A trunk hardly shows which way is forward. It is waited for only if it can be worn the wrong way round, and
     # if what one half of the data shows of that holds in the other.
-    on_leg = np.array([name.endswith(_LEG_PARTS) for name in names])
+    on_leg = np.array([not _TRUNK.search(name) for name in names]) | ~(has_acc | has_gyro)
     wanted = direction & (on_leg | ~np.isin(names, [sensor.name for sensor in sensors if sensor.built_in]))
     weights = np.zeros_like(mounting.weights)
     for index in np.flatnonzero(wanted):
