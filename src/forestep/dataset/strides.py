@@ -73,7 +73,7 @@ def strides_by_rule(recording: Recording, target: Target, sensors: Mapping[str, 
         target = target.model_copy(update={"cutoff_hz": _CUTOFF_HZ})
     if event_of(target) == "peak_extension":
         rate = joint_rate(recording, target, sensors)
-        events_s = _between_samples(rate, _peaks(rate, -1))
+        events_s = peak_extensions(rate)
     elif (shank := target.shank or f"{side}_shank") in sensors and not target.angle:
         # A hip's rate is that of one limb, so this reads the shank's.
         alone = {"joint": f"{side}_hip", "thigh": shank}
@@ -88,12 +88,12 @@ def strides_by_rule(recording: Recording, target: Target, sensors: Mapping[str, 
             'Name the sensor with shank, or use event = "peak_extension".'
         )
     strides_s = strides_between(events_s)
-    broken = np.concatenate([[0], np.cumsum(standing(rate) | np.isnan(rate.values))])
+    broken = np.concatenate([[0], np.cumsum(_standing(rate) | np.isnan(rate.values))])
     unbroken = np.diff(broken[np.searchsorted(rate.times_s, strides_s)])[:, 0] == 0
     return stride_series(strides_s[unbroken], rate.times_s, rate.rate_hz)
 
 
-def standing(rate: Series) -> np.ndarray:
+def _standing(rate: Series) -> np.ndarray:
     """The samples that lie in the middle of a stretch in which the joint hardly moves."""
     return maximum_filter1d(np.abs(np.nan_to_num(rate.values, nan=np.inf)), _samples(rate, _STILL_S)) < _STILL_DEG_S
 
@@ -122,8 +122,9 @@ def _peaks(rate: Series, sign: int, share: float = _SWING_SHARE) -> Indices:
     return rows[swings_deg[rows] > share * maximum_filter1d(swings_deg, _samples(rate, _NEARBY_S))[rows]]
 
 
-def _between_samples(rate: Series, rows: Indices) -> Floats:
-    """The instants near these rows at which the rate passes zero."""
+def peak_extensions(rate: Series) -> Floats:
+    """The instants, between samples, at which a joint with this flexion rate ends a whole extension."""
+    rows = _peaks(rate, -1)
     slopes = (rate.values[rows + 1] - rate.values[rows - 1]) / 2
     with np.errstate(divide="ignore", invalid="ignore"):
         return rate.times_s[rows] - np.nan_to_num(rate.values[rows] / slopes).clip(-1, 1) / rate.rate_hz

@@ -7,6 +7,7 @@ import numpy as np
 
 from forestep.kernels import bare_kernel
 from forestep.signals.block import Call, Indices, Rows, RowWise, Singles, Times, Vector, require, require_columns
+from forestep.signals.heads.dense import dense
 
 LIMIT = 6.0  # standard deviations
 
@@ -36,15 +37,15 @@ class Network(RowWise):
 
     def new_state(self, columns_in: int) -> Call:
         constants = self.columns, self.mean, 1 / self.spread, self.first, self.second, self.last
-        most = max(*self.first.shape, *self.second.shape, *self.last.shape)
-        scratch = np.empty(most, np.float32), np.empty(most, np.float32)
+        widths = len(self.columns), *(matrix.shape[1] for matrix in (self.first, self.second, self.last))
+        scratch = tuple(np.zeros((1, width), np.float32) for width in widths)
         return Call(_network, self.width(columns_in), constants=constants, scratch=scratch)
 
 
 @bare_kernel
 def _network(
     times: Times, rows: Rows, out: Rows, columns: Indices, mean: Vector, gain: Vector, first: Singles, second: Singles,
-    last: Singles, below: Singles, above: Singles,
+    last: Singles, scores: Singles, lower: Singles, upper: Singles, answers: Singles,
 ) -> None:  # fmt: skip
     width = rows.shape[1]
     for i in range(len(rows)):
@@ -54,29 +55,17 @@ def _network(
         for j in range(len(columns)):
             score = (rows[i, columns[j]] - mean[j]) * gain[j]
             missing = missing or np.isnan(score)
-            below[j] = min(max(score, -LIMIT), LIMIT)
-        _layer(below, first, above, 0.0)
-        _layer(above, second, below, 0.0)
-        _layer(below, last, above, -np.inf)
+            scores[0, j] = min(max(score, -LIMIT), LIMIT)
+        dense(scores, first, lower)
+        _rectify(lower[0])
+        dense(lower, second, upper)
+        _rectify(upper[0])
+        dense(upper, last, answers)
         for j in range(last.shape[1]):
-            out[i, width + j] = np.nan if missing else above[j]
+            out[i, width + j] = np.nan if missing else answers[0, j]
 
 
 @bare_kernel
-def _layer(inputs: Singles, matrix: Singles, units: Singles, floor: float) -> None:
-    """Four inputs at a time, so that each unit is loaded and stored a quarter as often."""
-    count, width = matrix.shape[0] - 1, matrix.shape[1]
-    for unit in range(width):
-        units[unit] = matrix[count, unit]
-    for four in range(count // 4):
-        j = 4 * four
-        a, b, c, d = inputs[j], inputs[j + 1], inputs[j + 2], inputs[j + 3]
-        row_a, row_b, row_c, row_d = matrix[j], matrix[j + 1], matrix[j + 2], matrix[j + 3]
-        for unit in range(width):
-            units[unit] += a * row_a[unit] + b * row_b[unit] + c * row_c[unit] + d * row_d[unit]
-    for j in range(count - count % 4, count):
-        for unit in range(width):
-            units[unit] += inputs[j] * matrix[j, unit]
-    for unit in range(width):
-        if units[unit] < floor:
-            units[unit] = floor
+def _rectify(units: Singles) -> None:
+    for unit in range(len(units)):
+        units[unit] = max(units[unit], 0.0)

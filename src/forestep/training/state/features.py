@@ -7,6 +7,7 @@ import numpy as np
 
 from forestep.signals.features import swings
 from forestep.signals.features.echo import Echo
+from forestep.signals.features.habit import Habit
 from forestep.signals.features.history import Statistic
 from forestep.signals.features.level import Level
 from forestep.signals.features.rise import Rise
@@ -62,11 +63,24 @@ def add_swings(plan: StreamPlan) -> list[str]:
     return plan.derive(swings.Swings(plan.columns(angles), plan.rate_hz), names)
 
 
+def add_habits(plan: StreamPlan, signals: list[str]) -> list[str]:
+    """How the posture, the swings and the spread of `signals` depart from the wearer's usual. Follows `add_swings`."""
+    swinging = _swinging(plan)
+    plain = [name for name in _tilts(plan) if name not in swinging]
+    plain += [f"{angle}_{part}" for part in ("pace", "low", "high") for angle in swinging]
+    paces = plan.columns(f"{angle}_pace" for angle in swinging)
+    names = [f"{name}_unusual" for name in plain] + [f"{name}_spread_unusual" for name in signals]
+    return plan.derive(
+        Habit(plan.columns(plain), plan.columns(signals), paces, plan.rate_hz), names if swinging else []
+    )
+
+
 @dataclass(frozen=True)
 class Reading:
     """What each part of the head reads."""
 
-    motion: set[Feature]  # for phases and rates
+    motion: set[Feature]  # for phases
+    rates: set[Feature]  # as few as will do, since a microcontroller pays for each
     gait: set[Feature]  # for strides
     activity: set[Feature]  # for other classes, and for numbers
 
@@ -81,6 +95,7 @@ def read_features(plan: StreamPlan, horizons_s: Sequence[float], gait: bool, act
     echoes = _add_echo(plan, rates, horizons_s) if rates else []
     _read_motion(plan, rates, tilts, sideways, in_plane, echoes)
     motion = set(plan.features)
+    of_rates = {one for one in motion if one.signal not in sideways or (one.samples > 1 and not one.age)}
     if gait or activity:
         plan.read(add_swings(plan))
         for age_s in _STRIDE_LAGS_S:
@@ -88,10 +103,11 @@ def read_features(plan: StreamPlan, horizons_s: Sequence[float], gait: bool, act
     of_gait = set(plan.features)
     if activity:
         _read_activity(plan, in_plane + rates + tilts, tilts, sideways)
+        plan.read(add_habits(plan, in_plane + rates + tilts))
     # Sideways levels tell how a sensor is strapped on, and an echo's forecasts say nothing of the activity.
     unwanted = {*sideways, *(name for name in echoes if not name.endswith("mismatch"))}
     of_activity = {one for one in plan.features if one.signal not in unwanted or one.statistic is Statistic.STD}
-    return Reading(motion, of_gait, of_activity)
+    return Reading(motion, of_rates, of_gait, of_activity)
 
 
 def _read_motion(
@@ -115,7 +131,7 @@ def _read_activity(plan: StreamPlan, in_plane: list[str], tilts: list[str], side
     for window_s in (0.5, 1.0):
         for statistic in (Statistic.MEAN, Statistic.STD, Statistic.MIN, Statistic.MAX):
             plan.read(in_plane, statistic, window_s)
-    plan.read(in_plane, Statistic.STD, 2.0)
+    plan.read(tilts or in_plane, Statistic.STD, 2.0)
     plan.read(sideways, Statistic.STD, 0.5)
     # The posture of a few seconds ago tells sitting down from standing up.
     plan.read(tilts, Statistic.STD, 0.2)

@@ -16,7 +16,7 @@ from forestep.recording import Floats
 from forestep.runtime.model import Output
 from forestep.signals.block import Block, Chain, Indices
 from forestep.signals.chain import RunningChain, run_chain
-from forestep.signals.heads.forest import MAX_DEPTH
+from forestep.signals.heads.forest import MAX_DEPTH, Forest
 from forestep.signals.heads.linear import Linear
 from forestep.signals.heads.network import Network
 from forestep.study.schema import Table
@@ -55,32 +55,28 @@ class _View:
         return read
 
 
-class HeadFitter:
+class PhaseFitter:
     def __init__(
         self,
         sample: Sample,
         features: FeatureSet,
         motion: Indices,
-        activity: Indices,
         partners: dict[Output, Output | None],
         settings: StateTreeSettings,
         seed: int,
     ) -> None:
         self.sample, self.features, self.motion, self.settings, self.seed = sample, features, motion, settings, seed
-        self.activity, self.outputs = activity, list(partners)
         self._whole = np.isfinite(sample.rows).take(motion, axis=1).all(1)
         self.groups: list[list[Output]] = []  # an output, and the one that shares its trees
         for output, partner in partners.items():
             if not any(output in group for group in self.groups):
                 self.groups.append([output] if partner is None else [output, partner])
 
-    def _drawn(self, output: Output) -> Mask:
-        # Favouring the focus would make an activity's own model see it everywhere.
-        return self.sample.focused if output.joint else self.sample.changing | self.sample.even
-
-    def head(self, allowed: Mask, network: Network | None, rates: Sequence[Output]) -> Chain:
-        """Blocks that append the forecasts, and last every output's scores. `network` forecasts the `rates`."""
-        rows = self.sample.rows
+    def fit(
+        self, allowed: Mask, network: Network | None, rates: Sequence[Output]
+    ) -> tuple[Chain, dict[Output, Boosted]]:
+        """Blocks that append the forecasts, and each output's trees. `network` forecasts the `rates`."""
+        rows, allowed = self.sample.rows, allowed & self.sample.focused
         blocks: list[Block] = []
         views = [self._views(group) for group in self.groups]
         phases = [i for i, group in enumerate(self.groups) if all(self._has_motion(out, allowed) for out in group)]
@@ -108,12 +104,10 @@ class HeadFitter:
         for group, parts in zip(views, side_by_side(lambda one: self._boost(one, rows, allowed), views), strict=True):
             for view, part in zip(group, parts, strict=True):
                 by_output.setdefault(view.output, part)
-        newest = [i for i, feature in enumerate(self.features.features) if feature.samples == 1 and not feature.age]
-        required = np.intersect1d(newest, self.motion)
-        return (*blocks, to_forest([by_output[output] for output in self.outputs], required, append=True))
+        return tuple(blocks), by_output
 
     def _views(self, group: list[Output]) -> list[_View]:
-        columns = self.motion if group[0].joint else self.activity
+        columns = self.motion
         views = [_View(group[0], columns, np.ones(len(columns)))]
         if len(group) > 1 and self.features.mirror:
             partners, signs = self.features.mirror
@@ -121,7 +115,7 @@ class HeadFitter:
         return views
 
     def _has_motion(self, output: Output, allowed: Mask) -> bool:
-        return bool(np.any(self._whole & np.isfinite(self._motion(output)) & allowed & self._drawn(output)))
+        return bool(np.any(self._whole & np.isfinite(self._motion(output)) & allowed))
 
     def _motion(self, output: Output) -> Floats:
         return self.sample.motion_deg_s(output.target, output.horizon_ms)
@@ -130,11 +124,9 @@ class HeadFitter:
         self, views: list[_View], rows: FeatureRows, allowed: Mask, rate: bool
     ) -> tuple[FeatureRows, Any, Mask]:
         inputs, answers, in_focus = [], [], []
-        for side, view in enumerate(views):
+        for view in views:
             answer = self._motion(view.output) if rate else self.sample.codes(view.output)
-            chosen = allowed & self._drawn(view.output) & (np.isfinite(answer) if rate else answer >= 0)
-            if len(views) > 1 and views[0].output == views[1].output:  # mirrored or not, each row teaches once
-                chosen &= np.arange(len(chosen)) % 2 == side
+            chosen = allowed & (np.isfinite(answer) if rate else answer >= 0)
             inputs.append(view.read(rows, chosen))
             answers.append(answer[chosen])
             in_focus.append(self.sample.in_focus[chosen])
@@ -157,18 +149,31 @@ class HeadFitter:
 
     def _boost(self, views: list[_View], rows: FeatureRows, allowed: Mask) -> list[Boosted]:
         inputs, codes, in_focus = self._examples(views, rows, allowed, False)
-        settings, output = self.settings, views[0].output
-        parameters: dict[str, Any] = {
-            "max_depth": settings.depth, "gamma": settings.minimum_gain, "max_bin": 64, "colsample_bynode": 0.3,
-            "subsample": 0.6, "seed": self.seed, "eta": settings.learning_rate, "min_child_weight": 3,
-            "base_score": 0.0, "objective": "multi:softprob", "num_class": len(output.classes),
-        }  # fmt: skip
+        parameters: dict[str, Any] = {}
         if views[0].columns[-1] >= self.sample.rows.shape[1]:
             # The forecasts have done most of the work; what is left is to cut them finely.
-            parameters |= {"max_depth": max(1, settings.depth - 1), "colsample_bynode": 0.5, "max_bin": 160}
-        weights = np.where(~in_focus & (codes == 0), _STILL_WEIGHT, 1.0) if output.joint else None
-        booster = boost(parameters, inputs, codes, settings.rounds, weights)
+            parameters = {"max_depth": max(1, self.settings.depth - 1), "colsample_bynode": 0.5, "max_bin": 160}
+        weights = np.where(~in_focus & (codes == 0), _STILL_WEIGHT, 1.0)
+        booster = boost_classes(views[0].output, inputs, codes, self.settings, self.seed, weights, **parameters)
         return [Boosted(booster, view.columns, view.signs) for view in views]
+
+
+def boost_classes(
+    output: Output, inputs: FeatureRows, codes: Any, settings: StateTreeSettings, seed: int, weights: Any = None,
+    **changes: Any,
+) -> Any:  # fmt: skip
+    parameters = {
+        "max_depth": settings.depth, "gamma": settings.minimum_gain, "max_bin": 64, "colsample_bynode": 0.3,
+        "subsample": 0.6, "seed": seed, "eta": settings.learning_rate, "min_child_weight": 3, "base_score": 0.0,
+        "objective": "multi:softprob", "num_class": len(output.classes),
+    }  # fmt: skip
+    return boost(parameters | changes, inputs, codes, settings.rounds, weights)
+
+
+def forest(trees: Sequence[Boosted], features: FeatureSet, motion: Indices) -> Forest:
+    """It appends the trees' sums, which are NaN while a sensor is missing."""
+    newest = [i for i, feature in enumerate(features.features) if feature.samples == 1 and not feature.age]
+    return to_forest(trees, np.intersect1d(newest, motion), append=True)
 
 
 def _ridge(inputs: FeatureRows, rates: Floats) -> tuple[Floats, float]:

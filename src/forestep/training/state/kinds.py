@@ -27,7 +27,6 @@ RATE_SCALE_DEG_S = 80.0  # a rate matters most below this, where the joint is ab
 
 RATE_TAIL = 0.1  # how much an error counts far beyond that scale
 _UNLABELLED_WEIGHT = 0.25  # a row with no stride is usually no stride, but may only lack its label
-_ACTIVITY_FADE_S = 0.1  # takes the flicker out of an activity, and delays its changes by as much
 _NUMBER_FADES_S = (0.0, 0.1, 0.3, 1.0, 2.0)  # the longest still follows a change of slope within a few strides
 _FADE_GAIN = 0.99  # a longer one must take this much off the error
 
@@ -194,7 +193,7 @@ def questions_of(
     for output in outputs:
         partner = mirror_partner(dataset, output, outputs) if mirror else None
         if output.classes:
-            questions.append(Classes(output, partner, 0.0 if output.joint else _ACTIVITY_FADE_S))
+            questions.append(Classes(output, partner))
         elif output.quantity == "rate":
             questions.append(Rate(output, partner))
         elif output.kind == "cycle":

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
@@ -20,6 +21,7 @@ class Design:
     steps: int
     noise: float  # added to each z-score, against overfitting the few people of a study
     decay: float  # of the weights, at each step
+    absences: float = 0.0  # the chance that a row hides a sensor, so that no one sensor's fit on the wearer decides
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +33,7 @@ class Lesson:
     weights: Singles  # of each answer
     chances: Floats  # how often each row is drawn
     link: Callable[[Singles], Singles]
+    sensors: Indices | None = None  # a number for each input, which is the same for those of one sensor
 
 
 def fit_network(lesson: Lesson, columns: Indices, design: Design, seed: int) -> Network:
@@ -42,12 +45,15 @@ def fit_network(lesson: Lesson, columns: Indices, design: Design, seed: int) -> 
     spread[spread <= 1e-6 * np.abs(mean)] = 1
     noise = design.noise * rng.standard_normal((16 * _BATCH, len(columns)), np.float32)
     sizes = len(columns), *design.units, lesson.answers.shape[1]
-    layers = [rng.standard_normal((a + 1, b), np.float32) / np.float32(a**0.5) for a, b in zip(sizes, sizes[1:])]  # noqa: B905, RUF007
+    layers = [rng.standard_normal((a + 1, b), np.float32) / np.float32(a**0.5) for a, b in pairwise(sizes)]
     layers[-1][:] = 0
     momenta, squares = [np.zeros_like(layer) for layer in layers], [np.zeros_like(layer) for layer in layers]
     for step, batch in enumerate(batches):
         first = rng.integers(len(noise) - _BATCH)
-        read = [((lesson.inputs[batch] - mean) / spread).clip(-LIMIT, LIMIT) + noise[first : first + _BATCH]]
+        scores = ((lesson.inputs[batch] - mean) / spread).clip(-LIMIT, LIMIT)
+        if design.absences and lesson.sensors is not None and lesson.sensors.any():
+            scores *= (rng.random((_BATCH, lesson.sensors.max() + 1)) > design.absences)[:, lesson.sensors]
+        read = [scores + noise[first : first + _BATCH]]
         for layer in layers[:-1]:
             read.append(np.maximum(read[-1] @ layer[:-1] + layer[-1], 0))
         outputs = read[-1] @ layers[-1][:-1] + layers[-1][-1]

@@ -87,7 +87,7 @@ def practice(
 def asked(
     question: Question, copy: Copy, times_s: Floats, rows: FeatureRows, mirrored: bool, rate_hz: float
 ) -> tuple[Floats, Floats]:
-    ahead_s = times_s + horizon_s(question.output.horizon_ms, rate_hz)
+    ahead_s = times_s + horizon_s(question.output.horizon_ms, rate_hz) + question.fade_s  # makes up for its delay
     answers, weights = question.asked(copy.labels, ahead_s, mirrored)
     if isinstance(question, Turn):
         weights[(weights > 0) & (copy.stopped.at(ahead_s) > 0)] = 1

@@ -7,12 +7,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from forestep.dataset.dataset import Dataset, Trial
-from forestep.dataset.state import StateLabels, horizon_s, state_task
+from forestep.dataset.state import StateLabels, horizon_s
 from forestep.dataset.track import Codes
 from forestep.progress import tracked
 from forestep.recording import Floats
 from forestep.runtime.model import Output
 from forestep.training.features import FeatureRows, FeatureSet
+from forestep.training.state.splicing import activities
 from forestep.training.state.targets import truth
 
 OUT_OF_FOCUS = 0.15  # how often other rows are drawn, against the favoured ones
@@ -24,7 +25,7 @@ Mask = NDArray[np.bool_]
 
 @dataclass(frozen=True, eq=False)
 class Sample:
-    """The rows of three draws."""
+    """The rows of two draws."""
 
     trials: tuple[Trial, ...]
     times_s: list[Floats]  # by trial
@@ -33,7 +34,6 @@ class Sample:
     in_focus: Mask
     even: Mask  # treats all rows alike
     focused: Mask  # favours the study's focus
-    changing: Mask  # favours the moments when an activity changes
 
     def codes(self, output: Output) -> Codes:
         pairs = zip(self.trials, self.times_s, strict=True)
@@ -52,10 +52,10 @@ class Sample:
 def draw(dataset: Dataset, features: FeatureSet, most_rows: int, seed: int) -> Sample:
     """Each row has a lot of its own, fixed by the seed and its trial's name, so folds can share what is computed."""
     rate_hz, features = features.decision_rate_hz, features.thinned(max(int(features.decision_rate_hz / _TICK_HZ), 1))
-    counts = np.zeros(3)
+    counts = np.zeros(2)
     for trial in dataset.trials:
         track = trial.labels.first
-        counts += _favoured(dataset, trial, track.times_s).sum(0) * features.decision_rate_hz / track.rate_hz
+        counts += _favoured(trial, track.times_s).sum(0) * features.decision_rate_hz / track.rate_hz
     # For each draw, the share taken of the rows that it favours, and of the others.
     weights = counts + OUT_OF_FOCUS * (counts[0] - counts)
     shares = np.minimum(1.0, np.outer([1, OUT_OF_FOCUS], most_rows / weights))
@@ -67,7 +67,7 @@ def draw(dataset: Dataset, features: FeatureSet, most_rows: int, seed: int) -> S
         if trial.cache.get("sample", (None,))[0] != key:
             times_s, table = features.compute(dataset.raw(trial))
             lots = np.random.default_rng([seed, zlib.crc32(trial.name.encode())]).random((len(times_s), 1))
-            favoured = _favoured(dataset, trial, times_s)
+            favoured = _favoured(trial, times_s)
             chosen = (lots < np.where(favoured, *kept)).any(1)
             trial.cache["sample"] = key, times_s[chosen], table[chosen], lots[chosen], favoured[chosen]
         _, times_s, table, lots, favoured = trial.cache["sample"]
@@ -81,9 +81,8 @@ def draw(dataset: Dataset, features: FeatureSet, most_rows: int, seed: int) -> S
 
 def near_change(dataset: Dataset, labels: StateLabels, times_s: Floats) -> Mask:
     """The moments around each change of an activity; all of them in a study that has no activity."""
-    activities = [name for name, target in state_task(dataset.study).of_kind("class").items() if target.joint is None]
-    changing = np.full(len(times_s), not activities)
-    for track in (labels.tracks[name] for name in activities):
+    changing = np.full(len(times_s), not activities(dataset))
+    for track in (labels.tracks[name] for name in activities(dataset)):
         changes_s = track.times_s[1:][np.diff(track.codes) != 0]
         changing |= (
             np.diff(np.searchsorted(changes_s, times_s[:, None] + [-_AFTER_CHANGE_S, _BEFORE_CHANGE_S]))[:, 0] > 0
@@ -91,7 +90,6 @@ def near_change(dataset: Dataset, labels: StateLabels, times_s: Floats) -> Mask:
     return changing
 
 
-def _favoured(dataset: Dataset, trial: Trial, times_s: Floats) -> Mask:
+def _favoured(trial: Trial, times_s: Floats) -> Mask:
     """A column for each draw."""
-    changing = near_change(dataset, trial.labels, times_s)
-    return np.column_stack([np.ones(len(times_s), dtype=bool), trial.labels.in_focus(times_s), changing])
+    return np.column_stack([np.ones(len(times_s), dtype=bool), trial.labels.in_focus(times_s)])

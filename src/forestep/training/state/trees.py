@@ -1,50 +1,56 @@
 """`trees` for the state task: boosted trees for classes, and small networks for what must be smooth.
 
-A phase is decided by trees. Any other class is the mean of trees and a network, which carries over to new people better
-than either does alone. Rates, cycles and numbers come from networks. Smaller fits that leave some people out then
-find how sure each may claim to be.
+A phase is decided by trees. Any other class comes from a network, blended with trees where that carries over to new
+people better. Rates, cycles and numbers come from networks. Smaller fits that leave some people out choose the blend,
+and find how sure each output may claim to be.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from forestep.dataset.dataset import Dataset
 from forestep.errors import ForestepError
 from forestep.recording import Floats
-from forestep.runtime.model import Model
+from forestep.runtime.model import Model, Output
 from forestep.signals.block import Chain, Indices, Rows, Singles
 from forestep.signals.chain import RunningChain
 from forestep.signals.heads.network import Network
+from forestep.training.boosting import Boosted
 from forestep.training.executor import side_by_side
 from forestep.training.features import FeatureSet, stream_plans
 from forestep.training.learner import Learner
 from forestep.training.splits import kept_aside
 from forestep.training.state import kinds
 from forestep.training.state.features import read_features, read_levels
-from forestep.training.state.head import HeadFitter, StateTreeSettings, run_in_pieces
+from forestep.training.state.head import PhaseFitter, StateTreeSettings, boost_classes, forest, run_in_pieces
 from forestep.training.state.kinds import Classes, Number, Question, Rate, Tried, Turn, spans_of
 from forestep.training.state.network import Design, Lesson, fit_network
 from forestep.training.state.practice import practice
 from forestep.training.state.sampling import OUT_OF_FOCUS, Mask, draw
 from forestep.training.state.targets import all_outputs, decision_rate_hz
 from forestep.training.state.variation import HEALTHY, IMPAIRED, REFITTED, Variety
+from forestep.training.temperature import FEWEST_ROWS, fit_temperature, surprise
 
 _SETTLE_S = 1.0  # the lags that a phase reads are filled by then
 _PROBE_SHARE = 0.4  # of the rows and steps, for a fit that only finds how sure to be
 _NUMBER_FOLDS = 4  # a number errs by person, so everyone is left out once
 _PRACTICE_ROWS = 1.5  # for each of `most_rows`
-_TREES_SHARE = 0.35  # of an activity's scores
+_TREES_SHARES = (0.0, 0.25, 0.5)  # of an activity's scores; the people kept aside choose
+_ACTIVITY_FADE_S = 0.04  # takes the flicker out of an activity
+_UNITS_A_JOINT = 8  # added to the first layer of the network of rates
+_ACTIVITY_ROWS = 0.5  # for an activity's trees, for each of `most_rows`
 _CHANGE_WEIGHT = 2.0  # of the rows near a change of activity, where most errors are made
 _RARE_POWER = 0.35  # a class is drawn more often by its rarity to this power
 
 # Steps are for each round of the trees.
 _DESIGNS = {
-    Rate: Design((48, 32), 100, noise=0.03, decay=5e-4),
+    Rate: Design((20, 32), 120, noise=0.03, decay=5e-4),
     Turn: Design((96, 64), 100, noise=0.1, decay=1e-3),
-    Classes: Design((96, 48), 40, noise=0.35, decay=2e-3),
-    Number: Design((48, 32), 30, noise=0.3, decay=2e-3),
+    Classes: Design((96, 48), 50, noise=0.25, decay=2e-3, absences=0.1),
+    Number: Design((48, 32), 30, noise=0.3, decay=2e-3, absences=0.3),
 }
 
 
@@ -58,22 +64,32 @@ class _Network:
     chances: Floats  # for each row of the practice
 
 
+@dataclass(frozen=True, eq=False)
+class _Fitted:
+    """Blocks, and the matrices that pick each question's scores from the rows that they give."""
+
+    chain: Chain
+    by_trees: Rows
+    by_networks: Rows
+
+
 def fit(dataset: Dataset, settings: StateTreeSettings, seed: int) -> Model:
     fitter = _Fitter(dataset, settings, seed)
     aside = {trial.name for trial in kept_aside(dataset, seed)[1].trials}
-    # The final fit learns from the people kept aside too, unless the split forbids it.
-    chain, scores = final = fitter.fit(aside if dataset.validation else set())
-    questions = list(fitter.questions)
+    questions, probe = list(fitter.questions), None
     if aside and fitter.can_leave_out(aside):
-        questions = fitter.calibrated(aside, final if dataset.validation else fitter.fit(aside, _PROBE_SHARE))
-    rate_hz = fitter.features.decision_rate_hz
-    head = *chain, *kinds.decoding(questions, scores, np.zeros(len(scores)), rate_hz)
+        probe = fitter.fit(aside, 1.0 if dataset.validation else _PROBE_SHARE)
+        questions = fitter.calibrated(aside, probe)
+    # The final fit learns from the people kept aside too, unless the split forbids it.
+    final = probe if probe and dataset.validation else fitter.fit(aside if dataset.validation else set())
+    scores, rate_hz = fitter.blended(final.by_trees.T, final.by_networks.T).T, fitter.features.decision_rate_hz
+    head = *final.chain, *kinds.decoding(questions, scores, np.zeros(len(scores)), rate_hz)
     return Model("state", rate_hz, fitter.features.streams, head, tuple(question.output for question in questions))
 
 
 class _Fitter:
     def __init__(self, dataset: Dataset, settings: StateTreeSettings, seed: int) -> None:
-        self.dataset, self.seed = dataset, seed
+        self.dataset, self.settings, self.seed = dataset, settings, seed
         outputs, plans = all_outputs(dataset), stream_plans(dataset)
         horizons_s = sorted({output.horizon_ms / 1000 for output in outputs if output.quantity != "rate"})
         gait = any(output.kind == "cycle" for output in outputs)
@@ -82,67 +98,96 @@ class _Fitter:
         for plan in plans.values() if kinds.own_encoders(dataset) else ():
             read_levels(plan)
         self.features = features = FeatureSet(plans, decision_rate_hz(dataset), _SETTLE_S)
-        motion, of_gait, of_activity = (
+        motion, of_rates, of_gait, of_activity = (
             np.flatnonzero([any(one in getattr(reading, part) for reading in readings) for one in features.features])
-            for part in ("motion", "gait", "activity")
+            for part in ("motion", "rates", "gait", "activity")
         )
         self.questions = kinds.questions_of(dataset, outputs, settings.mirror and bool(features.mirror), features)
+        activities = [i for i, output in enumerate(outputs) if output.classes and not output.joint]
+        for place in activities:
+            self.questions[place] = replace(self.questions[place], fade_s=_ACTIVITY_FADE_S)
+        # For each question, how much of its scores comes from trees.
+        self.trees_shares = np.array([1.0 if output.classes else 0.0 for output in outputs])
+        self.trees_shares[activities] = _TREES_SHARES[1]
         self.spans = spans_of(self.questions)
-        self.trees: HeadFitter | None = None
-        if partners := {one.output: one.partner for one in self.questions if isinstance(one, Classes)}:
+        self.motion, self.phases = motion, None
+        if partners := {one.output: one.partner for one in self.questions if one.output.classes and one.output.joint}:
             sample = draw(dataset, features, settings.most_rows, seed)
-            self.trees = HeadFitter(sample, features, motion, of_activity, partners, settings, seed)
+            self.phases = PhaseFitter(sample, features, motion, partners, settings, seed)
 
-        self.varieties: list[Variety] = [HEALTHY] * 2 if partners or gait else []
+        self.varieties: list[Variety] = [HEALTHY] * 2 if partners or activities or gait else []
         self.varieties += [IMPAIRED] * (2 * any(isinstance(one, Turn) and one.is_stride for one in self.questions))
         self.varieties += [REFITTED] * (2 * any(isinstance(one, Number) for one in self.questions))
         most_rows = round(_PRACTICE_ROWS * settings.most_rows)
         self.practice = practice(dataset, features, self.questions, self.varieties, most_rows, seed)
         self.networks = []
-        for kind, columns in {Rate: motion, Turn: of_gait, Classes: of_activity, Number: of_activity}.items():
+        for kind, columns in {Rate: of_rates, Turn: of_gait, Classes: of_activity, Number: of_activity}.items():
             places = [i for i, one in enumerate(self.questions) if isinstance(one, kind)]
             if places := [i for i in places if not (kind is Classes and outputs[i].joint)]:
                 design = replace(_DESIGNS[kind], steps=_DESIGNS[kind].steps * settings.rounds)
+                if kind is Rate:
+                    more = _UNITS_A_JOINT * len({outputs[i].joint for i in places})
+                    design = replace(design, units=(design.units[0] + more, design.units[1]))
                 self.networks.append(_Network(places, columns, design, self._chances(places, columns)))
 
-    def fit(self, left_out: set[str], share: float = 1.0) -> tuple[Chain, Rows]:
-        """Blocks, and the matrix from the rows that they give to the questions' scores."""
+    def fit(self, left_out: set[str], share: float = 1.0) -> _Fitted:
         fitted = side_by_side(lambda network: self._network(network, left_out, share), self.networks)
         pairs = list(zip(self.networks, fitted, strict=True))
         rates = [(network, block) for network, block in pairs if isinstance(self.questions[network.places[0]], Rate)]
         chain: Chain = ()
-        if self.trees is not None:
-            sample = self.trees.sample
-            allowed = ~sample.from_trials(self._only(left_out))
+        trees: dict[Output, Boosted] = {}
+        if self.phases is not None:
+            allowed = ~self.phases.sample.from_trials(self._only(left_out))
             allowed &= np.random.default_rng(self.seed).random(len(allowed)) < share
             forecast = [self.questions[place].output for network, _ in rates for place in network.places]
-            chain = self.trees.head(allowed, rates[0][1] if rates else None, forecast)
-        width, by_trees = len(self.features.features), sum(len(one.output.classes) for one in self.questions)
-        firsts = {network: width for network, _ in rates}
-        width = trees_end = RunningChain(chain, width).width
+            chain, trees = self.phases.fit(allowed, rates[0][1] if rates else None, forecast)
+        else:
+            chain = tuple(block for _, block in rates)
+        jobs = [(one, place) for one in self.networks for place in one.places if self.trees_shares[place]]
+        boosted = side_by_side(lambda job: self._trees(*job, left_out, share), jobs)
+        trees |= {self.questions[place].output: one for (_, place), one in zip(jobs, boosted, strict=True)}
+        with_trees = [place for place, question in enumerate(self.questions) if question.output in trees]
+        if trees:
+            chain = *chain, forest([trees[self.questions[i].output] for i in with_trees], self.features, self.motion)
+        firsts = {network: len(self.features.features) for network, _ in rates}
+        width = trees_end = RunningChain(chain, len(self.features.features)).width
         for network, block in pairs:
             if network not in firsts:
                 firsts[network], chain, width = width, (*chain, block), block.width(width)
-        scores = np.zeros((self.spans[-1].stop, width))
-        scores[:by_trees, trees_end - by_trees : trees_end] = np.eye(by_trees)
+        by_trees, by_networks = np.zeros((2, self.spans[-1].stop, width))
+        rows = self._scores_of(with_trees)
+        by_trees[rows, trees_end - len(rows) + np.arange(len(rows))] = 1
         for network, first in firsts.items():
-            rows = np.r_[tuple(self.spans[place] for place in network.places)]
-            scores[rows] *= _TREES_SHARE
-            scores[rows, first + np.arange(len(rows))] = 1 - scores[rows].sum(1)
-        return chain, scores
+            rows = self._scores_of(network.places)
+            by_networks[rows, first + np.arange(len(rows))] = 1
+        return _Fitted(chain, by_trees, by_networks)
+
+    def blended(self, by_trees: np.ndarray, by_networks: np.ndarray) -> Rows:
+        """Each has a column for each score."""
+        shares = np.repeat(self.trees_shares, [question.scores for question in self.questions])
+        return shares * by_trees + (1 - shares) * by_networks
 
     def can_leave_out(self, names: set[str]) -> bool:
         others = ~self._rows_of(names)
         taught = all(network.chances[others].any() for network in self.networks)
         return taught and bool(self.practice.weights[others].any(0).all())
 
-    def calibrated(self, aside: set[str], probe: tuple[Chain, Rows]) -> list[Question]:
-        """The questions, with what the probe's errors on the recordings kept aside say of each."""
+    def calibrated(self, aside: set[str], probe: _Fitted) -> list[Question]:
+        """The questions, with what the probe's errors on the recordings kept aside say of each. Chooses the blends."""
         table, rng = self.practice, np.random.default_rng(self.seed)
         rows = self._rows_of(aside) & ((table.varieties == 0) | table.stopped)
+        given = run_in_pieces(probe.chain, table.rows[rows])
+        by_trees, by_networks = (np.nan_to_num(given) @ matrix.T for matrix in (probe.by_trees, probe.by_networks))
+        whole = np.isfinite(given).all(1)
+        for place in np.flatnonzero(self.trees_shares % 1):
+            span, kept = self.spans[place], whole & (table.weights[rows, place] > 0)
+            codes = table.answers[rows, span][kept].argmax(1)
+            blends = (share * by_trees[kept, span] + (1 - share) * by_networks[kept, span] for share in _TREES_SHARES)
+            if len(codes) >= FEWEST_ROWS:
+                surprises = [surprise(blend / fit_temperature(blend, codes), codes) for blend in blends]
+                self.trees_shares[place] = _TREES_SHARES[np.argmin(surprises)]
         scores = np.full(table.answers.shape, np.nan, np.float32)
-        scores[rows] = np.nan_to_num(given := run_in_pieces(probe[0], table.rows[rows])) @ probe[1].T
-        scores[np.flatnonzero(rows)[np.isnan(given).any(1)]] = np.nan
+        scores[np.flatnonzero(rows)[whole]] = self.blended(by_trees, by_networks)[whole]
         subjects = np.unique([trial.subject for trial in self.dataset.trials], return_inverse=True)[1]
         for network in self.networks:
             if isinstance(self.questions[network.places[0]], Number) and not self.dataset.validation:
@@ -160,7 +205,7 @@ class _Fitter:
         names = np.array([trial.name for trial in self.dataset.trials])
         folds = [set(names[groups % _NUMBER_FOLDS == fold]) for fold in range(_NUMBER_FOLDS)]
         folds = [fold for fold in folds if fold and network.chances[~self._rows_of(fold)].any()]
-        columns = np.r_[tuple(self.spans[place] for place in network.places)]
+        columns = self._scores_of(network.places)
         for fold, block in zip(folds, side_by_side(lambda out: self._network(network, out, 1), folds), strict=True):
             rows = self._rows_of(fold) & (self.practice.varieties == 0)
             scores[np.ix_(rows, columns)] = run_in_pieces((block,), self.practice.rows[rows])[:, -len(columns) :]
@@ -186,12 +231,29 @@ class _Fitter:
         chances = network.chances * ~self._rows_of(left_out)
         if not (kept := chances > 0).any():
             raise ForestepError(f"target {questions[0].output.key}: too few labelled rows to train on.")
-        columns = np.r_[tuple(self.spans[place] for place in network.places)]
+        columns = self._scores_of(network.places)
         weights = np.repeat(table.weights[kept][:, network.places], [one.scores for one in questions], axis=1)
         inputs, answers = table.rows[np.ix_(kept, network.columns)], table.answers[np.ix_(kept, columns)]
-        lesson = Lesson(inputs, answers, weights, chances[kept], lambda scores: _linked(questions, scores))
+        sensors = np.unique([self.features.features[i].sensor for i in network.columns], return_inverse=True)[1]
+        lesson = Lesson(inputs, answers, weights, chances[kept], partial(_linked, questions), sensors)
         design = replace(network.design, steps=round(share * network.design.steps))
         return fit_network(lesson, network.columns, design, self.seed)
+
+    def _trees(self, network: _Network, place: int, left_out: set[str], share: float) -> Boosted:
+        """An activity's, from rows that are drawn as its network's are."""
+        table, output = self.practice, self.questions[place].output
+        chances = network.chances * ~self._rows_of(left_out) * table.weights[:, place]
+        if not chances.any():
+            raise ForestepError(f"target {output.key}: too few labelled rows to train on.")
+        expected = chances * share * _ACTIVITY_ROWS * self.settings.most_rows / chances.sum()
+        rows = np.flatnonzero(np.random.default_rng(self.seed).random(len(chances)) < expected)
+        inputs, codes = table.rows[np.ix_(rows, network.columns)], table.answers[rows, self.spans[place]].argmax(1)
+        weights = np.maximum(expected[rows], 1)
+        booster = boost_classes(output, inputs, codes, self.settings, self.seed, weights / weights.mean())
+        return Boosted(booster, network.columns)
+
+    def _scores_of(self, places: list[int]) -> Indices:
+        return np.array([i for place in places for i in range(self.spans[place].start, self.spans[place].stop)], int)
 
     def _only(self, names: set[str]) -> Dataset:
         return self.dataset.with_trials(trial for trial in self.dataset.trials if trial.name in names)

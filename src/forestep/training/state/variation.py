@@ -17,9 +17,9 @@ from forestep.dataset.track import UNLABELLED, Series, Track, around
 from forestep.recording import Floats
 from forestep.signals.block import Rows
 from forestep.signals.chain import RunningChain
+from forestep.training.state import splicing
+from forestep.training.state.splicing import Signals
 from forestep.training.window_features import quantity
-
-Signals = dict[str, tuple[Floats, Rows]]  # by stream, what its inputs give: signals, then fault columns
 
 _GRID_HZ = 50.0  # of the map from the copy's time to the recording's
 _WANDER_S = 1.5  # how quickly a pace drifts
@@ -30,6 +30,7 @@ _STOPPED = 0.15  # of the pace, below which there is no stride
 _GRAVITY_S = 2.0  # an acceleration's mean over this long is gravity, which no pace changes
 _BIAS = {"gyro": 1.0, "acc": 0.01, "tilt": 0.5}  # deg/s, g and degrees
 _LINEAR_PERCENT = 1.0
+_RESTING = ("stand", "standing", "transition")
 
 
 @dataclass(frozen=True)
@@ -45,14 +46,18 @@ class Variety:
     turn_deg: float = 0.0  # about each axis of each IMU
     slip_deg: float = 0.0  # of each joint's angle
     stops: float = 0.0  # the chance that the wearer stops
+    restarts: float = 0.0  # that the copy begins elsewhere, in a study of an activity
+    lingers: float = 0.0  # and that one of its activities goes on for longer
 
 
 RECORDED = Variety()
 REFITTED = Variety(paces=(0.9, 1.1), turn_deg=4)  # leaves a number, such as an incline or a moment, nearly true
-HEALTHY = Variety(paces=(0.8, 1.2), wander=0.04, gains=(0.85, 1.15), weakest=0.9, turn_deg=8, slip_deg=3)
+HEALTHY = Variety(
+    paces=(0.8, 1.2), wander=0.04, gains=(0.85, 1.15), weakest=0.9, turn_deg=8, slip_deg=3, restarts=0.6, lingers=0.5
+)
 IMPAIRED = Variety(
     paces=(0.4, 1.1), wander=0.1, unevenness=0.4, limp=0.1, gains=(0.55, 1.15), weakest=0.35, turn_deg=12, slip_deg=5,
-    stops=0.6,
+    stops=0.6, restarts=0.6, lingers=0.2,
 )  # fmt: skip
 
 
@@ -77,7 +82,14 @@ def varied(
     rng: np.random.Generator,
 ) -> Copy:  # fmt: skip
     """A copy of one span of a recording, whose own clock starts at zero."""
-    warp = _Warp(dataset, trial, span_s, variety, rng)
+    targets, labels = state_task(dataset.study).targets, trial.labels
+    if (activities := splicing.activities(dataset)) and variety.restarts:
+        lingers = rng.random() < variety.lingers
+        spans_s = splicing.lingering(labels, rng.choice(activities), span_s, rng) if lingers else [span_s]
+        spans_s = splicing.begun_elsewhere(spans_s, rng) if rng.random() < variety.restarts else spans_s
+        signals, labels = splicing.spliced(dataset, signals, labels, spans_s)
+        span_s = 0.0, min(times_s[-1] for times_s, _ in signals.values())
+    warp = _Warp([labels.series[name] for name, one in targets.items() if one.is_stride], span_s, variety, rng)
     gain, weak = _ratio(rng, *variety.gains), _ratio(rng, variety.weakest, 1)
     gains = {"left": gain, "right": gain, "": gain} | {warp.weak_side: gain * weak}
     made: Signals = {}
@@ -93,7 +105,6 @@ def varied(
             moved = _moved(names, *source, *warp.source(side, times_s), gains[side], stream.clock.rate_hz)
             rows[:, columns] = _refitted(names, moved, times_s, variety, rng) if variety is not RECORDED else moved
         made[name] = times_s, rows
-    targets, labels = state_task(dataset.study).targets, trial.labels
     sides = {name: _side(target.joint or name) for name, target in targets.items()}
     tracks = {name: warp.track(track, sides[name]) for name, track in labels.tracks.items()}
     series = {name: warp.series(one, sides[name], targets[name].is_stride) for name, one in labels.series.items()}
@@ -106,14 +117,13 @@ class _Warp:
     """For each side of the body, the time in the recording that each instant of the copy shows."""
 
     def __init__(
-        self, dataset: Dataset, trial: Trial, span_s: tuple[float, float], variety: Variety, rng: np.random.Generator
+        self, strides: list[Series], span_s: tuple[float, float], variety: Variety, rng: np.random.Generator
     ) -> None:
         source_s = np.linspace(*span_s, max(round(np.ptp(span_s) * _GRID_HZ), 3))
         paces = _ratio(rng, *variety.paces) * np.exp(variety.wander * _drift(rng, source_s, _WANDER_S))
         ahead_s = np.zeros(len(source_s))
         self.weak_side = str(rng.choice(["left", "right"]))
-        strides = [name for name, target in state_task(dataset.study).targets.items() if target.is_stride]
-        if strides and variety.unevenness and len(turns_s := trial.labels.series[rng.choice(strides)].turns()):
+        if strides and variety.unevenness and len(turns_s := strides[rng.integers(len(strides))].turns()):
             angle = 2 * np.pi * np.interp(source_s, turns_s.ravel(), np.tile([0, 1], len(turns_s)))
             inside = gaussian_filter1d(1.0 * (stride_series(turns_s, source_s, _GRID_HZ).values >= 0), 0.2 * _GRID_HZ)
             sizes, shifts = rng.random(3), rng.uniform(0, 2 * np.pi, 3)
@@ -129,7 +139,7 @@ class _Warp:
         going_s = (np.cumsum(going) - going[0]) / _GRID_HZ
         self.stopped = Series(self._times_s, _GRID_HZ, 1.0 * (going < _STOPPED))
         self._sources_s = dict.fromkeys(("left", "right", ""), np.interp(going_s, copy_s, source_s))
-        self._sources_s[self.weak_side] = np.interp(going_s, copy_s, gaussian_filter1d(ahead_s, 1) + source_s)
+        self._sources_s[self.weak_side] = np.interp(going_s, copy_s, (ahead_s + source_s).clip(*span_s))
 
     def times(self, rate_hz: float) -> Floats:
         return np.arange(int(self._times_s[-1] * rate_hz) + 1) / rate_hz
@@ -141,9 +151,10 @@ class _Warp:
         return np.interp(times_s, self._times_s, source_s), np.interp(times_s, self._times_s, paces)
 
     def track(self, track: Track, side: str) -> Track:
-        """A class has no label in a stop, which the study may have no name for."""
+        """A stop has a label only where one of the classes is named for it."""
+        resting = next((code for code, name in enumerate(track.classes) if name.casefold() in _RESTING), UNLABELLED)
         source_s, _ = self.source(side, times_s := self.times(track.rate_hz))
-        codes = np.where(self.stopped.at(times_s) > 0, UNLABELLED, track.at(source_s)).astype(np.int16)
+        codes = np.where(self.stopped.at(times_s) > 0, resting, track.at(source_s)).astype(np.int16)
         return Track(times_s, track.rate_hz, track.classes, codes)
 
     def rate(self, rate: Series, side: str, gain: float) -> Series:
