@@ -2,8 +2,8 @@
 //
 //     replay {{ "[--confirm-sides] " if controller else "" }}FILE.csv{{ " ... (one for each stream, in their order)" if program.is_joined else "" }}
 //
-// A file has commas between its cells, and a header that names time_s and the channels. Other columns are ignored.
-// An empty cell is a lost value.
+// A file has commas, semicolons or tabs between its cells, and a header that names time_s and the channels. Other
+// columns are ignored. An empty cell is a lost value.
 
 #include <math.h>
 #include <stdio.h>
@@ -19,6 +19,7 @@ typedef struct {
     const char *path;
     FILE *file;
     long line;
+    int separator;  // the first that the header has
     int columns[FORESTEP_CHANNELS + 1];  // where each channel, and then the time, stands in the file
     bool has_row;
     double time_s;
@@ -30,20 +31,22 @@ static void fail(const Table *table, const char *trouble, const char *what) {
     exit(1);
 }
 
-// Gives what ended the cell: a comma, a new line or EOF.
+// Gives what ended the cell: ',' for the separator, '\n' for the line's end, or EOF.
 static int read_cell(Table *table, char *cell) {
     int length = 0, letter, before = 0;
-    bool quoted = false;
-    while ((letter = getc(table->file)) != EOF && (quoted || (letter != ',' && letter != '\n'))) {
+    for (bool quoted = false; (letter = getc(table->file)) != EOF; before = letter) {
+        if (!quoted && !table->separator && letter && strchr(",;\t", letter)) table->separator = letter;
+        if (!quoted && (letter == '\r' || letter == '\n' || (letter && letter == table->separator))) break;
         if (letter == '"') quoted = !quoted;
-        const bool is_text = letter == '"' ? quoted && before == '"' : quoted || (letter != '\r' && (length || letter != ' '));
+        const bool is_text = letter == '"' ? quoted && before == '"' : quoted || length || letter != ' ';
         if (is_text && length < LONGEST_CELL - 1) cell[length++] = (char)letter;
         if (length == 3 && !memcmp(cell, "\357\273\277", 3)) length = 0;  // the mark with which Excel begins a file
-        before = letter;
     }
     while (length && cell[length - 1] == ' ' && before != '"') length--;
     cell[length] = '\0';
-    return letter;
+    if (letter != '\r') return letter == table->separator ? ',' : letter;
+    if ((letter = getc(table->file)) != '\n') ungetc(letter, table->file);
+    return '\n';
 }
 
 static const char *column_name(int32_t stream, int32_t channel) {
@@ -52,7 +55,7 @@ static const char *column_name(int32_t stream, int32_t channel) {
 
 static void read_header(Table *table, int32_t stream) {
     char cell[LONGEST_CELL];
-    table->line = 1;
+    table->line = 1, table->separator = 0;
     for (int32_t i = 0; i <= TIME_COLUMN; i++) table->columns[i] = -1;
     for (int column = 0, end = ','; end == ','; column++) {
         end = read_cell(table, cell);
@@ -64,7 +67,7 @@ static void read_header(Table *table, int32_t stream) {
     }
     for (int32_t i = 0; i <= TIME_COLUMN; i++) {
         const char *name = column_name(stream, i);
-        if (*name && table->columns[i] < 0) fail(table, "the header, read with commas between its cells, lacks", name);
+        if (*name && table->columns[i] < 0) fail(table, "the first line must name the columns, and it lacks", name);
     }
 }
 
@@ -156,6 +159,7 @@ int main(int count, char **arguments) {
         }
         read_header(&tables[i], i);
         read_row(&tables[i], i);
+        if (!tables[i].has_row) fail(&tables[i], "there is no row of", forestep_stream_name(i));
     }
     print_header();
     for (;;) {
