@@ -17,17 +17,17 @@ import forestep
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from export import c_rig
 
-# By name: the study, the learner, and its settings. The networks train for a fifth of the usual steps, to save time.
+# By name: the study, the learner, and its settings. The networks on stairs are trained only briefly, to save time.
 MODELS = {
     "stairs-phase": ("stairs-phase", "trees", {}),
     "hip-exo": ("hip-exo", "trees", {}),
-    "stairs-phase-net": ("stairs-phase", "stream-net", {"steps": 1200}),
+    "hip-exo-net": ("hip-exo", "stream-net", {}),
+    "stairs-phase-net": ("stairs-phase", "stream-net", {"steps": 600}),
     "stairs-phase-16x5": ("stairs-phase", "trees", {"rounds": 16, "depth": 5}),
     "stairs-phase-8x4": ("stairs-phase", "trees", {"rounds": 8, "depth": 4}),
-    "hip-exo-8x4": ("hip-exo", "trees", {"rounds": 8, "depth": 4}),
-    "stairs-phase-net-32x1": ("stairs-phase", "stream-net", {"steps": 1200, "units": 32, "layers": 1}),
+    "stairs-phase-net-32x1": ("stairs-phase", "stream-net", {"steps": 600, "units": 32, "layers": 1}),
 }
-DEFAULTS = list(MODELS)[:3]
+DEFAULTS = list(MODELS)[:4]
 _scratch = tempfile.TemporaryDirectory()
 
 
