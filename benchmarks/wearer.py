@@ -180,7 +180,7 @@ def other_device(models, quick):
         counts = Counter()
         for trial in dataset.trials:
             decisions = decide(*prepared(model, trial.recording, dataset.study))
-            for output in model.outputs:
+            for output in (output for output in model.outputs if output.classes):
                 track = trial.labels.tracks[output.target]
                 decided = in_force(decisions["time_s"], decisions[output.key], track.times_s)
                 counts[output.horizon_ms] += confusion(truth(trial, output, track.times_s, track.rate_hz), decided, 3)
