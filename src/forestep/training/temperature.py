@@ -15,12 +15,7 @@ def fit_temperature(scores: NDArray[np.floating], codes: NDArray[np.integer], wi
     if len(codes) < FEWEST_ROWS:
         return 1.0
 
-    def tried(log_temperature: float) -> float:
-        return surprise(scores / np.exp(log_temperature), codes)
+    def surprise(log_temperature: float) -> float:
+        return -log_softmax(scores / np.exp(log_temperature), axis=1)[np.arange(len(codes)), codes].mean()
 
-    return float(np.exp(minimize_scalar(tried, bounds=(-np.log(widest), np.log(widest)), method="bounded").x))
-
-
-def surprise(scores: NDArray[np.floating], codes: NDArray[np.integer]) -> float:
-    """The mean of minus the logarithm of each true class's probability."""
-    return float(-log_softmax(scores, axis=1)[np.arange(len(codes)), codes].mean())
+    return float(np.exp(minimize_scalar(surprise, bounds=(-np.log(widest), np.log(widest)), method="bounded").x))

@@ -10,6 +10,7 @@ from forestep.kernels import kernel
 from forestep.recording import Floats
 from forestep.runtime.model import Output
 from forestep.signals.block import Indices, Rows
+from forestep.signals.features import swings
 from forestep.signals.features.scale import LIMIT
 from forestep.signals.heads.recurrent import Singles
 from forestep.training.networks.lanes import CHUNK_TICKS, LANES, Batch, Flags, Lanes
@@ -25,8 +26,10 @@ _BIAS = {"gyro": 1.0, "acc": 0.01, "tilt": 0.5, "angle": 3.0, "rise": 0.05}
 
 _FORECAST_S = (0.018, 0.035, 0.07, 0.106, 0.16, 0.21, 0.32)
 _FORECAST_WEIGHT = 3.0
-_IMPORTANCE = {Turn: 6.0, Number: 1.0, Rate: 2.0}  # of each kind's loss, where that of the phases is 1
-_WITH_NUMBERS = 0.3  # the share of the variation above that a study with a number gets
+_IMPORTANCE = {Turn: 10.0, Number: 1.0, Rate: 2.0}  # of each kind's loss, where that of the phases is 1
+_DERIVED = (*(f"_{part}" for part in swings.PARTS), "_unusual")  # these have no gain or bias of their own
+_ABSENCES = 0.15  # the chance that a lane hides a sensor, in a study with a number, so that no one fit decides it
+_WITH_NUMBERS = 0.5  # the share of the variation above that a study with a number gets
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,8 +77,9 @@ class StateBatches:
         ]
         self._leads = sorted({max(round(lead_s * rate_hz / every), 1) for lead_s in _FORECAST_S})
         # A number such as an incline is partly read from how the sensors lie, and changes with the pace.
-        self._boldness = _WITH_NUMBERS if any(isinstance(one, Number) for one in self._smooth.questions) else 1.0
-        self._kinds = np.array([quantity(signal) for signal in inputs.signals])
+        self._has_numbers = any(isinstance(one, Number) for one in self._smooth.questions)
+        self._boldness = _WITH_NUMBERS if self._has_numbers else 1.0
+        self._kinds = np.array(["" if name.endswith(_DERIVED) else quantity(name) for name in inputs.signals])
         self._sensors = np.unique([signal.partition(".")[0] for signal in inputs.signals], return_inverse=True)[1]
         rates = [column for column, signal in enumerate(inputs.signals) if signal.endswith((".gyro_z", ".angle"))]
         self._forecast = rates or list(range(len(inputs.signals)))
@@ -188,8 +192,11 @@ class StateBatches:
                 reads[..., column : column + 3] @= turns[:, sensor]
             elif signal.endswith(".tilt"):
                 offsets[:, column] += turns_deg[:, sensor, 2]
-        self._moves[lanes], self._reads[lanes] = moves, reads / inputs.spread
-        self._offsets[lanes, 0] = (offsets - inputs.mean) / inputs.spread
+        shown = np.ones((count, columns))
+        if self._has_numbers and self._sensors.any():
+            shown *= (self._rng.random((count, self._sensors.max() + 1)) > _ABSENCES)[:, self._sensors]
+        self._moves[lanes], self._reads[lanes] = moves, reads / inputs.spread * shown[:, None]
+        self._offsets[lanes, 0] = (offsets - inputs.mean) / inputs.spread * shown
 
 
 @kernel

@@ -103,7 +103,10 @@ def read_features(plan: StreamPlan, horizons_s: Sequence[float], gait: bool, act
     of_gait = set(plan.features)
     if activity:
         _read_activity(plan, in_plane + rates + tilts, tilts, sideways)
+        known = len(plan.features)
+        _read_rises(plan)
         plan.read(add_habits(plan, in_plane + rates + tilts))
+        of_gait |= set(plan.features[known:])  # they tell a descent, whose strides look unlike any other
     # Sideways levels tell how a sensor is strapped on, and an echo's forecasts say nothing of the activity.
     unwanted = {*sideways, *(name for name in echoes if not name.endswith("mismatch"))}
     of_activity = {one for one in plan.features if one.signal not in unwanted or one.statistic is Statistic.STD}
@@ -139,6 +142,9 @@ def _read_activity(plan: StreamPlan, in_plane: list[str], tilts: list[str], side
         plan.read(tilts, age_s=age_s)
     for statistic in (Statistic.STD, Statistic.MIN, Statistic.MAX):
         plan.read(tilts, statistic, 2.0, age_s=2.0)
+
+
+def _read_rises(plan: StreamPlan) -> None:
     plan.read(rises := add_rises(plan))
     for age_s in (0, 0.14, 0.28, 0.42):
         plan.read(rises, window_s=0.14, age_s=age_s)

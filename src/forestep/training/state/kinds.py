@@ -26,7 +26,7 @@ COVERAGE = 0.9  # of a number's interval
 RATE_SCALE_DEG_S = 80.0  # a rate matters most below this, where the joint is about to turn
 
 RATE_TAIL = 0.1  # how much an error counts far beyond that scale
-_UNLABELLED_WEIGHT = 0.25  # a row with no stride is usually no stride, but may only lack its label
+_UNLABELLED_WEIGHT = 0.08  # a row with no stride is usually no stride, but may only lack its label
 _NUMBER_FADES_S = (0.0, 0.1, 0.3, 1.0, 2.0)  # the longest still follows a change of slope within a few strides
 _FADE_GAIN = 0.99  # a longer one must take this much off the error
 

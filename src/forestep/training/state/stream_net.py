@@ -30,7 +30,7 @@ from forestep.training.networks.stream_settings import ASIDE_SHARE, CALIBRATED_A
 from forestep.training.splits import kept_aside
 from forestep.training.state import kinds
 from forestep.training.state.batches import Inputs, Smooth, StateBatches
-from forestep.training.state.features import add_levels, add_rises, read_levels
+from forestep.training.state.features import add_habits, add_levels, add_rises, add_swings, read_levels
 from forestep.training.state.kinds import Classes, Number, Question, Rate, Tried, Turn, spans_of
 from forestep.training.state.practice import asked, copies
 from forestep.training.state.sampling import OUT_OF_FOCUS
@@ -42,6 +42,8 @@ _SETTLE_S = 0.5
 _FEWEST_STEPS, _MOST_STEPS, _TICKS_A_STEP = 400, 6500, 130
 _FOCUS_SHARE = 0.6  # of the jumps, at least
 _STILL_WEIGHT, _STILL_S = 0.3, 2.0  # where no phase changes for this long there is little to learn
+_VARIETIES = RECORDED, HEALTHY, IMPAIRED
+_IMPAIRED_WEIGHT = 0.4  # those copies are longer, and most wearers are not like them
 _CALIBRATION_TICKS = 100_000
 
 
@@ -59,7 +61,11 @@ def fit(dataset: Dataset, settings: StateNetSettings, seed: int) -> Model:
     every, with_levels = max(round(rate_hz / _STEP_HZ), 1), bool(kinds.own_encoders(dataset))
     for plan in plans.values():
         add_levels(plan)
-        read_newest(plan, network_signals(plan) + add_rises(plan), every / rate_hz)
+        signals = network_signals(plan)
+        if any(not (output.classes and output.joint) and output.quantity != "rate" for output in outputs):
+            # These take many strides to find, which is longer than the network is taught to remember.
+            signals += add_rises(plan) + add_swings(plan) + add_habits(plan, [])
+        read_newest(plan, signals, every / rate_hz)
         if with_levels:
             read_levels(plan)
     features = FeatureSet(plans, rate_hz, _SETTLE_S)
@@ -83,6 +89,7 @@ def fit(dataset: Dataset, settings: StateNetSettings, seed: int) -> Model:
 
     def teaching(allowed: Flags) -> partial:
         chances = _chances(table, lessons.taught & allowed, class_outputs, rate_hz)
+        chances[lessons.varieties == _VARIETIES.index(IMPAIRED)] *= _IMPAIRED_WEIGHT
         return partial(batches.batch, Lanes(table.runs, chances, rng))
 
     def scoring(net: StreamNet) -> tuple[Recurrent, Floats]:
@@ -124,11 +131,12 @@ class _Lessons:
         parts = [
             self._part(index, place, copy)
             for index, trial in enumerate(tracked(dataset.trials, "Features"))
-            for place, copy in copies(dataset, trial, [RECORDED, *[HEALTHY, IMPAIRED] * strides], seed)
+            for place, copy in copies(dataset, trial, _VARIETIES if strides else [RECORDED], seed)
         ]
         ends = np.cumsum([len(part[0]) for part in parts])
         runs = np.concatenate([end - len(part[0]) + whole_runs(part[0]) for end, part in zip(ends, parts, strict=True)])
-        rows, codes, in_focus, self.trials, self.recorded, *answers = map(np.concatenate, zip(*parts, strict=True))
+        rows, codes, in_focus, self.trials, self.varieties, *answers = map(np.concatenate, zip(*parts, strict=True))
+        self.recorded = self.varieties == 0
         self.table = SignalTable(rows, codes, in_focus, np.ones(len(rows), bool), runs)
         smooth = [name for name, one in self._present.items() if not isinstance(one, Classes)]
         self.smooth = Smooth(
@@ -150,7 +158,7 @@ class _Lessons:
                 answer = np.nan_to_num(deg_s / kinds.RATE_SCALE_DEG_S)
             true_here = not (place and isinstance(question, Number))
             answers.append(np.column_stack([answer, weights * true_here]).astype(np.float32))
-        marks = copy.labels.in_focus(times_s), np.full(len(rows), trial), np.full(len(rows), not place)
+        marks = copy.labels.in_focus(times_s), np.full(len(rows), trial), np.full(len(rows), place)
         return rows[:, self._columns], codes, *marks, *answers
 
     def aside(self, allowed: Flags, every: int, rng: np.random.Generator) -> tuple[Indices, Floats]:

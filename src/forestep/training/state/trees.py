@@ -1,8 +1,8 @@
 """`trees` for the state task: boosted trees for classes, and small networks for what must be smooth.
 
-A phase is decided by trees. Any other class comes from a network, blended with trees where that carries over to new
-people better. Rates, cycles and numbers come from networks. Smaller fits that leave some people out choose the blend,
-and find how sure each output may claim to be.
+A phase is decided by trees. Any other class is a blend of trees and a network, which carries over to new people better
+than either does alone. Rates, cycles and numbers come from networks. Smaller fits that leave some people out find how
+sure each output may claim to be.
 """
 
 from collections.abc import Sequence
@@ -31,24 +31,23 @@ from forestep.training.state.network import Design, Lesson, fit_network
 from forestep.training.state.practice import practice
 from forestep.training.state.sampling import OUT_OF_FOCUS, Mask, draw
 from forestep.training.state.targets import all_outputs, decision_rate_hz
-from forestep.training.state.variation import HEALTHY, IMPAIRED, REFITTED, Variety
-from forestep.training.temperature import FEWEST_ROWS, fit_temperature, surprise
+from forestep.training.state.variation import HEALTHY, IMPAIRED, RECORDED, REFITTED, Variety
 
 _SETTLE_S = 1.0  # the lags that a phase reads are filled by then
 _PROBE_SHARE = 0.4  # of the rows and steps, for a fit that only finds how sure to be
 _NUMBER_FOLDS = 4  # a number errs by person, so everyone is left out once
 _PRACTICE_ROWS = 1.5  # for each of `most_rows`
-_TREES_SHARES = (0.0, 0.25, 0.5)  # of an activity's scores; the people kept aside choose
+_TREES_SHARE = 0.3  # of an activity's scores
 _ACTIVITY_FADE_S = 0.04  # takes the flicker out of an activity
 _UNITS_A_JOINT = 8  # added to the first layer of the network of rates
 _ACTIVITY_ROWS = 0.5  # for an activity's trees, for each of `most_rows`
-_CHANGE_WEIGHT = 2.0  # of the rows near a change of activity, where most errors are made
+_CHANGE_WEIGHT = 1.25  # of the rows near a change of activity, where most errors are made
 _RARE_POWER = 0.35  # a class is drawn more often by its rarity to this power
 
 # Steps are for each round of the trees.
 _DESIGNS = {
     Rate: Design((20, 32), 120, noise=0.03, decay=5e-4),
-    Turn: Design((96, 64), 100, noise=0.1, decay=1e-3),
+    Turn: Design((96, 64), 100, noise=0.2, decay=1.5e-3),
     Classes: Design((96, 48), 50, noise=0.25, decay=2e-3, absences=0.1),
     Number: Design((48, 32), 30, noise=0.3, decay=2e-3, absences=0.3),
 }
@@ -64,15 +63,6 @@ class _Network:
     chances: Floats  # for each row of the practice
 
 
-@dataclass(frozen=True, eq=False)
-class _Fitted:
-    """Blocks, and the matrices that pick each question's scores from the rows that they give."""
-
-    chain: Chain
-    by_trees: Rows
-    by_networks: Rows
-
-
 def fit(dataset: Dataset, settings: StateTreeSettings, seed: int) -> Model:
     fitter = _Fitter(dataset, settings, seed)
     aside = {trial.name for trial in kept_aside(dataset, seed)[1].trials}
@@ -81,9 +71,9 @@ def fit(dataset: Dataset, settings: StateTreeSettings, seed: int) -> Model:
         probe = fitter.fit(aside, 1.0 if dataset.validation else _PROBE_SHARE)
         questions = fitter.calibrated(aside, probe)
     # The final fit learns from the people kept aside too, unless the split forbids it.
-    final = probe if probe and dataset.validation else fitter.fit(aside if dataset.validation else set())
-    scores, rate_hz = fitter.blended(final.by_trees.T, final.by_networks.T).T, fitter.features.decision_rate_hz
-    head = *final.chain, *kinds.decoding(questions, scores, np.zeros(len(scores)), rate_hz)
+    chain, scores = probe if probe and dataset.validation else fitter.fit(aside if dataset.validation else set())
+    rate_hz = fitter.features.decision_rate_hz
+    head = *chain, *kinds.decoding(questions, scores, np.zeros(len(scores)), rate_hz)
     return Model("state", rate_hz, fitter.features.streams, head, tuple(question.output for question in questions))
 
 
@@ -106,16 +96,13 @@ class _Fitter:
         activities = [i for i, output in enumerate(outputs) if output.classes and not output.joint]
         for place in activities:
             self.questions[place] = replace(self.questions[place], fade_s=_ACTIVITY_FADE_S)
-        # For each question, how much of its scores comes from trees.
-        self.trees_shares = np.array([1.0 if output.classes else 0.0 for output in outputs])
-        self.trees_shares[activities] = _TREES_SHARES[1]
         self.spans = spans_of(self.questions)
         self.motion, self.phases = motion, None
         if partners := {one.output: one.partner for one in self.questions if one.output.classes and one.output.joint}:
             sample = draw(dataset, features, settings.most_rows, seed)
             self.phases = PhaseFitter(sample, features, motion, partners, settings, seed)
 
-        self.varieties: list[Variety] = [HEALTHY] * 2 if partners or activities or gait else []
+        self.varieties: list[Variety] = [HEALTHY] * (4 if activities else 2 if partners or gait else 0)
         self.varieties += [IMPAIRED] * (2 * any(isinstance(one, Turn) and one.is_stride for one in self.questions))
         self.varieties += [REFITTED] * (2 * any(isinstance(one, Number) for one in self.questions))
         most_rows = round(_PRACTICE_ROWS * settings.most_rows)
@@ -130,7 +117,8 @@ class _Fitter:
                     design = replace(design, units=(design.units[0] + more, design.units[1]))
                 self.networks.append(_Network(places, columns, design, self._chances(places, columns)))
 
-    def fit(self, left_out: set[str], share: float = 1.0) -> _Fitted:
+    def fit(self, left_out: set[str], share: float = 1.0) -> tuple[Chain, Rows]:
+        """Blocks, and the matrix from the rows that they give to the questions' scores."""
         fitted = side_by_side(lambda network: self._network(network, left_out, share), self.networks)
         pairs = list(zip(self.networks, fitted, strict=True))
         rates = [(network, block) for network, block in pairs if isinstance(self.questions[network.places[0]], Rate)]
@@ -143,51 +131,36 @@ class _Fitter:
             chain, trees = self.phases.fit(allowed, rates[0][1] if rates else None, forecast)
         else:
             chain = tuple(block for _, block in rates)
-        jobs = [(one, place) for one in self.networks for place in one.places if self.trees_shares[place]]
+        jobs = [(one, place) for one in self.networks for place in one.places if self.questions[place].output.classes]
         boosted = side_by_side(lambda job: self._trees(*job, left_out, share), jobs)
         trees |= {self.questions[place].output: one for (_, place), one in zip(jobs, boosted, strict=True)}
-        with_trees = [place for place, question in enumerate(self.questions) if question.output in trees]
-        if trees:
-            chain = *chain, forest([trees[self.questions[i].output] for i in with_trees], self.features, self.motion)
+        classed = [place for place, question in enumerate(self.questions) if question.output.classes]
+        if classed:
+            chain = *chain, forest([trees[self.questions[i].output] for i in classed], self.features, self.motion)
         firsts = {network: len(self.features.features) for network, _ in rates}
         width = trees_end = RunningChain(chain, len(self.features.features)).width
         for network, block in pairs:
             if network not in firsts:
                 firsts[network], chain, width = width, (*chain, block), block.width(width)
-        by_trees, by_networks = np.zeros((2, self.spans[-1].stop, width))
-        rows = self._scores_of(with_trees)
-        by_trees[rows, trees_end - len(rows) + np.arange(len(rows))] = 1
+        scores, rows = np.zeros((self.spans[-1].stop, width)), self._scores_of(classed)
+        scores[rows, trees_end - len(rows) + np.arange(len(rows))] = 1
         for network, first in firsts.items():
-            rows = self._scores_of(network.places)
-            by_networks[rows, first + np.arange(len(rows))] = 1
-        return _Fitted(chain, by_trees, by_networks)
-
-    def blended(self, by_trees: np.ndarray, by_networks: np.ndarray) -> Rows:
-        """Each has a column for each score."""
-        shares = np.repeat(self.trees_shares, [question.scores for question in self.questions])
-        return shares * by_trees + (1 - shares) * by_networks
+            scores[rows := self._scores_of(network.places)] *= _TREES_SHARE
+            scores[rows, first + np.arange(len(rows))] = 1 - scores[rows].sum(1)
+        return chain, scores
 
     def can_leave_out(self, names: set[str]) -> bool:
         others = ~self._rows_of(names)
         taught = all(network.chances[others].any() for network in self.networks)
         return taught and bool(self.practice.weights[others].any(0).all())
 
-    def calibrated(self, aside: set[str], probe: _Fitted) -> list[Question]:
-        """The questions, with what the probe's errors on the recordings kept aside say of each. Chooses the blends."""
+    def calibrated(self, aside: set[str], probe: tuple[Chain, Rows]) -> list[Question]:
+        """The questions, with what the probe's errors on the recordings kept aside say of each."""
         table, rng = self.practice, np.random.default_rng(self.seed)
         rows = self._rows_of(aside) & ((table.varieties == 0) | table.stopped)
-        given = run_in_pieces(probe.chain, table.rows[rows])
-        by_trees, by_networks = (np.nan_to_num(given) @ matrix.T for matrix in (probe.by_trees, probe.by_networks))
+        given, scores = run_in_pieces(probe[0], table.rows[rows]), np.full(table.answers.shape, np.nan, np.float32)
         whole = np.isfinite(given).all(1)
-        for place in np.flatnonzero(self.trees_shares % 1):
-            span, kept = self.spans[place], whole & (table.weights[rows, place] > 0)
-            codes = table.answers[rows, span][kept].argmax(1)
-            blends = (share * by_trees[kept, span] + (1 - share) * by_networks[kept, span] for share in _TREES_SHARES)
-            if len(codes) >= FEWEST_ROWS:
-                surprises = [surprise(blend / fit_temperature(blend, codes), codes) for blend in blends]
-                self.trees_shares[place] = _TREES_SHARES[np.argmin(surprises)]
-        scores = np.full(table.answers.shape, np.nan, np.float32)
-        scores[np.flatnonzero(rows)[whole]] = self.blended(by_trees, by_networks)[whole]
+        scores[np.flatnonzero(rows)[whole]] = given[whole] @ probe[1].T
         subjects = np.unique([trial.subject for trial in self.dataset.trials], return_inverse=True)[1]
         for network in self.networks:
             if isinstance(self.questions[network.places[0]], Number) and not self.dataset.validation:
@@ -212,12 +185,12 @@ class _Fitter:
 
     def _chances(self, places: list[int], columns: Indices) -> Floats:
         table, question = self.practice, self.questions[places[0]]
-        wanted = {HEALTHY: 1.0, IMPAIRED: 0.5, REFITTED: 1.0}
+        wanted = {RECORDED: 1.0, HEALTHY: 1.0, IMPAIRED: 1.0, REFITTED: 1.0}
         if isinstance(question, Number):
-            wanted = {REFITTED: 1.0}
-        elif isinstance(question, Turn):
-            wanted[IMPAIRED] = 1.0
-        chances = np.array([1.0, *(wanted.get(variety, 0) for variety in self.varieties)])[table.varieties]
+            wanted = {RECORDED: 1.0, REFITTED: 1.0}
+        elif not isinstance(question, Turn):
+            wanted |= {RECORDED: self.varieties.count(HEALTHY), IMPAIRED: 0.4}  # as many real rows as healthy copies
+        chances = np.array([wanted.get(variety, 0.0) for variety in (RECORDED, *self.varieties)])[table.varieties]
         chances *= table.weights[:, places].any(1) & np.isfinite(table.rows.take(columns, axis=1).sum(1))
         if isinstance(question, Rate):
             chances[~table.in_focus] *= OUT_OF_FOCUS
