@@ -18,7 +18,7 @@ def walk(seed, plan=(("stand", 2), ("walk", 12), ("stairs_up", 6), ("stand", 1))
 @pytest.fixture(scope="session")
 def walk_model():
     recordings = {f"sim{seed}_1": walk(seed) for seed in range(3)}
-    settings = {"rounds": 15, "depth": 3, "learning_rate": 0.5, "most_rows": 3000}
+    settings = {"rounds": 8, "depth": 3, "learning_rate": 0.5, "most_rows": 3000}
     return forestep.train(tomllib.loads(walker.STUDY), recordings, settings=settings)
 
 

@@ -1,20 +1,26 @@
 """The page cannot hurt: who may reach it, what it may ask, and what happens when it fails."""
 
+import json
+import math
 import socket
 import time
 from http.client import HTTPConnection
+from types import SimpleNamespace
 from urllib.parse import urlsplit
 
 import numpy as np
 import psutil
 import pytest
+import pyxdf
 
 import forestep
 from forestep.control.profile import Profile
-from forestep.page import charts, process
+from forestep.page import charts, process, status
 from forestep.page.draft import Curve, Draft
-from forestep.page.history import KEPT_S, Trace
-from forestep.page.messages import Request
+from forestep.page.history import KEPT_S, History, Trace
+from forestep.page.messages import Marking, Request
+from forestep.page.watching import Page
+from forestep.simulation.exoskeleton import Exoskeleton
 
 pytest.importorskip("nicegui", reason="the extra `page` is not installed")
 
@@ -130,3 +136,54 @@ def test_an_edited_curve_stays_valid_and_is_saved_to_a_new_file(tmp_path):
 
 def test_a_knee_does_not_begin_with_the_hips_example():
     assert not Draft(["right_knee"]).profile.share("all", "right_knee", np.arange(100)).any()
+
+
+def test_a_runs_recording_keeps_the_pages_changes_and_marks(new_controller, tmp_path):
+    page, device = Page(), Exoskeleton()
+
+    def ask(_):
+        for action, arguments in (("adjust", {"law": Profile.example()}), ("mark", {"activity": "hop"}), ("stop", {})):
+            page._process.requests.append(Request(math.inf, action, arguments))  # never too late, however slow this is
+
+    options = {"record": tmp_path / "run.xdf", "duration_s": 0.5, "leg_lift": False}
+    summary = forestep.run(new_controller(), device, device.drive, observers=[page], on_start=ask, **options)
+    streams, _ = pyxdf.load_xdf(tmp_path / "run.xdf")
+    texts = [row[0] for stream in streams if isinstance(stream["time_series"], list) for row in stream["time_series"]]
+    assert json.dumps({"page": "adjust", "law": Profile.example().as_dict()}) in texts and "hop" in texts
+    assert "stopped from the page" in summary.ended and not psutil.pid_exists(page.pid)
+
+
+def test_it_says_why_there_is_no_torque_and_shows_no_old_decision(new_controller, samples, monkeypatch):
+    class InProcess:
+        """Hands each frame straight to a history."""
+
+        link, pid, requests = "", 0, ()
+
+        def __init__(self, setup):
+            histories.append(History(setup))
+
+        def send(self, make_frame):
+            histories[0].add(make_frame())
+            return True
+
+    histories, controller, page = [], new_controller(), Page()
+    monkeypatch.setattr("forestep.page.watching.PageProcess", InProcess)
+    page.open(SimpleNamespace(controller=controller, senders=list, **Marking((), None, "", False)._asdict()))
+
+    def after(rows, sensors_work=True):
+        for row in rows:
+            controller.step(samples[row], row / 100) if sensors_work else controller.poll(row / 100)
+            page.tick(row / 100, None)
+        return status.banner(histories[0])
+
+    assert (
+        after(range(1000)).headline == "Assisting" and histories[0].decisions[histories[0].device.mode].value == "walk"
+    )
+    commanded = charts.last_strides(histories[0], histories[0].device, "left_hip", "walk", None)[0]
+    assert commanded["y"][(commanded["x"] > 10) & (commanded["x"] < 25)].mean() > 0.3  # the leg swings forward there
+    controller.adjust(modes=["stand"])
+    assert after(range(1000, 1300)).why == 'The mode is "walk", which is not assisted.'
+    silent = after(range(1300, 1400), sensors_work=False)
+    assert silent.headline == "Disarmed" and "silent" in silent.why and "cable" in silent.what_to_do
+    assert {decision.value for decision in histories[0].decisions} == {None}
+    assert status.Chip("bad", "left_thigh: no data") in status.chips(histories[0])

@@ -274,7 +274,8 @@ class ProfilePanel:
 
 class MarksPanel:
     def __init__(self, change: Change) -> None:
-        self._change, self._shown = change, ((), None)
+        self._change = change
+        self._shown: tuple[tuple[str, ...], str | None] = (), None
         with card("Marks", "Each lasts until the next, and becomes a label in the recording.") as self._box:
             self._buttons = ui.element().classes("marks")
             with ui.element().classes("fields"):

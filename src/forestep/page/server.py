@@ -7,17 +7,22 @@ import socket
 import sys
 import threading
 import time
-from collections.abc import Awaitable, Callable, MutableMapping
+from collections.abc import Callable
 from contextlib import suppress
 from ipaddress import ip_address
 from typing import IO, Any
 
-from forestep.errors import ForestepError
-from forestep.page.messages import Frame, Request, Setup
+import uvicorn
+from fastapi import FastAPI
+from nicegui import app, ui
+from starlette.responses import PlainTextResponse
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-Message = MutableMapping[str, Any]
-Receive, Send = Callable[[], Awaitable[Message]], Callable[[Message], Awaitable[None]]
-Application = Callable[[Message, Receive, Send], Awaitable[None]]
+from forestep.errors import ForestepError
+from forestep.page.draft import Draft
+from forestep.page.history import History
+from forestep.page.messages import Frame, Request, Setup
+from forestep.page.view import View
 
 _SHOW_THE_END_S = 0.3  # long enough for each browser to ask once more
 _HEADERS = [
@@ -29,11 +34,10 @@ _HEADERS = [
 ]
 
 
-def guarded(application: Application, secret: str) -> Application:
+def guarded(application: ASGIApp, secret: str) -> ASGIApp:
     """Everything lies under /SECRET/. No cookie is used, since a browser would send one on other sites' behalf."""
-    from starlette.responses import PlainTextResponse
 
-    async def guard(scope: Message, receive: Receive, send: Send) -> None:
+    async def guard(scope: Scope, receive: Receive, send: Send) -> None:
         async def send_with_headers(message: Message) -> None:
             if message["type"] == "http.response.start":
                 message["headers"] = [*message.get("headers", ()), *_HEADERS]
@@ -50,7 +54,7 @@ def guarded(application: Application, secret: str) -> Application:
     return guard
 
 
-def _allowed(scope: Message, secret: str) -> bool:
+def _allowed(scope: Scope, secret: str) -> bool:
     headers = dict(scope["headers"])
     origin = headers.get(b"origin")
     given = scope["path"].removeprefix("/").partition("/")[0].encode(errors="replace")
@@ -76,14 +80,6 @@ def _link(listener: socket.socket, secret: str) -> str:
 
 
 async def _serve(setup: Setup, listener: socket.socket, from_loop: IO[bytes], tell: Callable[[object], None]) -> None:
-    import uvicorn
-    from fastapi import FastAPI
-    from nicegui import app, ui
-
-    from forestep.page.draft import Draft
-    from forestep.page.history import History
-    from forestep.page.view import View
-
     secret, history, events = secrets.token_urlsafe(16), History(setup), asyncio.get_running_loop()
     draft, ended = Draft(setup.device.strides if setup.device else ()), asyncio.Event()
 

@@ -7,7 +7,6 @@ up for a slow browser, and a late answer is never taken for a live one.
 import math
 import time
 from collections.abc import Callable
-from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -41,7 +40,8 @@ class View:
         ui.on("ask", self._answer)
         ui.on("stop", lambda: request("stop"))
         self._add_header(device)
-        self._chips = ui.element().classes("chips live")
+        self._chip_row = ui.element().classes("chips live")
+        self._chips: list[ui.label] = []
         with ui.element().classes("columns live"):
             with ui.element().classes("column-of-cards"):
                 self._tiles = [] if device is None else self._add_decisions(device)
@@ -164,12 +164,12 @@ class View:
 
     def _show_words(self) -> None:
         history = self._history
-        for chip, label in zip_longest(self._notes + status.chips(history), list(self._chips)):
-            if chip is None:
-                label.delete()
-                continue
-            with self._chips:
-                (label or ui.label()).classes(replace=f"chip {chip.tone}").set_text(chip.text)
+        chips = self._notes + status.chips(history)
+        if len(chips) != len(self._chips):
+            with self._chip_row.clear():
+                self._chips = [ui.label() for _ in chips]
+        for chip, label in zip(chips, self._chips, strict=True):
+            label.classes(replace=f"chip {chip.tone}").set_text(chip.text)
         outputs = history.device.decisions if history.device else ()
         for output, decision, (value, detail, meter) in zip(outputs, history.decisions, self._tiles, strict=True):
             value.text, detail.text, confidence = status.tile(output, decision)
