@@ -5,7 +5,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from forestep.kernels import bare_kernel
+from forestep.kernels import bare_kernel, reducing_kernel
 from forestep.signals.block import Call, Indices, Rows, RowWise, Times, Vector, require, require_columns
 from forestep.signals.features.history import MAX_CELLS, fill, lowest
 from forestep.structs import Struct
@@ -141,12 +141,9 @@ def _recall(
     out: Vector, at: int,
 ) -> float:  # fmt: skip
     """Writes what lay around the best lags to `out`, from `at` on. Gives the best lag's distance."""
-    lags, count = search[1] - search[0], len(past)
-    best, found, total = lowest(distances, 0, lags), 0, 0.0
-    for lag in range(lags):
-        if distances[lag] <= _NEAR_BEST * best:
-            matches[np.uint64(found)] = lag
-            found += 1
+    lags, count, total = search[1] - search[0], len(past), 0.0
+    best = lowest(distances, 0, lags)
+    found = _find_within(_NEAR_BEST * best, distances, lags, matches)
     used = 0
     for m in range(0, found, 1 + found // _MOST_MATCHES):
         matches[used], weights[used] = matches[m], ((best / distances[matches[m]]) ** 2) ** 2
@@ -163,3 +160,13 @@ def _recall(
                 b += weights[m] * past_b[then]
             out[at + k * count + j], out[at + k * count + other] = a / total, b / total
     return best
+
+
+@reducing_kernel
+def _find_within(limit: float, distances: Vector, lags: int, matches: Indices) -> int:
+    found = 0
+    for lag in range(lags):
+        if distances[lag] <= limit:
+            matches[np.uint64(found)] = lag
+            found += 1
+    return found

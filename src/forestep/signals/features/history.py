@@ -147,21 +147,26 @@ def _read_windows(past: Vector, slid: int, places: Indices, windows: Indices, ou
     at = 0
     for w in range(len(windows)):
         statistic, age, samples = windows[w, 0], windows[w, 1], windows[w, 2]
-        for kept in range(windows[w, 3], windows[w, 3] + windows[w, 4]):
-            now = places[np.uint64(kept)] + slid
-            if np.isnan(past[np.uint64(now)]):  # otherwise the lane holds no NaN
-                value = np.nan
-            elif samples == 1 and statistic == _MEAN:
-                value = past[np.uint64(now - age)]
-            elif statistic == _MEAN:
-                value = _total(past, now - age - samples + 1, samples) / samples
-            elif statistic == _ROUNDED_STD:
-                first = now - age - samples + 1
-                value = _spread_about(_total_in_order(past, first, samples) / samples, past, first, samples)
-            else:
-                value = _statistic(statistic, past, now - age - samples + 1, samples)
-            out[np.uint64(at)] = value
-            at += 1
+        first, count = windows[w, 3], windows[w, 4]
+        if samples == 1 and statistic == _MEAN:
+            for j in range(count):
+                now = places[np.uint64(first + j)] + slid
+                newest = past[np.uint64(now)]
+                out[np.uint64(at + j)] = newest if np.isnan(newest) else past[np.uint64(now - age)]
+        else:
+            for j in range(count):
+                now = places[np.uint64(first + j)] + slid
+                oldest, value = now - age - samples + 1, past[np.uint64(now)]
+                if np.isnan(value):  # otherwise the lane holds no NaN
+                    pass
+                elif statistic == _MEAN:
+                    value = _total(past, oldest, samples) / samples
+                elif statistic == _ROUNDED_STD:
+                    value = _spread_about(_total_in_order(past, oldest, samples) / samples, past, oldest, samples)
+                else:
+                    value = _statistic(statistic, past, oldest, samples)
+                out[np.uint64(at + j)] = value
+        at += count
 
 
 @bare_kernel
@@ -183,8 +188,8 @@ def _spread_about(centre: float, past: Vector, first: int, samples: int) -> floa
 @reducing_kernel
 def _total(past: Vector, first: int, samples: int) -> float:
     total = 0.0
-    for k in range(first, first + samples):
-        total += past[np.uint64(k)]
+    for k in range(samples):
+        total += past[np.uint64(first + k)]
     return total
 
 

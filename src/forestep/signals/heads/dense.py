@@ -23,7 +23,11 @@ def dense(inputs: Singles, matrix: Singles, out: Singles) -> None:
                 total = out[view, j] + a * matrix[k, j] + b * matrix[k + 1, j] + c * matrix[k + 2, j]
                 total = total + d * matrix[k + 3, j] + e * matrix[k + 4, j] + f * matrix[k + 5, j]
                 out[view, j] = total + g * matrix[k + 6, j] + h * matrix[k + 7, j]
-    for k in range(count - count % 8, count):
-        for view in range(views):
+    for view in range(views):
+        for k in range(count - count % 8, count - 1, 2):
+            a, b = inputs[view, k], inputs[view, k + 1]
             for j in range(width):
-                out[view, j] += inputs[view, k] * matrix[k, j]
+                out[view, j] = out[view, j] + a * matrix[k, j] + b * matrix[k + 1, j]
+        if count % 2:
+            for j in range(width):
+                out[view, j] += inputs[view, count - 1] * matrix[count - 1, j]

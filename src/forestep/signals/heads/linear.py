@@ -27,17 +27,23 @@ class Linear(RowWise):
 
 @bare_kernel
 def _linear(times: Times, rows: Rows, out: Rows, lines: Rows, bias: Vector) -> None:
-    width, read = rows.shape[1], lines.shape[1]
+    width = rows.shape[1]
     for i in range(len(rows)):
         for column in range(width):
             out[i, column] = rows[i, column]
         for j in range(len(bias)):
-            a, b, c, d = bias[j], 0.0, 0.0, 0.0  # four sums, so that no addition waits for the last
-            for four in range(read // 4):
-                a += rows[i, 4 * four] * lines[j, 4 * four]
-                b += rows[i, 4 * four + 1] * lines[j, 4 * four + 1]
-                c += rows[i, 4 * four + 2] * lines[j, 4 * four + 2]
-                d += rows[i, 4 * four + 3] * lines[j, 4 * four + 3]
-            for column in range(read - read % 4, read):
-                a += rows[i, column] * lines[j, column]
-            out[i, width + j] = a + b + c + d
+            out[i, width + j] = _line(rows[i], lines[j], bias[j])
+
+
+@bare_kernel
+def _line(row: Vector, weights: Vector, bias: float) -> float:
+    a, b, c, d = bias, 0.0, 0.0, 0.0  # four sums, so that no addition waits for the last
+    for eight in range(len(weights) // 8):
+        k = 8 * eight
+        a, b = a + row[k] * weights[k], b + row[k + 1] * weights[k + 1]
+        c, d = c + row[k + 2] * weights[k + 2], d + row[k + 3] * weights[k + 3]
+        a, b = a + row[k + 4] * weights[k + 4], b + row[k + 5] * weights[k + 5]
+        c, d = c + row[k + 6] * weights[k + 6], d + row[k + 7] * weights[k + 7]
+    for k in range(len(weights) - len(weights) % 8, len(weights)):
+        a += row[k] * weights[k]
+    return a + b + c + d

@@ -25,7 +25,8 @@
 #define NOT_INLINED static
 #endif
 
-#if defined(__GNUC__) && __GNUC__ >= 8
+// Without vector instructions, counting is a good part of a short loop's work.
+#if defined(__GNUC__) && __GNUC__ >= 8 && defined(__arm__) && !defined(__OPTIMIZE_SIZE__)
 #define UNROLLED _Pragma("GCC unroll 4")
 #else
 #define UNROLLED
@@ -64,6 +65,7 @@ static inline int32_t power_int(int32_t x, int32_t times) {
 
 // As in Python, a quotient rounds down, and a remainder has the divisor's sign.
 static inline int32_t modulo_int(int32_t a, int32_t b) {
+    if (a >= 0 && b > 0) return a % b;
     const int32_t rest = b ? a % b : 0;
     return rest != 0 && (rest < 0) != (b < 0) ? rest + b : rest;
 }
