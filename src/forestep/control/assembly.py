@@ -50,7 +50,7 @@ class Core:
             | _law_constants(recognizer, settings, sources)
             | {"limits": _limits(settings, sources.joints)}
         )
-        self.scratch = {"sums": np.zeros((TERMS + 1, TERMS))}
+        self.scratch = {"sums": np.zeros((2 * TERMS, FITTED_SLICES))}
         self.reset(settings)
 
     def reset(self, settings: ControlSettings) -> None:

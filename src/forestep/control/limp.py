@@ -9,7 +9,7 @@ until it moves in a way that no pendulum does, or keeps swinging unaided.
 import math
 
 from forestep.control.effort import REST_BELOW_DEG_S, SMOOTHING_S, AxisRate
-from forestep.kernels import bare_kernel
+from forestep.kernels import bare_kernel, reducing_kernel
 from forestep.signals.block import Rows, Vector
 from forestep.structs import Struct, Structs
 
@@ -109,26 +109,32 @@ def track_swing(
 def _sum_products(
     pendulum: Pendulum, swing: Swing, slices: Structs[Slice], first_slice: int, ring: int, sums: Rows
 ) -> None:
-    """The upper triangle of the terms' products. The last row of `sums` is room for one slice's terms."""
-    for i in range(TERMS):
-        for j in range(TERMS):
-            sums[i, j] = 0.0
-    terms, angle_deg = sums[TERMS], 0.0
+    """The upper triangle of the terms' products. The rows of `sums` from TERMS on are room for each term's values."""
+    angle_deg = 0.0
     for age in range(FITTED_SLICES):
         at = swing.newest - age + ring
         then = slices[first_slice + at % ring]
         at -= pendulum.delay_slices
-        terms[0], terms[1] = 1.0, age - FITTED_SLICES / 2  # a gyro's bias makes the angle drift with time
-        terms[_TORQUE] = slices[first_slice + at % ring].torque_nm
+        sums[TERMS, age] = 1.0
+        sums[TERMS + 1, age] = age - FITTED_SLICES / 2  # a gyro's bias makes the angle drift with time
+        sums[TERMS + _TORQUE, age] = slices[first_slice + at % ring].torque_nm
         # This term takes up an error in the motor's delay.
         after, before = slices[first_slice + (at + 1) % ring], slices[first_slice + (at - 1) % ring]
-        terms[_CHANGE] = after.torque_nm - before.torque_nm
-        terms[_ANGLE] = angle_deg - 0.5 * then.rate_deg_s * then.length_s
-        terms[_RATE], terms[_ACCELERATION] = then.rate_deg_s, then.acceleration_deg_s2
+        sums[TERMS + _CHANGE, age] = after.torque_nm - before.torque_nm
+        sums[TERMS + _ANGLE, age] = angle_deg - 0.5 * then.rate_deg_s * then.length_s
+        sums[TERMS + _RATE, age], sums[TERMS + _ACCELERATION, age] = then.rate_deg_s, then.acceleration_deg_s2
         angle_deg -= then.rate_deg_s * then.length_s
-        for i in range(TERMS):
-            for j in range(i, TERMS):
-                sums[i, j] += terms[i] * terms[j]
+    for i in range(TERMS):
+        for j in range(i, TERMS):
+            sums[i, j] = _dot(sums[TERMS + i], sums[TERMS + j])
+
+
+@reducing_kernel
+def _dot(first: Vector, second: Vector) -> float:
+    total = 0.0
+    for age in range(FITTED_SLICES):
+        total += first[age] * second[age]
+    return total
 
 
 @bare_kernel
