@@ -162,7 +162,7 @@ def _read_windows(past: Vector, slid: int, places: Indices, windows: Indices, ou
                 elif statistic == _MEAN:
                     value = _total(past, oldest, samples) / samples
                 elif statistic == _ROUNDED_STD:
-                    value = _spread_about(_total_in_order(past, oldest, samples) / samples, past, oldest, samples)
+                    value = _spread_about(_total_as_stored(past, oldest, samples) / samples, past, oldest, samples)
                 else:
                     value = _statistic(statistic, past, oldest, samples)
                 out[np.uint64(at + j)] = value
@@ -170,7 +170,10 @@ def _read_windows(past: Vector, slid: int, places: Indices, windows: Indices, ou
 
 
 @bare_kernel
-def _total_in_order(past: Vector, first: int, samples: int) -> float:
+def _total_as_stored(past: Vector, first: int, samples: int) -> float:
+    """A constant is summed in order, which gives the rounding that stored models know."""
+    if past[np.uint64(first)] != past[np.uint64(first + samples - 1)]:
+        return _total(past, first, samples)
     total = 0.0
     for k in range(first, first + samples):
         total += past[np.uint64(k)]
