@@ -53,7 +53,7 @@ right_stride = { kind = "cycle", joint = "right_hip", column = "right_stride" }
 mode = { column = "mode" }
 
 [model.trees]
-rounds = 12  # these are smaller than usual, so that the demo is quick
+rounds = 6  # these are smaller than usual, so that the demo is quick
 most_rows = 4000
 """
 
