@@ -54,7 +54,7 @@ def score_fold(dataset, job):
         askew = decide(model, turned(raw, rng)) if climbing.any() else straight
         for key, tally in reliability.score(dataset, trial, model, straight).items():
             add("reliability ahead" if "@" in key else "reliability now", tally)
-        for output in model.outputs:
+        for output in (output for output in model.outputs if output.classes):
             true, when = truth(trial, output, times_s, model.decision_rate_hz), "ahead" if output.horizon_ms else "now"
             for name, decisions, rows in (
                 (when, straight, climbing),

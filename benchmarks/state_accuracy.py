@@ -22,7 +22,7 @@ def rows_of_fold(dataset, job):
     model, rows = forestep.train(fold.training(dataset), model=name, settings=settings), {}
     for trial in fold.testing(dataset).trials:
         decisions = decide(model, dataset.raw(trial))
-        for output in model.outputs:
+        for output in (output for output in model.outputs if output.classes):
             track = trial.labels.activity or trial.labels.tracks[output.target]
             true = truth(trial, output, track.times_s, model.decision_rate_hz)
             decided = in_force(decisions["time_s"], decisions[output.key], track.times_s)

@@ -54,8 +54,9 @@ def _network(
         missing = False
         for j in range(len(columns)):
             score = (rows[i, columns[j]] - mean[j]) * gain[j]
-            missing = missing or np.isnan(score)
-            scores[0, j] = min(max(score, -LIMIT), LIMIT)
+            if not abs(score) <= LIMIT:
+                missing, score = missing or np.isnan(score), LIMIT if score > 0 else -LIMIT
+            scores[0, j] = score
         dense(scores, first, lower)
         _rectify(lower[0])
         dense(lower, second, upper)

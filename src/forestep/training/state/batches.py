@@ -28,8 +28,8 @@ _FORECAST_S = (0.018, 0.035, 0.07, 0.106, 0.16, 0.21, 0.32)
 _FORECAST_WEIGHT = 3.0
 _IMPORTANCE = {Turn: 10.0, Number: 1.0, Rate: 2.0}  # of each kind's loss, where that of the phases is 1
 _DERIVED = (*(f"_{part}" for part in swings.PARTS), "_unusual")  # these have no gain or bias of their own
-_ABSENCES = 0.15  # the chance that a lane hides a sensor, in a study with a number, so that no one fit decides it
-_WITH_NUMBERS = 0.5  # the share of the variation above that a study with a number gets
+_ABSENCES = 0.25  # the chance that a lane hides a sensor, in a study with a number, so that no one fit decides it
+_WITH_NUMBERS = 0.5  # the share of the pace, gain and bias above that a study with a number gets
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,7 +76,7 @@ class StateBatches:
             for output, partner in zip(outputs, partners, strict=True)
         ]
         self._leads = sorted({max(round(lead_s * rate_hz / every), 1) for lead_s in _FORECAST_S})
-        # A number such as an incline is partly read from how the sensors lie, and changes with the pace.
+        # A number such as a joint's moment changes with the pace and the size of the motion.
         self._has_numbers = any(isinstance(one, Number) for one in self._smooth.questions)
         self._boldness = _WITH_NUMBERS if self._has_numbers else 1.0
         self._kinds = np.array(["" if name.endswith(_DERIVED) else quantity(name) for name in inputs.signals])
@@ -185,7 +185,7 @@ class StateBatches:
             mirrored = self._mirrored[lanes] = self._rng.random(count) < 0.5
             moves[mirrored] = moves[mirrored][..., inputs.mirror[0]] * inputs.mirror[1]
         reads, offsets = moves.copy(), drawn(np.array([_BIAS.get(kind, 0) for kind in kinds]) * self._boldness, columns)
-        turns_deg = drawn(_TURN_DEG * self._boldness, self._sensors.max() + 1, 3)
+        turns_deg = drawn(_TURN_DEG, self._sensors.max() + 1, 3)
         turns = Rotation.from_rotvec(turns_deg.reshape(-1, 3), degrees=True).as_matrix().reshape(count, -1, 3, 3)
         for column, (signal, sensor) in enumerate(zip(inputs.signals, self._sensors, strict=True)):
             if signal.endswith((".acc_x", ".gyro_x")):

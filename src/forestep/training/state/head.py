@@ -4,6 +4,7 @@ A phase's trees read forecasts of the joints' rates, which trees alone make poor
 a network. The two legs share their trees, one seeing the other's mirror image.
 """
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -28,6 +29,7 @@ from forestep.training.state.sampling import Mask, Sample
 
 _TURNING_DEG_S = 70.0  # below this a joint is within about a horizon of turning
 _STILL_WEIGHT = 1.6  # outside the assisted activity, a false movement costs more than a missed one
+_FINE_ROUNDS_SHARE = 0.8  # of the rounds, for trees that read forecasts
 _PIECE_ROWS = 4096
 _RIDGE = 2e-4  # of each feature's variance
 
@@ -149,12 +151,13 @@ class PhaseFitter:
 
     def _boost(self, views: list[_View], rows: FeatureRows, allowed: Mask) -> list[Boosted]:
         inputs, codes, in_focus = self._examples(views, rows, allowed, False)
-        parameters: dict[str, Any] = {}
+        settings, parameters = self.settings, dict[str, Any]()
         if views[0].columns[-1] >= self.sample.rows.shape[1]:
             # The forecasts have done most of the work; what is left is to cut them finely.
-            parameters = {"max_depth": max(1, self.settings.depth - 1), "colsample_bynode": 0.5, "max_bin": 160}
+            parameters = {"max_depth": max(1, settings.depth - 1), "colsample_bynode": 0.5, "max_bin": 160}
+            settings = settings.model_copy(update={"rounds": math.ceil(_FINE_ROUNDS_SHARE * settings.rounds)})
         weights = np.where(~in_focus & (codes == 0), _STILL_WEIGHT, 1.0)
-        booster = boost_classes(views[0].output, inputs, codes, self.settings, self.seed, weights, **parameters)
+        booster = boost_classes(views[0].output, inputs, codes, settings, self.seed, weights, **parameters)
         return [Boosted(booster, view.columns, view.signs) for view in views]
 
 

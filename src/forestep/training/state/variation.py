@@ -51,7 +51,7 @@ class Variety:
 
 
 RECORDED = Variety()
-REFITTED = Variety(paces=(0.9, 1.1), turn_deg=4)  # leaves a number, such as an incline or a moment, nearly true
+REFITTED = Variety(paces=(0.9, 1.1), turn_deg=8)  # leaves a number, such as an incline or a moment, nearly true
 HEALTHY = Variety(
     paces=(0.8, 1.2), wander=0.04, gains=(0.85, 1.15), weakest=0.9, turn_deg=8, slip_deg=3, restarts=0.6, lingers=0.5
 )
