@@ -1,11 +1,12 @@
 """The live page, open in Chromium on this machine: the loop's latency, the time for a stop, and memory.
 
-    python benchmarks/live_page.py [--quick] [--soak-minutes 10]
+    python benchmarks/live_page.py [--quick] [--browser-apart] [--soak-minutes 10]
 
 The input is a simulated walk at 200 Hz, to which `trees` is fitted. It needs selenium, chromium and chromedriver.
 """
 
 import argparse
+import os
 import sys
 import threading
 import time
@@ -18,6 +19,7 @@ import pandas as pd
 import psutil
 
 import forestep
+from forestep.live.observer import Observer
 from forestep.live.replay import ReplaySource
 from forestep.live.summary import Durations
 from forestep.page.watching import Page
@@ -44,8 +46,8 @@ def walk(seed, plan):
     return pd.DataFrame(sensors).join(labels)
 
 
-class Run(threading.Thread):
-    """`forestep.run` on a thread, with a sink that notes when a stop arrives and can freeze the loop."""
+class Run(threading.Thread, Observer):
+    """`forestep.run` on a thread. As its observer, this notes when a stop arrives, and can freeze the loop."""
 
     def __init__(self, model, frame, page):
         super().__init__()
@@ -58,11 +60,11 @@ class Run(threading.Thread):
         def on_start(loop):
             self.loop = loop
 
-        observers = [self.page] if self.page else []
-        forestep.run(self.controller, self.source, self.hear, leg_lift=False, observers=observers, on_start=on_start)
+        observers = [self, self.page] if self.page else [self]
+        forestep.run(self.controller, self.source, [], leg_lift=False, observers=observers, on_start=on_start)
 
-    def hear(self, command):
-        if command.state == "disarmed" and self.stopped_s is None:
+    def tick(self, now_s, latency_s):
+        if self.controller.command.state == "disarmed" and self.stopped_s is None:
             self.stopped_s = time.perf_counter()
         if self.freeze:
             self.freeze, self.frozen_s = False, time.time()
@@ -136,11 +138,17 @@ def soak(model, frame, driver, minutes):
             )
 
 
-def main(quick, soak_minutes):
+def main(quick, soak_minutes, browser_apart):
     recordings = {f"sim{seed}_1": walk(seed, walker.ROUND) for seed in range(3)}
     model = forestep.train(tomllib.loads(walker.STUDY), recordings, settings={"rounds": 10} if quick else {})
     frame = walk(9, [("stand", 1), ("walk", 120 + 60 * soak_minutes)])
     with chromium() as driver:
+        if browser_apart:
+            *others, last = psutil.Process().cpu_affinity()
+            psutil.Process().cpu_affinity(others)  # the loop and the page's process inherit it
+            for process in psutil.Process(driver.service.process.pid).children(recursive=True):
+                for thread in process.threads():
+                    os.sched_setaffinity(thread.id, [last])
         if soak_minutes:
             soak(model, frame, driver, soak_minutes)
         else:
@@ -152,4 +160,5 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--quick", action="store_true", help="tiny sizes, to see that it runs")
     parser.add_argument("--soak-minutes", type=int, default=0, help="only follow the memory, for this long")
+    parser.add_argument("--browser-apart", action="store_true", help="a core for the browser alone, as on a tablet")
     main(**vars(parser.parse_args()))

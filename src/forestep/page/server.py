@@ -1,6 +1,7 @@
 """The page's process. Frames come on its standard input, and requests leave on its standard output."""
 
 import asyncio
+import os
 import pickle
 import secrets
 import socket
@@ -24,6 +25,7 @@ from forestep.page.history import History
 from forestep.page.messages import Frame, Request, Setup
 from forestep.page.view import View
 
+_NICENESS = 5  # the loop comes first on a shared core, but a busy computer still passes a stop on quickly
 _SHOW_THE_END_S = 0.3  # long enough for each browser to ask once more
 _HEADERS = [
     (b"referrer-policy", b"no-referrer"),  # the address holds the secret
@@ -135,6 +137,8 @@ async def _serve(setup: Setup, listener: socket.socket, from_loop: IO[bytes], te
 def main() -> None:
     from_loop, to_loop = sys.stdin.buffer, sys.stdout.buffer
     sys.stdout = sys.stderr
+    if sys.platform != "win32":
+        os.nice(_NICENESS)
 
     def tell(message: object) -> None:
         with suppress(OSError):  # the loop has gone, which the page is about to show
