@@ -30,7 +30,7 @@ Threshold = Annotated[float, Field(gt=0, lt=1)]  # a start is called when `p_sta
 
 _RELEASE_S = 0.2  # a call that no movement follows is taken back after this long without a sign of one
 _GIVE_UP_S = 3.0  # and after this long where rest is never recognised; it is longer than the features look back
-_CLASS_MEMORY = 0.95  # from tick to tick, so that about 0.4 s of scores decide a class
+_CLASS_MEMORY = 0.88  # from tick to tick, so that about 0.15 s of scores decide a class
 _REST_ROWS = 12  # drawn from each example, of rest and of movement
 
 

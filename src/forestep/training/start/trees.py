@@ -47,8 +47,9 @@ from forestep.training.window_features import Group, columns_of_groups, signals_
 _EARLY_UNTIL_S = 0.02  # after the onset
 _EARLY_FITS = 2
 _LONG_WAITS_S = 600.0  # with this much rest, a study has shown many fidgets
-# A class often turns round later in a movement, as when the other leg follows, so one perceptron learns only this time.
-_FIRST_MOVE_S, _FIRST_MOVE_SHARE = (-0.04, 0.25), 0.6
+# A class often turns round later in a movement, as when the other leg follows, so two models learn only this time.
+_FIRST_MOVE_S, _FIRST_MOVE_SHARE = (-0.04, 0.25), 0.75
+_FIRST_MOVE_TREES = 0.75  # their share among the two; they find the few signals that matter
 _BEYOND_DOUBT = 2.0  # log odds, above which the others call a start that the early perceptrons have let pass
 
 
@@ -103,7 +104,9 @@ def fit(dataset: Dataset, settings: StartTreeSettings, seed: int) -> Model:
         chains.append(fit_velocity_prior(direction, reading, starts))
     elif not circular and len((first := direction.among(_is_first_move(direction.since_onset_s))).answers):
         third_share = _FIRST_MOVE_SHARE
-        chains.append((fit_perceptron(first.inputs, first.columns, first.answers, first.weights, link, seed),))
+        boosted, perceptron = _learn(first, *plans[1][1:], settings, seed)
+        mean = np.kron([_FIRST_MOVE_TREES, 1 - _FIRST_MOVE_TREES], np.eye(scores))
+        chains.append((Branches(((to_forest([boosted]),), (perceptron,))), Affine(mean, np.zeros(scores))))
     mix = _AFTER_LONG_WAITS if examples.long_rest_s > _LONG_WAITS_S else _USUAL
     models = (*reading.chain, Branches(tuple(chains)))
     at_rest = picking([len(features.features)], len(features.features) + 1)
