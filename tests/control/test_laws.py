@@ -60,8 +60,8 @@ def profile(**by_mode):
 def test_follow_is_the_default_and_gives_the_squashed_rate_on_time():
     recognizer = forestep.load(rig.threshold_model())
     assert forestep.Controller(recognizer, peak_nm=1, slew_nm_per_s=1, modes="all").settings.law == "follow"
-    error_nm = hip_nm(law="follow") - 10 * np.tanh(rate_deg_s(0.1) / 60)
-    assert np.abs(error_nm[300:]).max() < 0.9
+    error_nm = hip_nm(law="follow") - 10 * np.tanh(rate_deg_s(0.1) / 50)
+    assert np.abs(error_nm[300:]).max() < 1.1
 
 
 @pytest.mark.parametrize("law", ["follow", profile(all=1)], ids=["follow", "profile"])

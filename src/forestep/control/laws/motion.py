@@ -10,7 +10,7 @@ from forestep.kernels import bare_kernel
 from forestep.signals.block import Vector
 from forestep.structs import Struct
 
-FULL_RATE_DEG_S = 60.0  # `follow` gives tanh(rate / this); a hip extends about this fast in walking
+FULL_RATE_DEG_S = 50.0  # `follow` gives tanh(rate / this); a hip extends at least this fast in walking
 _NEGLIGIBLE = 1e-3  # of the peak
 _TREND_S = 0.02  # a probability's trend is read over this long
 
@@ -25,7 +25,7 @@ _JITTER_S = 0.015  # trees' probabilities jitter from one decision to the next, 
 _DIP_S = 0.05  # and over this long in mid-swing, where a dip is seldom the end
 # Two limits below lie just off a whole number of samples, where float32 and float64 could fall either way.
 _ENDING_S = 0.1 + 1e-4  # mid-swing lasts until this long before the joint is due to turn
-_TURNING = 0.2  # an aim below this, which is 12 deg/s along the phase, counts against its gate
+_TURNING = 0.2  # an aim below this, which is 10 deg/s along the phase, counts against its gate
 _REOPEN_S = 0.03 - 1e-4  # a gate that has closed stays shut for this long
 
 

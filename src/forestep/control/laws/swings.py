@@ -4,7 +4,7 @@ from forestep.kernels import bare_kernel
 from forestep.structs import Struct
 
 QUICK_RAMP_S = 0.05  # a ramp this short ends before a turning joint has gathered speed
-_MOVES_ABOVE = 0.3  # of the forecast: a rate of 20 deg/s, where a phase begins
+_MOVES_ABOVE = 0.3  # of the forecast: a rate of 15 deg/s, about where a phase begins
 _PAUSE_S = 0.25 - 1e-4  # motion that goes on after this long is a new swing; no count of samples ties with it
 _LONGEST_S = 2.0
 
