@@ -43,6 +43,12 @@ def test_clean_rows_pass_bit_for_bit():
     assert not bits.any()
 
 
+def test_an_absurd_value_beside_a_lost_axis_does_not_pass():
+    rows = rig.climb(seed=9)[list(rig.CHANNELS)].to_numpy(copy=True)
+    rows[300, 3:5] = np.nan, 1e14
+    assert np.isnan(watch(imu_health(), rows)[0][300, 3:5]).all()
+
+
 @pytest.mark.parametrize("name", [name for name, fault in SENSOR_FAULTS.items() if fault.reason])
 def test_predict_names_the_sensor_and_the_fault(name):
     _, rows, at = rig.bout()

@@ -183,6 +183,9 @@ def _watch(
             limits, column = column_limits[c], columns[c]
             g, s = limits.group, limits.sensor
             keep = groups[g].keep
+            beyond = limits.quantity <= ANGULAR_RATE and abs(column.value) > group_limits[g].high
+            if beyond and np.isnan(groups[g].size):
+                keep = np.nan  # another axis is lost, so the group could not be judged
             _follow_column(step_s, group_limits[g], groups[g], column, sensors[s], signs[s])
             out[i, c] = rows[i, c] if keep == 1 else (limits.centre + keep * column.value) / limits.scale
             if keep > 0 and np.isfinite(column.value):
