@@ -6,6 +6,7 @@ from forestep.signals.block import Vector
 from forestep.structs import Struct, Structs
 
 _SMOOTHING_S = 0.1  # of the probabilities; longer would assist further into a descent
+_FALL_LEAD = 0.8  # of that time
 _DESCENT_COUNTS = 2.0  # times over against assistance: a stray push does most harm on the way down
 _BLEND_S = 0.3  # from one mode's torque to another's
 _LEAVE_S = 0.15  # and to none, since the new mode may be a descent
@@ -25,6 +26,7 @@ class ModeSource(Struct):
 
 class ModeGate(Struct):
     is_open: bool
+    earlier: float  # the assisted modes' probability of a moment ago
     level: float  # the share of the torque that the modes leave, at once
     blended: float  # the same, smoothly
 
@@ -53,7 +55,10 @@ def gate_modes(
         else:
             all_assisted = False
             assisted -= _DESCENT_COUNTS * mode.chance if sources[i].is_descent else 0.0
-    gate.is_open = squares > 0 and (all_assisted or assisted >= (rule.off if gate.is_open else rule.on))
+    # A fall is read ahead along its trend, which takes back the smoothing's delay at the end of a flight of stairs.
+    ahead = assisted + min(assisted - gate.earlier, 0.0) * _FALL_LEAD
+    gate.earlier += (assisted - gate.earlier) * min(step_s / _SMOOTHING_S, 1.0)
+    gate.is_open = squares > 0 and (all_assisted or ahead >= (rule.off if gate.is_open else rule.on))
     gate.level = gained / squares if gate.is_open else 0.0
     for i in range(len(modes)):
         mode = modes[i]
