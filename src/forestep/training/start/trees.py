@@ -46,7 +46,6 @@ from forestep.training.window_features import Group, columns_of_groups, signals_
 
 _EARLY_UNTIL_S = 0.02  # after the onset
 _EARLY_FITS = 2
-_LONG_WAITS_S = 600.0  # with this much rest, a study has shown many fidgets
 # A class often turns round later in a movement, as when the other leg follows, so two models learn only this time.
 _FIRST_MOVE_S, _FIRST_MOVE_SHARE = (-0.04, 0.25), 0.75
 _FIRST_MOVE_TREES = 0.75  # their share among the two; they find the few signals that matter
@@ -60,7 +59,8 @@ class _Timing(NamedTuple):
 
 # A start that is called too soon is held, and so costs more than one tick. The early perceptrons are best at telling a
 # start from a fidget if they have seen many, and those fidgets have made them cautious already.
-_USUAL, _AFTER_LONG_WAITS = _Timing(1 / 3, 0.2), _Timing(0.75, -0.125)
+# With hardly any rest to learn from, they only add noise. The keys are the least seconds of long rest in the study.
+_TIMINGS = {600.0: _Timing(0.75, -0.125), 60.0: _Timing(1 / 3, 0.2), 0.0: _Timing(0.0, 0.3)}
 
 
 class StartTreeSettings(Table):
@@ -97,7 +97,10 @@ def fit(dataset: Dataset, settings: StartTreeSettings, seed: int) -> Model:
         (direction, objective | {"eta": 2 * settings.learning_rate}, link, max(settings.rounds // 3, 1)),
     ]
     trees, perceptrons = zip(*side_by_side(lambda plan: _learn(*plan, settings, seed), plans), strict=True)
-    chains = [(to_forest(trees),), *((perceptron,) for perceptron in perceptrons), _early(timing, seed, _EARLY_FITS)]
+    chains: list[Chain] = [(to_forest(trees),), *((perceptron,) for perceptron in perceptrons)]
+    mix = next(mix for least_s, mix in _TIMINGS.items() if examples.long_rest_s >= least_s)
+    if mix.early_share:
+        chains.append(_early(timing, seed, _EARLY_FITS))
     starts, third_share = sum(not trial.labels.null for trial in dataset.trials), 0.0
     if circular and examples.of_markers:
         third_share = prior_share(starts)
@@ -107,7 +110,6 @@ def fit(dataset: Dataset, settings: StartTreeSettings, seed: int) -> Model:
         boosted, perceptron = _learn(first, *plans[1][1:], settings, seed)
         mean = np.kron([_FIRST_MOVE_TREES, 1 - _FIRST_MOVE_TREES], np.eye(scores))
         chains.append((Branches(((to_forest([boosted]),), (perceptron,))), Affine(mean, np.zeros(scores))))
-    mix = _AFTER_LONG_WAITS if examples.long_rest_s > _LONG_WAITS_S else _USUAL
     models = (*reading.chain, Branches(tuple(chains)))
     at_rest = picking([len(features.features)], len(features.features) + 1)
     trigger = stream_trigger(dataset, settings.threshold, settings.evidence_ms / 1000, settings.anchor_deg)
@@ -135,15 +137,13 @@ def _is_first_move(since_onset_s: Floats) -> np.ndarray:
 
 
 def _blend(scores: int, mix: _Timing, third_share: float) -> Chain:
-    """What the trigger reads, from the timing and direction of the trees and then of the perceptrons, the early
+    """What the trigger reads, from the timing and direction of the trees and then of the perceptrons, any early
     timing, any third opinion on direction, and rest."""
-    columns = np.eye(2 * scores + 4 + scores * bool(third_share))
-    trees, perceptrons, early, third, rest = np.split(
-        columns, np.cumsum([1 + scores, 1 + scores, 1, len(columns) - 2 * scores - 4])
-    )
+    widths = [1 + scores, 1 + scores, bool(mix.early_share), scores * bool(third_share)]
+    trees, perceptrons, early, third, rest = np.split(np.eye(sum(widths) + 1), np.cumsum(widths))
     both = (trees + perceptrons) / 2
     direction = (1 - third_share) * both[1:] + (third_share * third if third_share else 0)
-    matrix = np.vstack([mix.early_share * early + (1 - mix.early_share) * both[0], both[0], rest, direction])
+    matrix = np.vstack([mix.early_share * early.sum(0) + (1 - mix.early_share) * both[0], both[0], rest, direction])
     offsets = np.array([-mix.caution, -_BEYOND_DOUBT, *np.zeros(1 + scores)])
     either = Pool(np.array([[Pooling.MAX, 0, 2]]), np.arange(2), np.zeros(1))
     return Affine(matrix, offsets), either, picking([len(matrix), *range(2, len(matrix))], len(matrix) + 1)
