@@ -17,7 +17,7 @@ from forestep.signals.heads.cycle import NEAR
 TIMER_STRIDES = 3  # whose mean the usual timer divides by
 
 _KEPT_HZ = 10.0  # errors are kept this often for their median
-_SUMS = "rows", "squares", "answered", "inside", "claimed", "timed", "timer_squares", "timed_squares"
+_SUMS = "rows", "squares", "answered", "inside", "claimed", "timed", "timer_squares"
 
 
 @dataclass(frozen=True)
@@ -67,7 +67,6 @@ def score(
     answered, timed = np.isfinite(errors), np.isfinite(timer_errors + errors)
     terms = np.nan_to_num([
         np.isfinite(true), errors**2, answered, inside, claimed * answered, timed, timer_errors**2 * timed,
-        errors**2 * timed,
     ])  # fmt: skip
     found = {}
     for scope, rows in scopes.items():
@@ -92,6 +91,5 @@ def figures(scored: list[Errors]) -> dict[str, Any]:
         "confidence" if scored[0].output.kind == "cycle" else "interval_width": mean("claimed"),
         "unanswered": percent(total["rows"] - total["answered"], total["rows"]),
         "timer_rmse": mean("timer_squares", "timed", 0.5),
-        "rmse_where_timed": mean("timed_squares", "timed", 0.5),
         "minutes": sum(errors.minutes for errors in scored),
     }

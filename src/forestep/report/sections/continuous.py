@@ -35,12 +35,15 @@ def section(models: Models, over: str) -> Section:
         )
     if modes := [scope for scope in next(iter(outputs.values()))["scopes"] if scope.startswith(DURING)]:
         rows = [
-            [key, *(number(one["scopes"][mode]["pooled"]["rmse"], 2) for mode in modes)] for key, one in outputs.items()
+            [key, *(number(one["scopes"][mode]["pooled"]["rmse"], _digits(one)) for mode in modes)]
+            for key, one in outputs.items()
         ]
         header = ["Decision", *(mode.removeprefix(DURING) for mode in modes)]
         parts.append(Table(header, rows, f"RMS error of {name} in each mode, with all people pooled."))
-    people = [leading(output)["people"] for output in outputs.values()]
-    rows = [[person, *(number(by_person[person]["rmse"], 2) for by_person in people)] for person in people[0]]
+    rows = [
+        [person, *(number(leading(one)["people"][person]["rmse"], _digits(one)) for one in outputs.values())]
+        for person in leading(next(iter(outputs.values())))["people"]
+    ]
     parts.append(Table(["Person", *outputs], rows, f"RMS error of {name} for each person."))
     return Section("Numbers and cycles", parts)
 
@@ -60,7 +63,10 @@ def tiles(models: Models) -> Iterator[Tile]:
         }
         if None not in (timed := [_mean(outputs[key], "timer_rmse") for key in keys]):
             errors["the usual timer"] = timed
-        (_, ours), *others = ((name, number(None if None in one else np.mean(one), 2)) for name, one in errors.items())  # type: ignore[arg-type]
+        digits = _digits(outputs[keys[0]])
+        (_, ours), *others = (
+            (name, number(None if None in one else np.mean(one), digits)) for name, one in errors.items()
+        )  # type: ignore[arg-type]
         when, unit = f"{horizon_ms} ms ahead" if horizon_ms else "now", outputs[keys[0]]["unit"]
         label = f"RMS error of {what}, {when}" + (f", in {unit}" if unit else "")
         yield Tile(ours, label, ", ".join(f"{name}: {error}" for name, error in others))
@@ -116,8 +122,11 @@ def _errors(models: Models, keys: list[str], headings: dict[str, str], over: str
         for index, (name, outputs) in enumerate(models.items()):
             if key in outputs:
                 figures = leading(outputs[key])["over_people"]
-                cells = [spread(figures[figure], 2) for figure in ("rmse", "median_error")]
-                cells += [spread(figures[figure]) for figure in (*headings, "unanswered")]
+                cells = [spread(figures[figure], _digits(first)) for figure in ("rmse", "median_error")]
+                cells += [
+                    spread(figures[figure], _digits(first) if figure == "interval_width" else 1)
+                    for figure in (*headings, "unanswered")
+                ]
                 rows.append([*(("", "") if index else (key, first["unit"] or "")), _shown(name), *cells])
         if _mean(first, "timer_rmse") is not None:
             rows.append(["", "", "the usual timer", spread(leading(first)["over_people"]["timer_rmse"], 2), *[""] * 4])
@@ -127,6 +136,11 @@ def _errors(models: Models, keys: list[str], headings: dict[str, str], over: str
 
 def _mean(output: dict[str, Any], figure: str = "rmse") -> float | None:
     return leading(output)["over_people"][figure]["mean"]
+
+
+def _digits(output: dict[str, Any]) -> int:
+    """Decimals that show three digits of its error, whatever the unit."""
+    return int(np.clip(2 - np.floor(np.log10(_mean(output) or 1)), 0, 9))
 
 
 def _shown(model: str) -> str:

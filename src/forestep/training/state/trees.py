@@ -102,7 +102,9 @@ class _Fitter:
             sample = draw(dataset, features, settings.most_rows, seed)
             self.phases = PhaseFitter(sample, features, motion, partners, settings, seed)
 
-        self.varieties: list[Variety] = [HEALTHY] * (4 if activities else 2 if partners or gait else 0)
+        # Copies in which an activity goes on for longer take a joint's rate, to cut the recordings into strides.
+        self.lingers = bool(activities and dataset.trials[0].labels.rates)
+        self.varieties: list[Variety] = [HEALTHY] * (4 if self.lingers else 2 if partners or activities or gait else 0)
         self.varieties += [IMPAIRED] * (2 * any(isinstance(one, Turn) and one.is_stride for one in self.questions))
         self.varieties += [REFITTED] * (2 * any(isinstance(one, Number) for one in self.questions))
         most_rows = round(_PRACTICE_ROWS * settings.most_rows)
@@ -216,11 +218,16 @@ class _Fitter:
         """An activity's, from rows that are drawn as its network's are."""
         table, output = self.practice, self.questions[place].output
         chances = network.chances * ~self._rows_of(left_out) * table.weights[:, place]
+        if not self.lingers:  # trees of the recordings alone err otherwise than the network, which helps the blend
+            chances *= table.varieties == 0
         if not chances.any():
             raise ForestepError(f"target {output.key}: too few labelled rows to train on.")
         expected = chances * share * _ACTIVITY_ROWS * self.settings.most_rows / chances.sum()
         rows = np.flatnonzero(np.random.default_rng(self.seed).random(len(chances)) < expected)
         inputs, codes = table.rows[np.ix_(rows, network.columns)], table.answers[rows, self.spans[place]].argmax(1)
+        if self.questions[place].partner and (mirror := self.features.mirror):
+            columns, signs = (part[network.columns] for part in mirror)
+            inputs[::2] = table.rows[np.ix_(rows[::2], columns)] * signs
         weights = np.maximum(expected[rows], 1)
         booster = boost_classes(output, inputs, codes, self.settings, self.seed, weights / weights.mean())
         return Boosted(booster, network.columns)
