@@ -147,7 +147,8 @@ def _as_cycle(series: Series, target: Target) -> Series:
 
 def _corrected(labels: Labels, path: Path) -> Labels:
     """The labels of the targets that a person's file names."""
-    intervals, known, corrected = read_intervals(path), {name.casefold(): name for name in labels}, {}
+    intervals, known = read_intervals(path), {name.casefold(): name for name in labels}
+    corrected: Labels = {}
     with about(path.name):
         if "target" not in intervals:
             raise ForestepError('no column "target".')

@@ -29,7 +29,7 @@ class StateLabels:
     @property
     def first(self) -> Track | Series:
         """Any one target's labels, for their clock."""
-        return next(iter((self.tracks or self.series).values()))
+        return next(iter(self.tracks.values())) if self.tracks else next(iter(self.series.values()))
 
     def in_focus(self, times_s: Floats) -> NDArray[np.bool_]:
         """Everywhere, in a study with no focus."""

@@ -48,7 +48,8 @@ def studied(model: Model) -> list[Output]:
 
 def score(dataset: Dataset, trial: Trial, model: Model, decisions: DecisionTable) -> Scored:
     """Every labelled row is scored against the decision in force."""
-    task, labels, scored = state_task(dataset.study), trial.labels, {}
+    task, labels = state_task(dataset.study), trial.labels
+    scored: Scored = {}
     for output in studied(model):
         times_s = (labels.tracks if output.classes else labels.series)[output.target].times_s
         scopes = {"all": np.ones(len(times_s), dtype=bool)}

@@ -65,8 +65,8 @@ def tiles(models: Models) -> Iterator[Tile]:
             errors["the usual timer"] = timed
         digits = _digits(outputs[keys[0]])
         (_, ours), *others = (
-            (name, number(None if None in one else np.mean(one), digits)) for name, one in errors.items()
-        )  # type: ignore[arg-type]
+            (name, number(None if None in one else float(np.array(one).mean()), digits)) for name, one in errors.items()
+        )
         when, unit = f"{horizon_ms} ms ahead" if horizon_ms else "now", outputs[keys[0]]["unit"]
         label = f"RMS error of {what}, {when}" + (f", in {unit}" if unit else "")
         yield Tile(ours, label, ", ".join(f"{name}: {error}" for name, error in others))

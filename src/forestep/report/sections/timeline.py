@@ -12,7 +12,7 @@ from forestep.report.style import INK, class_legend, draw_classes, new_figure
 
 def sections(results: Results) -> Placed:
     models = by_model(results, "timeline")
-    pictures = []
+    pictures: list[Picture] = []
     for key, stretch in next(iter(models.values())).items():
         ahead = f" The truth is what happens {stretch['horizon_ms']} ms later." if stretch["horizon_ms"] else ""
         caption = (

@@ -35,9 +35,9 @@ _FADE_GAIN = 0.99  # a longer one must take this much off the error
 class Tried:
     """A model's scores for one output on people that it never saw, tick after tick."""
 
-    scores: Rows  # NaN between recordings
-    answers: Rows
-    weights: Floats
+    scores: np.ndarray  # NaN between recordings
+    answers: np.ndarray
+    weights: np.ndarray
     people: Indices
     rate_hz: float
 
@@ -57,7 +57,7 @@ class Question:
         if (output := self.partner if mirrored else self.output) is None:
             return np.zeros((len(times_s), self.scores)), np.zeros(len(times_s))
         answers, weights = self._asked(labels, output, times_s)
-        return np.nan_to_num(answers), weights * np.isfinite(answers).all(1)
+        return np.nan_to_num(answers), np.where(np.isfinite(answers).all(1), weights, 0.0)
 
     def link(self, scores: np.ndarray) -> np.ndarray:
         return scores
@@ -90,7 +90,7 @@ class Classes(Question):
 
     def _asked(self, labels: StateLabels, output: Output, times_s: Floats) -> tuple[Rows, Floats]:
         codes = labels.tracks[output.target].at(times_s)
-        return np.eye(self.scores)[codes], 1.0 * (codes >= 0)
+        return np.eye(self.scores)[codes], (codes >= 0).astype(float)
 
 
 @dataclass(frozen=True, eq=False)

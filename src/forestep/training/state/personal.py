@@ -144,7 +144,11 @@ def _reading(model: Model, raw: Raw) -> tuple[Chain, Indices]:
     features = headless.width
     scores = np.arange(pipeline.width)
     classes = np.concatenate([scores[output.span] for output in model.outputs if output.classes])
-    general = (*model.head, Affine(np.eye(len(scores)), _FLOOR * np.isin(scores, classes)), Logarithm(classes))
+    general = (
+        *model.head,
+        Affine(np.eye(len(scores)), np.where(np.isin(scores, classes), _FLOOR, 0.0)),
+        Logarithm(classes),
+    )
     if decisions < ticks:
         return general, scores  # it decides on only some ticks, so nothing can run beside it
     usable = np.setdiff1d(np.arange(features), list(pipeline.fault_columns.values()))
@@ -162,7 +166,9 @@ def _rows(model: Model, reading: Chain, usable: Indices, outputs: list[Output], 
     inputs, codes, moving_s = [], [], 0.0
     for raw, tracks in lessons:
         for times_s, features, rows in pipeline.replay(raw):
-            true = np.column_stack([tracks[o.target].at(times_s + horizon_s(o.horizon_ms, rate_hz)) for o in outputs])
+            true: np.ndarray = np.column_stack(
+                [tracks[o.target].at(times_s + horizon_s(o.horizon_ms, rate_hz)) for o in outputs]
+            )
             faults = features[:, list(pipeline.fault_columns.values())].astype(np.int64) & ~NO_FAULT.value
             sound = (true >= 0).all(1) & ~faults.any(1)
             moving_s += np.diff(times_s, prepend=times_s[:1]).clip(0, 0.25)[sound & (true > 0).any(1)].sum()

@@ -60,7 +60,7 @@ def practice(
     mirror = features.mirror if any(question.partner for question in questions) else None
     parts = []
     for index, trial in enumerate(tracked(dataset.trials, "Varying")):
-        for count, (place, copy) in enumerate(copies(dataset, trial, [RECORDED, *varieties * repeats], seed)):
+        for count, (place, copy) in enumerate(copies(dataset, trial, [RECORDED, *list(varieties) * repeats], seed)):
             times_s, rows = thinned.of_signals(copy.signals)
             rows[:1] = np.nan  # parts this copy from the last
             if mirrored := bool(mirror and place and (index + count) % 2):

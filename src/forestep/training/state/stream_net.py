@@ -163,7 +163,7 @@ class _Lessons:
 
     def aside(self, allowed: Flags, every: int, rng: np.random.Generator) -> tuple[Indices, Floats]:
         """Ticks of some recorded runs at the network's own rate, and their features, with a NaN before each run."""
-        runs = [np.arange(*run, every) for run in rng.permutation(self.table.runs) if allowed[run[0]]]
+        runs = [np.arange(run[0], run[1], every) for run in rng.permutation(self.table.runs) if allowed[run[0]]]
         runs = [run for run in runs if self.recorded[run[0]]]
         ticks = np.concatenate([np.empty(0, int), *runs])[:_CALIBRATION_TICKS]
         rows = np.zeros((len(ticks), len(self._features.features)))

@@ -75,7 +75,7 @@ def _usual(values: Floats, target: Target) -> list[float]:
         return [values.mean(), *np.quantile(values, [(1 - COVERAGE) / 2, (1 + COVERAGE) / 2])]
     period = target.decided_period
     mean = circmean(values, high=period)
-    return [mean, np.mean(abs(around(values - mean, period)) < NEAR * period)]
+    return [mean, float(np.mean(abs(around(values - mean, period)) < NEAR * period))]
 
 
 LEARNERS = (Learner("state", "threshold", Table, fit, baseline=True),)

@@ -226,7 +226,7 @@ class _Fitter:
         rows = np.flatnonzero(np.random.default_rng(self.seed).random(len(chances)) < expected)
         inputs, codes = table.rows[np.ix_(rows, network.columns)], table.answers[rows, self.spans[place]].argmax(1)
         if self.questions[place].partner and (mirror := self.features.mirror):
-            columns, signs = (part[network.columns] for part in mirror)
+            columns, signs = mirror[0][network.columns], mirror[1][network.columns]
             inputs[::2] = table.rows[np.ix_(rows[::2], columns)] * signs
         weights = np.maximum(expected[rows], 1)
         booster = boost_classes(output, inputs, codes, self.settings, self.seed, weights / weights.mean())
