@@ -1,6 +1,6 @@
 """A fitted `trees` model, run the usual way: SciPy's sosfilt, NumPy, and XGBoost's inplace_predict.
 
-It leaves out the clock, the bridge, sensor health and the watch on mounting, all part of our step.
+It leaves out the clock, the bridge, sensor health and the watches on mounting and sides, all part of our step.
 """
 
 from unittest import mock
@@ -10,9 +10,11 @@ from scipy.signal import sosfilt
 
 import forestep
 from forestep.signals.features.history import Statistic
+from forestep.signals.heads.network import LIMIT
 from forestep.training import boosting
 from forestep.training.state import head as state_head
 
+LEFT_OUT = ("health", "mounting", "sides", "clock", "bridge")
 STATISTICS = {Statistic.MEAN: np.mean, Statistic.STD: np.std, Statistic.MIN: np.min, Statistic.MAX: np.max}
 
 
@@ -44,9 +46,7 @@ class Usual:
         self.masks = np.zeros(len(stream.sensors))
         self.boosters, self.states = boosters, {}
         blocks = (*stream.inputs, *stream.features, *model.head)
-        self.steps = [
-            (getattr(self, b.kind), b) for b in blocks if b.kind not in ("health", "mounting", "clock", "bridge")
-        ]
+        self.steps = [(getattr(self, b.kind), b) for b in blocks if b.kind not in LEFT_OUT]
 
     def step(self, sample):
         row = np.concatenate([sample, self.masks])
@@ -110,10 +110,18 @@ class Usual:
     def linear(self, block, row):
         return np.concatenate([row, row[: len(block.weights)] @ block.weights + block.bias])
 
+    def network(self, block, row):
+        units = np.clip((row[block.columns] - block.mean) / block.spread, -LIMIT, LIMIT)
+        for layer in (block.first, block.second):
+            units = np.maximum(units @ layer[:-1] + layer[-1], 0)
+        return np.concatenate([row, units @ block.last[:-1] + block.last[-1]])
+
     def forest(self, block, row):
         sums = margins(self.boosters[block], row[None])[0]
         return np.concatenate([row, sums]) if block.append else sums
 
     def softmax(self, block, row):
-        scores = np.exp(row.reshape(len(block.spans), -1) / block.temperatures[:, None])
-        return (scores / scores.sum(1, keepdims=True)).ravel()
+        for (first, end), temperature in zip(block.spans.tolist(), block.temperatures, strict=True):
+            scores = np.exp(row[first:end] / temperature)
+            row[first:end] = scores / scores.sum()
+        return row

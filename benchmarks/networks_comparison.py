@@ -30,16 +30,16 @@ PUBLISHED_CLASSES = {"transition": "94.1 / 92.9", "flexion": "98.0 / 97.4", "ext
 def markdown(results):
     """The tables of docs/networks.md."""
     now, ahead = (
-        own["models"] | {f"{name}, each left out": alone for name, alone in own["left_out"].items()}
-        for own in results["decisions"].values()
+        scores["models"] | {f"{name}, each left out": alone for name, alone in scores["left_out"].items()}
+        for scores in results["decisions"].values()
     )
     yield "| model | paper: accuracy / balanced / F1 | accuracy now | balanced | F1 | p | accuracy 100 ms ahead | F1 |"
     yield "|---" * 8 + "|"
-    for name, own in now.items():
+    for name, scores in now.items():
         published = " / ".join(f"{figure:.1f}" for figure in PUBLISHED.get(name, ()))
-        p = p_value(own["test"]["accuracy"]["p"]) if own.get("test") else ""
+        p = p_value(scores["test"]["accuracy"]["p"]) if scores.get("test") else ""
         later = [spread(ahead[name]["over_runs"][figure]) for figure in ("accuracy", "macro_f1")]
-        yield f"| {' | '.join([name, published, *(spread(own['over_runs'][f]) for f in FIGURES), p, *later])} |"
+        yield f"| {' | '.join([name, published, *(spread(scores['over_runs'][f]) for f in FIGURES), p, *later])} |"
     shown = [name for name in (PROPOSED, "stream-net") if name in now]
     yield f"\n| {' | '.join(['class, now', 'paper: precision / recall', *shown])} |"
     yield "|---" * (2 + len(shown)) + "|"

@@ -122,9 +122,11 @@ def main(quick):
                 answer = update(chunks)
                 spent_us[name].append(1e6 * (time.perf_counter() - began))
                 answers[name].append(answer if answer is None else round(answer) % 360)
-    for name, own in spent_us.items():
-        ratio = np.median(spent_us["usual code"]) / np.median(own)
-        print(f"{name:16} median {np.median(own):7.1f} us, p99 {np.quantile(own, 0.99):7.1f} us, {ratio:4.1f}x")
+    for name, taken_us in spent_us.items():
+        ratio = np.median(spent_us["usual code"]) / np.median(taken_us)
+        print(
+            f"{name:16} median {np.median(taken_us):7.1f} us, p99 {np.quantile(taken_us, 0.99):7.1f} us, {ratio:4.1f}x"
+        )
     same = np.mean([a == b for a, b in zip(answers["usual code"], answers["forestep"], strict=True)])
     print(f"The first two give the same answer at {100 * same:.1f}% of {len(answers['forestep'])} updates.")
 

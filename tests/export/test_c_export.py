@@ -48,7 +48,7 @@ def confirmed(events):
 
 def assert_alike(found, wanted):
     # In float32 a timer may end one sample later, which shifts one ramp: nearly 1% of a recording this short.
-    assert np.mean(np.abs(found.torques - wanted.torques).max(1, initial=0) < 0.1) >= 0.985
+    assert np.mean(np.abs(found.torques - wanted.torques).max(1, initial=0) < 0.1) >= 0.995
     assert np.mean(np.isclose(found.decisions, wanted.decisions, atol=0.1, equal_nan=True)) >= 0.995
     assert np.mean(np.isclose(found.scores, wanted.scores, atol=0.01, rtol=0.01, equal_nan=True)) >= 0.98
     assert np.mean([ours == theirs for ours, theirs in zip(found.reasons, wanted.reasons, strict=True)]) >= 0.995

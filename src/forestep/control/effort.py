@@ -103,7 +103,8 @@ def track_effort(step_s: float, speed_deg_s: float, rule: EffortRule, effort: Ef
         effort.peak_deg_s, effort.moving_s, effort.engaged = 0.0, 0.0, False
     elif effort.moving_s > 0 or speed_deg_s > REST_BELOW_DEG_S:
         effort.moving_s = min(effort.moving_s + short_s, rule.engage_after_s)
-    if effort.moving_s >= rule.engage_after_s and speed_deg_s >= max(effort.peak_deg_s, REST_BELOW_DEG_S):
+    long_enough = effort.moving_s >= rule.engage_after_s - 1e-4  # so that no count of samples ties with it
+    if long_enough and speed_deg_s >= max(effort.peak_deg_s, REST_BELOW_DEG_S):
         effort.engaged = True
 
 

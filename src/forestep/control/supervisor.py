@@ -180,7 +180,8 @@ def judge(
         supervisor.sides_confirmed = False
 
     supervisor.healthy = not faulty
-    recovered = not faulty and supervisor.stage != _DISARMED and not now_s - supervisor.last_fault_s < RECOVERY_S
+    since_s = now_s - supervisor.last_fault_s
+    recovered = not faulty and supervisor.stage != _DISARMED and not since_s < RECOVERY_S - _TIE_S
     if faulty or recovered:
         _show_faults(supervisor, streams, sensors, recovered)
     waits = _HELD if supervisor.held else 0
@@ -238,7 +239,7 @@ def _show_faults(supervisor: Supervisor, streams: Structs[Stream], sensors: Stru
 
 @bare_kernel
 def _latch(rules: Rules, supervisor: Supervisor) -> None:
-    if not supervisor.time_s - supervisor.last_fault_s <= RECOVERY_S:
+    if not supervisor.time_s - supervisor.last_fault_s <= RECOVERY_S + _TIE_S:
         supervisor.first_fault_s = supervisor.time_s
     supervisor.last_fault_s = supervisor.time_s
     if supervisor.stage == _STARTING:
@@ -294,7 +295,7 @@ def _follow_clock(now_s: Time, rules: Rules, supervisor: Supervisor) -> None:
         flag(supervisor, _NOT_A_NUMBER, 0.0)
         _advance(supervisor, supervisor.time_s + rules.shortest_period_s)
         return
-    if supervisor.time_s - now_s <= RECOVERY_S:
+    if supervisor.time_s - now_s <= RECOVERY_S + _TIE_S:
         supervisor.behind_s = 0.0
         _advance(supervisor, now_s)
     else:

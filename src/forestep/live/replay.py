@@ -63,7 +63,8 @@ def replay_file(
 
     A column whose unit is None comes with the file's. With `everything`, so do all the columns that are not wanted.
     """
-    from forestep.loading.binding import as_recording, clock_of, find_stream, raw_columns
+    from forestep.loading.binding import clock_of, find_stream, raw_columns
+    from forestep.loading.opening import as_recording
     from forestep.readers import find_channel
 
     studied_hz = (study or {}).get("recordings", {}).get("rate_hz")

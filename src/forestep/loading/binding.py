@@ -9,7 +9,6 @@ import numpy as np
 from forestep import readers
 from forestep.errors import ForestepError, did_you_mean
 from forestep.loading import assembly
-from forestep.loading.opening import RecordingLike, as_recording  # noqa: F401  (moved)
 from forestep.recording import Recording, Stream
 from forestep.runtime.model import ModelStream
 from forestep.runtime.pipeline import Raw, RawStream

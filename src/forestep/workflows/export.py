@@ -10,7 +10,7 @@ from forestep.exporting.c.project import DESCRIPTION, write_project
 from forestep.exporting.c.self_test import LONGEST_S
 from forestep.exporting.vectors import beginning, made_up
 from forestep.files import PathLike, refuse_overwrite, staged
-from forestep.loading.binding import RecordingLike
+from forestep.loading.opening import RecordingLike
 from forestep.runtime.recognizer import ModelLike, as_model
 
 _FORMATS = ("onnx", "c")

@@ -8,7 +8,7 @@ from typing import Any
 from forestep.calibration.preparing import input_paths, prepared, require_calibration
 from forestep.errors import ForestepError
 from forestep.files import PathLike, refuse_overwrite
-from forestep.loading.binding import RecordingLike
+from forestep.loading.opening import RecordingLike
 from forestep.plugins import for_task
 from forestep.runtime.model import Model
 from forestep.runtime.recognizer import ModelLike

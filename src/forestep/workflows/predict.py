@@ -17,7 +17,7 @@ from forestep.calibration.remounting import calibrated
 from forestep.errors import ForestepError, about
 from forestep.evaluation.decision_file import as_frame, write_decisions
 from forestep.files import PathLike, refuse_overwrite, staged
-from forestep.loading.binding import RecordingLike
+from forestep.loading.opening import RecordingLike
 from forestep.progress import tracked
 from forestep.runtime.model import Model
 from forestep.runtime.pipeline import Raw

@@ -13,7 +13,7 @@ from forestep.control.replay import replay
 from forestep.errors import ForestepError
 from forestep.evaluation.decision_file import write_decisions
 from forestep.files import PathLike, refuse_overwrite, refuse_replacing, staged
-from forestep.loading.binding import RecordingLike
+from forestep.loading.opening import RecordingLike
 from forestep.progress import tracked
 from forestep.runtime.recognizer import ModelLike, Recognizer, as_model
 from forestep.study.study import StudyLike, read_study

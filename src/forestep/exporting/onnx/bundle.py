@@ -18,7 +18,7 @@ from forestep.evaluation.decision_file import as_frame, write_decisions
 from forestep.exporting.onnx.graphs import GRAPH_INPUT, GRAPH_OUTPUT, StepGraph, translatable
 from forestep.exporting.vectors import beginning, made_up
 from forestep.files import PathLike, refuse_overwrite, spreadsheet_text, staged
-from forestep.loading.binding import RecordingLike
+from forestep.loading.opening import RecordingLike
 from forestep.runtime.model import Model
 from forestep.runtime.pipeline import Pipeline
 from forestep.runtime.recognizer import ModelLike, as_model

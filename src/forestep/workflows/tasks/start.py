@@ -14,7 +14,7 @@ from forestep.dataset.start_table import as_csv
 from forestep.errors import ForestepError, about
 from forestep.files import PathLike
 from forestep.intake.load import DataLike, read_trials
-from forestep.loading.binding import RecordingLike
+from forestep.loading.opening import RecordingLike
 from forestep.recording import Recording
 from forestep.report.start_labels import labelled_starts
 from forestep.runtime.model import Model

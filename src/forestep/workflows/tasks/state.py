@@ -21,8 +21,7 @@ from forestep.dataset.track import Series, Track
 from forestep.errors import ForestepError, about
 from forestep.files import PathLike
 from forestep.intake.load import DataLike, load_dataset
-from forestep.loading.binding import RecordingLike
-from forestep.loading.opening import as_recording
+from forestep.loading.opening import RecordingLike, as_recording
 from forestep.recording import Recording
 from forestep.report.style import COLOURS, INK, class_legend, draw_classes
 from forestep.runtime.model import Model
