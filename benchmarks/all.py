@@ -10,7 +10,8 @@ from pathlib import Path
 from _timing import quick_option, real_data
 
 SCRIPTS = (
-    "step", "start_update", "networks_speed", "live_speed", "wearer_speed", "readers", "commands", "fits", "scale",
+    "step", "stride_cost", "export_speed", "start_update", "networks_speed", "live_speed", "live_page", "wearer_speed",
+    "readers", "commands", "fits", "scale",
 )  # fmt: skip
 
 

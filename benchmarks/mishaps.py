@@ -76,6 +76,12 @@ def in_clumps(walk, at, law):
     return controller, torques
 
 
+def delayed(walk, at, law):
+    """Every sensor is 100 ms late, and stamped as if it were not. Only `run --bench` can see that."""
+    controller = walk.controller(law=law)
+    return controller, walk.replayed(controller, walk.frame.shift(round(0.1 * walk.rate_hz)).bfill())
+
+
 def slow_forwarder(walk, at, law):
     controller = walk.controller(law=law)
     arrivals_s, commands = forwarded(controller, walk.times_s, walk.frame[controller.recognizer.channels].to_numpy())
@@ -188,6 +194,7 @@ MISHAPS = {
     "clumps every 40 ms, stamped on arrival": (BOTH, False, in_clumps),
     "a clock that ticks every 15.6 ms": (BOTH, False, stamped(lambda walk, _: np.floor(walk.times_s * 64) / 64)),
     "a forwarder 0.8% slow": (BOTH, False, slow_forwarder),
+    "every sensor 100 ms late, and not measured": (BOTH, False, delayed),
     "silence for 1 s": (BOTH, True, away(1, sends_backlog=False)),
     "the program is stopped for 3 s": (BOTH, True, away(3, sends_backlog=True)),
     **{

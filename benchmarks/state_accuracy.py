@@ -27,7 +27,7 @@ def rows_of_fold(dataset, job):
             true = truth(trial, output, track.times_s, model.decision_rate_hz)
             decided = in_force(decisions["time_s"], decisions[output.key], track.times_s)
             rows.setdefault(output.horizon_ms, []).append(np.column_stack([true, decided, track.codes])[true >= 0])
-    return {horizon_ms: np.concatenate(own) for horizon_ms, own in rows.items()}
+    return {horizon_ms: np.concatenate(parts) for horizon_ms, parts in rows.items()}
 
 
 def main():

@@ -131,9 +131,11 @@ def test_a_record_replays_to_the_same_decisions_and_can_be_trained_on(tmp_path):
     again = forestep.predict(rig.assist_model(), tmp_path / "p1_1.xdf")
     assert len(again) == kept.samples > 890
     for output in rig.assist_model().outputs:
-        np.testing.assert_array_equal(
-            again[output.key].cat.codes, kept.values[:, kept.channels.index(f"decided.{output.key}")]
-        )
+        decided = kept.values[:, kept.channels.index(f"decided.{output.key}")]
+        if output.classes:
+            np.testing.assert_array_equal(again[output.key].cat.codes, decided)
+        else:
+            np.testing.assert_allclose(again[output.key], decided, atol=1e-3)
     np.testing.assert_array_equal(
         again["health"] != "ok", kept.values[:, kept.channels.index("decided.faults_left_thigh")] > 1
     )

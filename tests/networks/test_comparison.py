@@ -72,8 +72,10 @@ def test_the_command_writes_tables_figures_and_predictions_that_agree(ladder, la
     tables = ["table3-models", "table4-left-out", "table5-ablation", "table6-classes", "cost"]
     figures = ["figure4-models", "figure5-ablation", "figure6-confusion-cnn-bilstm-attention", "reliability"]
     figures.append("attention-cnn-bilstm-attention")
-    assert {p.name for p in (tmp_path / "tables").iterdir()} == {f"{n}.{end}" for n in tables for end in ("csv", "tex")}
-    assert {p.name for p in (tmp_path / "figures").iterdir()} == {
+    assert {p.name for p in (tmp_path / "tables").glob("[!.]*")} == {
+        f"{n}.{end}" for n in tables for end in ("csv", "tex")
+    }
+    assert {p.name for p in (tmp_path / "figures").glob("[!.]*")} == {
         f"{n}.{end}" for n in figures for end in ("svg", "pdf")
     }
 
@@ -85,7 +87,7 @@ def test_the_command_writes_tables_figures_and_predictions_that_agree(ladder, la
     assert sorted(fold["train"] + fold["validation"] + fold["test"]) == ladder.subjects
     (trial,) = (trial for trial in ladder.trials if trial.subject in fold["test"])
     decided = pd.read_csv(tmp_path / f"predictions/m1/run-01/{trial.name}.csv")
-    right = [decided[name] == np.array(own.classes)[own.codes] for name, own in trial.labels.tracks.items()]
+    right = [decided[name] == np.array(track.classes)[track.codes] for name, track in trial.labels.tracks.items()]
     people = pd.read_csv(tmp_path / "people.csv").set_index(["decision", "model", "person"]).sort_index()
     assert people.loc[("phase, now", "m1", trial.subject), "accuracy"].item() == pytest.approx(100 * np.mean(right))
 
@@ -159,4 +161,4 @@ def test_export_never_writes_over_its_input(ladder_model, tmp_path):
     before = path.read_bytes()
     with pytest.raises(forestep.ForestepError, match="over or into an input"):
         forestep.export(path, tmp_path)
-    assert [own.read_bytes() for own in tmp_path.iterdir()] == [before]
+    assert [path.read_bytes() for path in tmp_path.iterdir()] == [before]

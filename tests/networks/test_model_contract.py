@@ -26,8 +26,10 @@ def case(request, fitted):
         trial = next(trial for trial in dataset.trials if not trial.labels.null)
         first_s, last_s = trial.labels.onset_s - 1, trial.labels.onset_s + 0.4
     raw = {
-        name: RawStream(*(np.array(part[(first_s <= own.times_s) & (own.times_s < last_s)], float) for part in own))
-        for name, own in dataset.raw(trial).items()
+        name: RawStream(
+            *(np.array(part[(first_s <= stream.times_s) & (stream.times_s < last_s)], float) for part in stream)
+        )
+        for name, stream in dataset.raw(trial).items()
     }
     return model, raw, replayed(model, raw)
 
@@ -64,9 +66,9 @@ def test_chunks_do_not_matter(case, longest_s):
     rng = np.random.default_rng(0)
     while now_s < times_s[-1] + 0.01:
         before_s, now_s = now_s, now_s + longest_s * rng.uniform(0.2, 1)
-        for name, own in raw.items():
-            if (new := (before_s < own.times_s) & (own.times_s <= now_s)).any():
-                pieces.append(pipeline.push(name, own.times_s[new], own.rows[new]))
+        for name, stream in raw.items():
+            if (new := (before_s < stream.times_s) & (stream.times_s <= now_s)).any():
+                pieces.append(pipeline.push(name, stream.times_s[new], stream.rows[new]))
     np.testing.assert_array_equal(np.concatenate([piece[0] for piece in pieces]), times_s)
     np.testing.assert_allclose(np.concatenate([piece[2] for piece in pieces]), rows, atol=TOLERANCE, rtol=TOLERANCE)
 
@@ -86,9 +88,9 @@ def test_missing_input_is_flagged_and_does_not_stay(case, bad):
     recognizer, faulty = forestep.load(model), []
     edges_s = np.linspace(*next(iter(raw.values())).times_s[[0, -1]], 21) + 1e-6
     for index, (before_s, now_s) in enumerate(zip([-np.inf, *edges_s], edges_s, strict=False)):
-        for name, own in other.items():
-            new = (before_s < own.times_s) & (own.times_s <= now_s)
-            intent = recognizer.push(name, own.rows[new], own.times_s[new])
+        for name, stream in other.items():
+            new = (before_s < stream.times_s) & (stream.times_s <= now_s)
+            intent = recognizer.push(name, stream.rows[new], stream.times_s[new])
         faulty.append(any("missing" in fault for fault in intent.faults))
         if index == 10 and model.task == "state":
             assert {intent[output.key] for output in model.outputs if output.classes} == {"transition"}
@@ -110,8 +112,8 @@ def test_an_export_reproduces_its_vectors_in_plain_onnx_runtime(case, tmp_path, 
         import pandas as pd
 
         recording = {
-            name: pd.DataFrame(np.column_stack(own), columns=["time_s", *model.streams[name].channels])
-            for name, own in changed(raw, 0.3, 0.5, lambda values: values * np.nan)[0].items()
+            name: pd.DataFrame(np.column_stack(stream), columns=["time_s", *model.streams[name].channels])
+            for name, stream in changed(raw, 0.3, 0.5, lambda values: values * np.nan)[0].items()
         }
     description = json.loads(forestep.export(model, tmp_path, recording=recording).read_text())
     graphs = list(graphs_in(description["head"]))
@@ -126,11 +128,11 @@ def test_an_export_reproduces_its_vectors_in_plain_onnx_runtime(case, tmp_path, 
             np.loadtxt(tmp_path / graph[side]["test_vectors"], np.float32, delimiter=",", ndmin=2)
             for side in ("input", "output")
         )
-        state = {own["input"]: np.zeros(own["shape"], np.float32) for own in graph["state"]}
+        state = {port["input"]: np.zeros(port["shape"], np.float32) for port in graph["state"]}
         found = []
         for row in inputs:
             output, *new = session.run(
-                ["output", *(own["output"] for own in graph["state"])], {"input": row[None], **state}
+                ["output", *(port["output"] for port in graph["state"])], {"input": row[None], **state}
             )
             state = dict(zip(state, new, strict=True))
             found.append(output[0])

@@ -58,9 +58,9 @@ def test_it_learns_and_is_alike_for_both_legs(fitted):
     rows = np.random.default_rng(0).normal(0, 20, (50, width + 4))
     mirrored = rows.copy()
     mirrored[:, :width] = rows[:, scale.columns[width:]] * np.sign(scale.spread[width:])
-    own, image = (RunningChain(model.head[:3], width + 4).run(np.zeros(50), own)[1] for own in (rows, mirrored))
+    scores, image = (RunningChain(model.head[:3], width + 4).run(np.zeros(50), given)[1] for given in (rows, mirrored))
     np.testing.assert_allclose(
-        own[:, output.span], image[:, mirror_partner(ladder, output, model.outputs).span], atol=1e-6
+        scores[:, output.span], image[:, mirror_partner(ladder, output, model.outputs).span], atol=1e-6
     )
 
 
@@ -162,9 +162,12 @@ def test_caution_raises_the_odds_of_a_transition_ahead_and_nothing_else(ladder):
         model = forestep.train(ladder, model="stream-net", settings=TINY | {"caution": caution})
         intent = forestep.load(model).step(next(iter(ladder.raw(ladder.trials[0]).values())).rows[0])
         return np.array(
-            [own["transition"] / own["flexion"] for own in (intent.probabilities(o.key) for o in model.outputs[:4])]
+            [
+                chances["transition"] / chances["flexion"]
+                for chances in (intent.probabilities(o.key) for o in model.outputs[:4])
+            ]
         )
 
     np.testing.assert_allclose(
-        odds(2) / odds(1), [2 if own.horizon_ms else 1 for own in state_outputs(ladder)], rtol=1e-3
+        odds(2) / odds(1), [2 if output.horizon_ms else 1 for output in state_outputs(ladder)], rtol=1e-3
     )

@@ -76,7 +76,11 @@ def inline_commands(page):
         name, *words = re.sub(r"--out [A-Z]+|\.\.\.", "", line).split()
         takes = {parameter.name for parameter in COMMANDS[name].params}
         if words:  # else it only names the command
-            words = ["STUDY"] * words[0].startswith("-") + words + ["--out", f"{name}-out"] * ("out" in takes)
+            words = (
+                ["STUDY"] * (words[0].startswith("-") and "study" in takes)
+                + words
+                + ["--out", f"{name}-out"] * ("out" in takes and "--live" not in words)
+            )
             yield shlex.join(["forestep", name, *(PLACEHOLDERS.get(word, word) for word in words)])
 
 

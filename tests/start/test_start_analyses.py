@@ -54,9 +54,9 @@ def test_every_analysis_of_a_start_study_reaches_the_report(dashes, tmp_path):
     late = found["lead"]["variants"]["0"]["summary"]["pooled"]
     assert late["paper_direction_error"] < late["direction_error"]
 
-    leads_ms = [own["summary"]["pooled"]["median_lead_ms"] for own in found["lead"]["variants"].values()]
+    leads_ms = [variant["summary"]["pooled"]["median_lead_ms"] for variant in found["lead"]["variants"].values()]
     assert leads_ms[0] < leads_ms[2] < leads_ms[4]
-    groups = {name: own["errors"]["direction_error"] for name, own in found["groups"]["variants"].items()}
+    groups = {name: variant["errors"]["direction_error"] for name, variant in found["groups"]["variants"].items()}
     assert list(groups) == ["vertical", "shear", "vertical + shear"]
     assert found["groups"]["tests"]["direction_error"]["all"]["p"] == pytest.approx(
         stats.f_oneway(*groups.values()).pvalue
@@ -70,10 +70,12 @@ def test_every_analysis_of_a_start_study_reaches_the_report(dashes, tmp_path):
 def test_with_shuffled_labels_selection_and_tuning_score_at_chance(dashes):
     moving = [trial for trial in dashes.trials if not trial.labels.null]
     shuffled = np.random.default_rng(0).permutation([trial.labels.direction for trial in moving]).tolist()
-    trials = [replace(t, labels=replace(t.labels, direction=own)) for t, own in zip(moving, shuffled, strict=True)]
+    trials = [
+        replace(t, labels=replace(t.labels, direction=direction)) for t, direction in zip(moving, shuffled, strict=True)
+    ]
     errors = {}
-    for name, own in {"true": moving, "shuffled": trials}.items():
-        dataset = quick(dashes.with_sensors(["ground"]).with_trials(own))
+    for name, labelled in {"true": moving, "shuffled": trials}.items():
+        dataset = quick(dashes.with_sensors(["ground"]).with_trials(labelled))
         plan = analyses.Plan(dataset, make_split(dataset, "kfold", 2), analyses.PAPER, 0)
         variants = analyses.selection(plan)["variants"]["selected"], analyses.tuning(plan)["variants"]["tuned"]
         errors[name] = [variant["errors"]["direction_error"].mean() for variant in variants]
@@ -103,9 +105,9 @@ def test_the_analyses_serve_the_state_task(tmp_path):
     found = analyse(quick(dataset.with_sensors(["left_thigh"])), split="kfold", folds=2, out=tmp_path / "out")[
         "analyses"
     ]
-    errors = [np.mean(own["errors"]["error"]) for own in found["lead"]["variants"].values()]
+    errors = [np.mean(variant["errors"]["error"]) for variant in found["lead"]["variants"].values()]
     assert errors[0] < errors[-1]
-    assert all(own["features"] for folds in found["selection"]["questions"].values() for own in folds)
+    assert all(fold["features"] for folds in found["selection"]["questions"].values() for fold in folds)
 
 
 def test_an_unknown_analysis_is_refused_before_any_work():

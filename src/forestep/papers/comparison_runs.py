@@ -17,7 +17,7 @@ from forestep.errors import ForestepError
 from forestep.evaluation.crossvalidation import as_json, plain
 from forestep.evaluation.decision_file import as_frame, write_decisions
 from forestep.evaluation.views import reliability, state
-from forestep.files import atomic, refuse_replacing, staged
+from forestep.files import atomic, staged
 from forestep.loading.binding import bind
 from forestep.papers.attention import attention
 from forestep.papers.cost import decision_latencies_s
@@ -94,12 +94,11 @@ class Store:
             return None
 
     def write(self, run: Run, record: Record, decisions: Decisions) -> None:
-        refuse_replacing([self.path(run)], "compare")
         self.path(run).unlink(missing_ok=True)  # an older record must not vouch for the new predictions
         with staged(self.folder / "predictions" / run.model / run.name, "compare", whole=True) as scratch:
             for name, frame in decisions.items():
                 write_decisions([frame], scratch / f"{name}.csv")
-        with atomic(self.path(run), "compare") as path:
+        with atomic(self.path(run)) as path:  # only a store, so a damaged one is simply made again
             path.write_text(as_json({"key": self.key(run), **record}), encoding="utf-8")
 
     def complete(self, runs: Sequence[Run], notify: Notify) -> list[Record]:
@@ -158,7 +157,7 @@ def fit_and_score(dataset: Dataset, run: Run) -> tuple[Record, Decisions]:
         tallies = state.score(testing, trial, model, decisions)
         for key, tally in reliability.score(testing, trial, model, decisions).items():
             if key in classed:
-                confusion[trial.subject][key] += tallies.get((key, "focus"), tallies[key, "all"]).counts
+                confusion[trial.subject][key] += tallies[key, "focus" if (key, "focus") in tallies else "all"].counts
                 sums[key] += tally
     latencies_s = decision_latencies_s(model, bind(testing.trials[0].recording, model.streams))
     record = {

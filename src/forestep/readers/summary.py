@@ -26,7 +26,10 @@ def lost_after(times_s: Floats | None, rate_hz: float | None) -> tuple[Floats, F
 
 
 def describe(recording: Recording) -> dict[str, Any]:
-    """What `forestep inspect --json` prints: each stream's rate, samples, channels, units and gaps."""
+    """Gives each stream's rate, samples, channels, units and gaps, as `forestep inspect --json` prints them.
+
+    `recording`: from `forestep.read`.
+    """
     from_file = recording if isinstance(recording, FileRecording) else FileRecording("", {})
     return {
         "name": recording.name,

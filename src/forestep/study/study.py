@@ -87,7 +87,10 @@ StudyLike = PathLike | Mapping[str, Any] | Study
 
 
 def read_study(study: StudyLike) -> Study:
-    """From a TOML file, or from the same tables as a dictionary."""
+    """Read and check a study, without reading its recordings. Gives a `Study`.
+
+    `study`: the path of a TOML file, or the same tables as a dictionary.
+    """
     if isinstance(study, Study):
         return study
     if isinstance(study, Mapping):

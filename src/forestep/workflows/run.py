@@ -41,7 +41,7 @@ def run(
     calibrate_to: PathLike | None = None,
     observers: Sequence[Observer] = (),
     keys: bool = False,
-    on_start: Callable[[Loop], None] | None = None,
+    on_start: Callable[[Loop], object] | None = None,
 ) -> Summary:
     """Turn live sensors into torque commands, until Ctrl-C or SIGTERM, the end of a replay, or `duration_s`.
 

@@ -54,7 +54,9 @@ def score(dataset: Dataset, trial: Trial, model: Model, decisions: DecisionTable
 
     # The stretch to draw is chosen by its labels, never by how well it went.
     interest = np.zeros(len(times_s))
-    sums, strides, lines = defaultdict(TorqueSums), defaultdict(list), {}
+    sums: dict[tuple[str, str], TorqueSums] = defaultdict(TorqueSums)
+    strides: dict[tuple[str, str], list[Any]] = defaultdict(list)
+    lines = {}
     for joint in controller.assisted_joints:
         if (later_deg_s := _rate_deg_s(dataset, trial, joint, later_s)) is None:
             continue
@@ -92,7 +94,7 @@ def summarise(dataset: Dataset, scores: dict[str, dict[str, Any] | None]) -> dic
         return None
     by_mode: dict[tuple[str, str], TorqueSums] = defaultdict(TorqueSums)
     assisted: dict[str, TorqueSums] = defaultdict(TorqueSums)
-    moments = defaultdict(list)
+    moments: dict[tuple[str, str], list[Any]] = defaultdict(list)
     for trial in scored:
         for (kind, mode), sums in trial["sums"].items():
             by_mode[kind, mode] += sums
@@ -109,7 +111,7 @@ def summarise(dataset: Dataset, scores: dict[str, dict[str, Any] | None]) -> dic
         "motor_delay_ms": scored[0]["delay_ms"],
         "assisted_modes": scored[0]["modes"],
         "assisted": {kind: sums.scores() for kind, sums in assisted.items()},
-        "descents": percent(*sum(trial["descents"] for trial in scored)),
+        "descents": percent(*np.sum([trial["descents"] for trial in scored], axis=0)),
         "joints": joints,
         "stretch": max(scored, key=lambda trial: trial["interest"])["stretch"],
     }
@@ -182,7 +184,7 @@ def _curves(times_s: Floats, percents: Floats, torque_nm: Floats, deg_s: Floats)
 def _spread(moments: list[tuple[int, Floats, Floats]]) -> dict[str, Any] | None:
     if not moments:
         return None
-    count, total, squares = map(sum, zip(*moments, strict=True))
+    count, total, squares = (np.sum(part, axis=0) for part in zip(*moments, strict=True))
     mean = total / count
     deviation = np.sqrt(np.maximum(squares / count - mean**2, 0))
     names = "torque_nm", "angle_deg", "power_w"

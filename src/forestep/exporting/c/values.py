@@ -129,9 +129,9 @@ def float_literal(number: float) -> str:
 
 
 def literal(number: Any) -> Value:
+    binding = UNARY if number < 0 else ATOM
     if isinstance(number, bool | np.bool_):
         return Value(str(bool(number)).lower(), BOOL, ATOM, bool(number))
-    binding = UNARY if number < 0 else ATOM
     if isinstance(number, int | np.integer):
         if abs(number) > LARGEST_INT:
             raise Untranslatable(f"the integer {number}, which needs more than 32 bits")

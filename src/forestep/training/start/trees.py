@@ -108,7 +108,7 @@ def fit(dataset: Dataset, settings: StartTreeSettings, seed: int) -> Model:
     elif not circular and len((first := direction.among(_is_first_move(direction.since_onset_s))).answers):
         third_share = _FIRST_MOVE_SHARE
         boosted, perceptron = _learn(first, *plans[1][1:], settings, seed)
-        mean = np.kron([_FIRST_MOVE_TREES, 1 - _FIRST_MOVE_TREES], np.eye(scores))
+        mean = np.kron([_FIRST_MOVE_TREES, 1 - _FIRST_MOVE_TREES], np.eye(scores)).astype(float)
         chains.append((Branches(((to_forest([boosted]),), (perceptron,))), Affine(mean, np.zeros(scores))))
     models = (*reading.chain, Branches(tuple(chains)))
     at_rest = picking([len(features.features)], len(features.features) + 1)
