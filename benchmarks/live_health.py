@@ -40,10 +40,10 @@ def held_out(dataset, stream):
     raws = {trial: dataset.raw(trial)[stream] for trial in dataset.trials}
     owner = {trial: trial.subject if len(dataset.subjects) > 1 else trial.name for trial in raws}
     unfitted = dataset.streams[stream].inputs[0]
-    surveys = {trial: health_extremes(unfitted, raw) for trial, raw in raws.items()}
+    extremes = {trial: health_extremes(unfitted, raw) for trial, raw in raws.items()}
     for fold in range(FOLDS):
         tested = sorted(set(owner.values()))[fold::FOLDS]
-        health = fit_health(unfitted, [surveys[t] for t in raws if owner[t] not in tested])
+        health = fit_health(unfitted, [extremes[t] for t in raws if owner[t] not in tested])
         yield from ((trial, raw, health) for trial, raw in raws.items() if owner[trial] in tested)
 
 

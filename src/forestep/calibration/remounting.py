@@ -99,7 +99,7 @@ def _evidence(
     rows = np.zeros((len(gyro), MASK))
     rows[:, ACC:GYRO] = 0 if acc is None else acc @ mounting.usual[0].T
     rows[:, GYRO:ANGLE] = gyro @ mounting.usual[0].T
-    return mounting.survey(np.arange(len(rows)) / rate_hz, rows).terms[:, 0, :TERMS] @ mounting.weights[0]
+    return mounting.measures(np.arange(len(rows)) / rate_hz, rows).terms[:, 0, :TERMS] @ mounting.weights[0]
 
 
 def _remounted(stream: ModelStream, turns: Mapping[str, Placement]) -> ModelStream:

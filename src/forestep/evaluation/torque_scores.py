@@ -13,7 +13,7 @@ from forestep.recording import Floats
 
 FELT_NM = 1.0  # less than this is hardly felt through a brace
 FIRST_GAIT_S = 3.0  # a recording's first strides are unassisted by design, and are not scored
-_MOVING_DEG_S = 20.0  # as for a phase
+_OPPOSABLE_DEG_S = 20.0  # as for a phase
 _ROUGH_ABOVE_HZ = 6.0  # walking has next to nothing faster
 _TURN_NM = 0.5  # the least peak or dip that counts
 
@@ -70,9 +70,9 @@ class JointTorque:
             power,
             peak_nm * helpable_deg_s,
             np.maximum(-power, 0),
-            (along_nm <= -FELT_NM) & (np.abs(later_deg_s) > _MOVING_DEG_S),
-            helpable_deg_s > _MOVING_DEG_S,
-            (helpable_deg_s > _MOVING_DEG_S) & (along_nm >= peak_nm / 2),
+            (along_nm <= -FELT_NM) & (np.abs(later_deg_s) > _OPPOSABLE_DEG_S),
+            helpable_deg_s > _OPPOSABLE_DEG_S,
+            (helpable_deg_s > _OPPOSABLE_DEG_S) & (along_nm >= peak_nm / 2),
             np.abs(torque_nm) >= FELT_NM,
             torque_nm**2,
             np.nan_to_num(torque_nm - smooth_nm) ** 2,

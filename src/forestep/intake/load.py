@@ -45,13 +45,13 @@ def load_dataset(study: StudyLike | Dataset, data: DataLike = None) -> Dataset:
     study = read_study(study)
     with about(study.name):
         dataset = read_trials(study, data)
-        found = surveyed(dataset).findings
+        found = checked_recordings(dataset).findings
         advice.refuse_faults(found)
         dataset, rare = with_labels(dataset)
         return replace(dataset, notes=(*dataset.notes, *advice.as_notes([*found, *rare])))
 
 
-def surveyed(dataset: Dataset) -> checks.CheckResults:
+def checked_recordings(dataset: Dataset) -> checks.CheckResults:
     streams = dataset.streams
     for trial in dataset.trials:
         with about(trial.name):

@@ -11,7 +11,7 @@ from forestep.files import PathLike, refuse_overwrite, refuse_replacing, staged
 from forestep.intake import checks
 from forestep.intake.checks import advice
 from forestep.intake.checks.finding import CHECKS, Finding
-from forestep.intake.load import DataLike, read_trials, surveyed, with_labels
+from forestep.intake.load import DataLike, checked_recordings, read_trials, with_labels
 from forestep.report import check_figures
 from forestep.report.page import Picture, Section, Table, Tile, write_page
 from forestep.report.style import styled
@@ -56,25 +56,25 @@ def check(study: StudyLike, data: DataLike = None, *, out: PathLike | None = Non
         refuse_replacing([Path(out) / name for name in (PAGE, DATA, FIXES)], "check")
     with about(study.name):
         dataset = read_trials(study, data)
-        survey = surveyed(dataset)
+        results = checked_recordings(dataset)
     try:
         labelled, rare = with_labels(dataset)
     except ForestepError as error:
         labelled, rare = dataset, [Finding("labels", True, None, None, str(error))]
-    findings = checks.unaccepted(study, [*survey.findings, *rare])
+    findings = checks.unaccepted(study, [*results.findings, *rare])
     result = Checked([trial.name for trial in dataset.trials], dataset.subjects, findings, list(labelled.notes))
     if out is not None:
         refuse_overwrite([Path(out) / name for name in (PAGE, DATA, FIXES)], dataset.paths)
         with staged(out, "check") as scratch, styled():
             subtitle = f"{len(result.recordings)} recordings of {len(result.subjects)} people, checked before training"
-            sections = _sections(dataset, labelled, survey, result)
+            sections = _sections(dataset, labelled, results, result)
             write_page(scratch / PAGE, study.title, subtitle, sections, study.recordings.simulated)
             (scratch / DATA).write_text(json.dumps(asdict(result), indent=1), encoding="utf-8")
             (scratch / FIXES).write_text(f"{result.fixes or '# Nothing to correct.'}\n", encoding="utf-8")
     return result
 
 
-def _sections(dataset: Dataset, labelled: Dataset, survey: checks.CheckResults, result: Checked) -> list[Section]:
+def _sections(dataset: Dataset, labelled: Dataset, results: checks.CheckResults, result: Checked) -> list[Section]:
     faults, warnings = result.faults, [finding for finding in result.findings if not finding.stops]
     clean = set(result.recordings) - {finding.recording for finding in result.findings}
     tiles = [
@@ -97,8 +97,8 @@ def _sections(dataset: Dataset, labelled: Dataset, survey: checks.CheckResults, 
         caption = f"{len(warnings) - len(listed)} more are in {DATA}." * (len(listed) < len(warnings))
         examples = [finding for kind in kinds for finding in kind[:2]]
         sections.append(Section("Warnings", [*_pictures(dataset, examples), _table(listed, caption)]))
-    if survey.turnings:
-        sections.append(Section("Gyro gain", [check_figures.gyro_gains(survey.turnings, result.findings)]))
+    if results.turnings:
+        sections.append(Section("Gyro gain", [check_figures.gyro_gains(results.turnings, result.findings)]))
     if parts := check_figures.alignments(dataset):
         sections.append(Section("Alignment", parts))
     if picture := check_figures.class_shares(labelled):

@@ -133,7 +133,7 @@ def literal(number: Any) -> Value:
     if isinstance(number, bool | np.bool_):
         return Value(str(bool(number)).lower(), BOOL, ATOM, bool(number))
     if isinstance(number, int | np.integer):
-        if abs(number) > LARGEST_INT:
+        if abs(int(number)) > LARGEST_INT:
             raise Untranslatable(f"the integer {number}, which needs more than 32 bits")
         return Value(str(int(number)), INT, binding, int(number))
     limits = np.finfo(np.float32)

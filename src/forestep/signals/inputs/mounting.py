@@ -102,7 +102,7 @@ class Limb(Struct):
     lean_z_g: float
 
 
-class Survey(NamedTuple):
+class MountingMeasures(NamedTuple):
     """A whole recording as `Mounting` saw it, to fit on. Each part is by row and sensor."""
 
     limbs: Any  # `Limb` structs, all zero where a sensor was not usable
@@ -175,21 +175,21 @@ class Mounting(RowWise):
         limbs = Limb.many(count, confirmed=confirmed, evidence=confirmed * _MOST_EVIDENCE)
         return Call(_watch, width, (limits, self.weights), (MountingClock.one(), limbs), (np.empty(TERMS),))
 
-    def survey(self, times: Times, rows: Rows) -> Survey:
+    def measures(self, times: Times, rows: Rows) -> MountingMeasures:
         shape = len(rows), len(self.columns)
-        survey = Survey(np.zeros(shape, Limb.dtype()), np.zeros((*shape, TERMS + 1)))
+        measures = MountingMeasures(np.zeros(shape, Limb.dtype()), np.zeros((*shape, TERMS + 1)))
         running = self.new_state(rows.shape[1])
-        _survey(
+        _measure_rows(
             times,
             rows,
             np.empty_like(rows),
             running.arguments,
             running.state[1],
             running.constants[0],
-            survey.limbs,
-            survey.terms,
+            measures.limbs,
+            measures.terms,
         )
-        return survey
+        return measures
 
     def _optional(self) -> tuple[Rows, Indices, Vector, Indices]:
         count = len(self.columns)
@@ -240,7 +240,7 @@ def _watch(
 
 
 @bare_kernel
-def _survey(
+def _measure_rows(
     times: Times, rows: Rows, out: Rows, arguments: Any, limbs: Any, limits: Any, seen_limbs: Any, seen_terms: Rows
 ) -> None:
     """For fitting only, so it is never translated to C."""

@@ -17,7 +17,7 @@ _LAGS_S = _QUICK_S, _MIDDLE_S, _SLOW_S = 0.03, 0.12, 0.35  # time constants, fro
 _MEAN_S = 1.0  # takes off gravity and a gyro's bias
 _SIZE_S = 2.0  # of gait, over which a channel's size is taken
 _LEAST_G, _LEAST_DEG_S = 0.03, 5.0  # a smaller channel is mostly noise, and is not scaled up
-_ACTIVITY_S, _MOVING_DEG_S = 0.3, 15.0  # a leg swings faster than this on average, even in slow gait
+_ACTIVITY_S, _SWINGING_DEG_S = 0.3, 15.0  # a leg swings faster than this on average, even in slow gait
 _LONGEST_STEP_S = 0.1  # the filters cannot follow a stride across a longer one
 _UNPLUGGED_S = 0.3  # a sensor that was away this long may have come back under another name
 # Evidence is counted for each leg, in seconds of usual gait.
@@ -85,10 +85,10 @@ class Sides(RowWise):
         state = SidesState.one(trusted=self.trusted), SideChannel.many(count), SideChannel.many(count)
         return Call(_watch, self.width(columns_in), constants, state, (np.zeros((2, LAGS * count)),))
 
-    def survey(self, times: Times, rows: Rows) -> Rows:
+    def measures(self, times: Times, rows: Rows) -> Rows:
         """To fit on: (rows in gait, left and right, factors). The weights are for the factors' products."""
         seen, running = np.empty((len(rows), 2, LAGS * len(self.quantities))), self.new_state(rows.shape[1])
-        return seen[: _survey(times, rows, np.empty_like(rows), running.arguments, running.scratch[0], seen)]
+        return seen[: _measure_rows(times, rows, np.empty_like(rows), running.arguments, running.scratch[0], seen)]
 
 
 @bare_kernel
@@ -133,7 +133,7 @@ def _watch(
             left_deg_s = _filter(row, step_s, columns[0], quantities, state, left)
             right_deg_s = _filter(row, step_s, columns[1], quantities, state, right)
             state.away_s, state.begun = 0.0, True
-            if min(left_deg_s, right_deg_s) > _MOVING_DEG_S / 2 and max(left_deg_s, right_deg_s) > _MOVING_DEG_S:
+            if min(left_deg_s, right_deg_s) > _SWINGING_DEG_S / 2 and max(left_deg_s, right_deg_s) > _SWINGING_DEG_S:
                 state.gait_s = min(state.gait_s + step_s, _SIZE_S)
                 _standardise(step_s / state.gait_s, quantities, left, factors[0])
                 _standardise(step_s / state.gait_s, quantities, right, factors[1])
@@ -149,7 +149,7 @@ def _watch(
 
 
 @bare_kernel
-def _survey(times: Times, rows: Rows, out: Rows, arguments: Any, factors: Rows, seen: Rows) -> int:
+def _measure_rows(times: Times, rows: Rows, out: Rows, arguments: Any, factors: Rows, seen: Rows) -> int:
     """For fitting only, so it is never translated to C."""
     count = 0
     for i in range(len(rows)):

@@ -54,9 +54,9 @@ class HealthExtremes(NamedTuple):
     still: Rows
 
 
-def fit_health(health: Health, surveys: Iterable[HealthExtremes | None]) -> Health:
+def fit_health(health: Health, extremes: Iterable[HealthExtremes | None]) -> Health:
     """`health` with limits for these recordings of its stream. Each limit leaves a margin for people not yet seen."""
-    if not (usable := [survey for survey in surveys if survey is not None]):
+    if not (usable := [found for found in extremes if found is not None]):
         return health
     centres, reached, held, peak, least, typical, rest_step, repeat_s, still = map(np.array, zip(*usable, strict=True))
     quantity, centre = health.quantity[health.group], np.nan_to_num(_median(centres))

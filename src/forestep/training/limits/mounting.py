@@ -56,7 +56,7 @@ def fit_mounting(
     if not slices:
         return stream, []
     mounting = replace(mounting, moving_deg_s=_moving_deg_s(stream, mounting, slices[:: 1 + len(slices) // 16]))
-    seconds, limbs = _surveyed(stream, mounting, slices)
+    seconds, limbs = _measured(stream, mounting, slices)
     level = np.ma.masked_where(limbs["seen_s"] <= LEVEL_AFTER_S, limbs["level_g"])
 
     def in_gait(*fields: str) -> np.ma.MaskedArray:
@@ -71,7 +71,7 @@ def fit_mounting(
     widest = [np.quantile(ratio.compressed(), 0.99) if ratio.count() else 0.0 for ratio in ratios.T]
     # On a ladder a thigh is on average nearly level, so its lean is much the same upside down. Its strides must tell.
     if (level_limbs := has_acc & (upright[:, 1] < 0.7) & direction).any():
-        overturned = _surveyed(stream, mounting, slices, _UPSIDE_DOWN)[0]
+        overturned = _measured(stream, mounting, slices, _UPSIDE_DOWN)[0]
         for index in np.flatnonzero(level_limbs):
             seconds[index] = np.concatenate([seconds[index], -overturned[index]])
     # A trunk hardly shows which way is forward. It is waited for only if it can be worn the wrong way round, and
@@ -149,7 +149,7 @@ def _direction(vectors: np.ma.MaskedArray, least_cosine: float, share: float) ->
 
 def _moving_deg_s(stream: ModelStream, mounting: Mounting, slices: Sequence[RawStream]) -> Floats:
     """Lower for a limb that moves little in this activity, as a shank does on a ladder."""
-    activity = np.concatenate([mounting.survey(*signals(stream, raw)).limbs["activity_deg_s"] for raw in slices])
+    activity = np.concatenate([mounting.measures(*signals(stream, raw)).limbs["activity_deg_s"] for raw in slices])
     active = np.ma.masked_equal(activity[(activity > MOVING_DEG_S).any(1)], 0)
     usual = np.ma.median(active, axis=0).filled(np.inf) if len(active) else np.inf
     # An encoder feels no jolt and no turn of the body, so even a slow and small stride stands out.
@@ -157,7 +157,7 @@ def _moving_deg_s(stream: ModelStream, mounting: Mounting, slices: Sequence[RawS
     return np.clip(0.5 * usual, SLOWEST_DEG_S, np.where(is_encoder, SLOWEST_DEG_S, MOVING_DEG_S))
 
 
-def _surveyed(
+def _measured(
     stream: ModelStream, mounting: Mounting, slices: Sequence[RawStream], signs: tuple[int, ...] = (1, 1, 1)
 ) -> tuple[list[Floats], Any]:
     """By sensor, the mean terms and following in each second of movement; and a sample of the `Limb` states."""
@@ -165,11 +165,11 @@ def _surveyed(
     limbs, rng = [], np.random.default_rng(0)
     for raw in slices:
         times_s, rows = signals(stream, raw)
-        survey = mounting.survey(times_s, jostled(stream, rows, _MOUNTING_DEG, rng, signs))
-        limbs.append(survey.limbs[:: 1 + len(rows) // 500].copy())
+        measures = mounting.measures(times_s, jostled(stream, rows, _MOUNTING_DEG, rng, signs))
+        limbs.append(measures.limbs[:: 1 + len(rows) // 500].copy())
         second = max(round((len(times_s) - 1) / (times_s[-1] - times_s[0])), 1)
         for index, means in enumerate(seconds):
-            terms = survey.terms[survey.limbs["moves"][:, index], index]
+            terms = measures.terms[measures.limbs["moves"][:, index], index]
             means.append(terms[: len(terms) // second * second].reshape(-1, second, TERMS + 1).mean(1))
     return [np.concatenate(means) for means in seconds], np.concatenate(limbs)
 

@@ -82,7 +82,7 @@ def _unfitted(stream: ModelStream, sensors: Sequence[Sensor]) -> Sides | None:
 
 def _seconds(sides: Sides, times_s: Floats, rows: Floats) -> Floats:
     """(seconds of gait, left and right, products), with the left leg's negated."""
-    factors, negated = sides.survey(times_s, rows), len(sides.weights)
+    factors, negated = sides.measures(times_s, rows), len(sides.weights)
     second = max(round((len(times_s) - 1) / (times_s[-1] - times_s[0])), 1)
     factors = factors[: len(factors) // second * second].reshape(-1, second, *factors.shape[1:])
     products = factors[..., :negated].transpose(0, 2, 3, 1) @ factors[..., negated:].transpose(0, 2, 1, 3)

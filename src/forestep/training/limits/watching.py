@@ -26,7 +26,7 @@ def _described(dataset: Dataset, name: str) -> str:
 
 
 def _fit(dataset: Dataset, name: str) -> tuple[Chain, list[str]]:
-    stream, key = dataset.streams[name], ("survey", _described(dataset, name))
+    stream, key = dataset.streams[name], ("health extremes", _described(dataset, name))
     health = cast(Health, stream.inputs[0])
     recordings = [bind(trial.recording, {name: stream})[name] for trial in dataset.trials]
     for trial, recording in zip(dataset.trials, recordings, strict=True):
