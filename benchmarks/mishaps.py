@@ -79,7 +79,7 @@ def in_clumps(walk, at, law):
 def delayed(walk, at, law):
     """Every sensor is 100 ms late, and stamped as if it were not. Only `run --bench` can see that."""
     controller = walk.controller(law=law)
-    return controller, walk.replayed(controller, walk.frame.shift(round(0.1 * walk.rate_hz)).bfill())
+    return controller, walk.replayed(controller, walk.frame.shift(round(0.1 * walk.rate_hz)))
 
 
 def slow_forwarder(walk, at, law):
