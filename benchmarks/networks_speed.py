@@ -42,7 +42,7 @@ def main(quick):
         dataset = forestep.load_dataset(write_study(Path(folder), people=3, climbs=1, duration_s=15))
     stream = forestep.load(forestep.train(dataset, model="stream-net", settings={"steps": 5}))
     paper = forestep.load(forestep.train(dataset, model=PAPER, settings={"epochs": 1, "windows_per_epoch": 64}))
-    key, session = stream.model.outputs[-1].key, paper.model.head[2].session
+    key, session = paper.model.outputs[-1].key, paper.model.head[2].session
     eager = WindowNet(DESIGNS[PAPER], [7] * 4, 10, paper.model.outputs[-1].span.stop).eval()
     window = torch.randn(1, 280)
     feed = {INPUT: window.numpy()}

@@ -59,7 +59,7 @@ def main():
             write_table(path, size_bytes, separator, decimal, cell, label)
             pandas = partial(pd.read_csv, path, sep=r"\s+" if separator == " " else separator, decimal=decimal)
             libraries = {"PyArrow": partial(with_pyarrow, path, separator, decimal)} if separator != " " else {}
-            seconds = race({"forestep": partial(read, path), **libraries, "pandas": pandas}, rounds=3)
+            seconds = race({"forestep": partial(read, path), **libraries, "pandas": pandas}, rounds=7)
             show(name, seconds)
             np.testing.assert_allclose(read(path).streams["table"].values, pandas().filter(like="x"), rtol=1e-12)
             missed += [name] * (seconds["forestep"] > TARGET * seconds.get("PyArrow", seconds["pandas"]))

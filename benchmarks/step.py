@@ -22,7 +22,7 @@ import pandas as pd
 import psutil
 from _timing import EXAMPLES, FORESTEP, process, quick_option, race, real_data, show
 from _usual import Usual, margins, train_keeping_boosters
-from scipy import signal
+from scipy import signal, special
 
 import forestep
 from forestep.runtime.pipeline import Pipeline
@@ -102,22 +102,24 @@ def trees(model, boosters, rows, folder):
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1
         session = onnxruntime.InferenceSession(graph.SerializeToString(), options)
-        others["ONNX Runtime"] = lambda x: session.run(None, {"x": x})[0]
+        others["ONNX Runtime"] = lambda x: session.run(None, {"x": x})[1]
     if find_spec("tl2cgen"):
         import tl2cgen
         import treelite
 
         tl2cgen.export_lib(treelite.frontend.from_xgboost(part.booster), "gcc", library := folder / "trees.so")
         predictor = tl2cgen.Predictor(library, nthread=1)
-        others["TL2cgen"] = lambda x: predictor.predict(tl2cgen.DMatrix(x))
-    for function in others.values():
-        np.testing.assert_allclose(function(singles).ravel(), ours.run(times, features)[1].ravel(), atol=1e-4)
+        others["TL2cgen"] = lambda x: predictor.predict(tl2cgen.DMatrix(x), pred_margin=True)
+    scores = ours.run(times, features)[1]
+    for name, function in others.items():
+        expected = special.softmax(scores, axis=1) if name == "ONNX Runtime" else scores  # its graph ends in a softmax
+        np.testing.assert_allclose(function(singles).ravel(), expected.ravel(), atol=1e-4)
     np.testing.assert_allclose(margins([part], features), ours.run(times, features)[1], atol=1e-4)
     for size in (1, len(rows)):
         pieces = [slice(start, start + size) for start in range(0, min(len(rows), 1000 * size), size)]
         contenders = {"forestep": each(partial(ours.run, times[:size]), [features[piece] for piece in pieces])}
         contenders |= {name: each(f, [singles[piece] for piece in pieces]) for name, f in others.items()}
-        show(f"{part.booster.num_boosted_rounds()} trees, {size} rows a call", race(contenders), len(pieces))
+        show(f"{part.booster.num_boosted_rounds() * scores.shape[1]} trees, {size} rows a call", race(contenders), len(pieces))
 
 
 def filters(rows):
