@@ -119,7 +119,11 @@ def trees(model, boosters, rows, folder):
         pieces = [slice(start, start + size) for start in range(0, min(len(rows), 1000 * size), size)]
         contenders = {"forestep": each(partial(ours.run, times[:size]), [features[piece] for piece in pieces])}
         contenders |= {name: each(f, [singles[piece] for piece in pieces]) for name, f in others.items()}
-        show(f"{part.booster.num_boosted_rounds() * scores.shape[1]} trees, {size} rows a call", race(contenders), len(pieces))
+        show(
+            f"{part.booster.num_boosted_rounds() * scores.shape[1]} trees, {size} rows a call",
+            race(contenders),
+            len(pieces),
+        )
 
 
 def filters(rows):
