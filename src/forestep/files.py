@@ -75,10 +75,8 @@ def staged(folder: PathLike, kind: str | None = None, *, whole: bool = False) ->
         targets = {path: folder / path.relative_to(scratch) for path in made}
         if kind is not None:
             _enter(targets, kind)
-            ledgers = _Ledgers()
-            for path in _written_before({target.parent for target in targets.values()} if whole else (), kind):
-                if path not in targets.values() and ledgers.kind_of(path) == kind:
-                    path.unlink()
+            if whole:
+                _remove_leftovers(set(targets.values()), kind)
         for path, target in targets.items():
             target.parent.mkdir(parents=True, exist_ok=True)
             path.replace(target)
@@ -131,6 +129,14 @@ def _enter(targets: dict[Path, Path], kind: str) -> None:
         target.parent.mkdir(parents=True, exist_ok=True)
         with (target.parent / LEDGER).open("a", encoding="utf-8") as ledger:
             ledger.write(json.dumps([target.name, *entry]) + "\n")
+
+
+def _remove_leftovers(targets: set[Path], kind: str) -> None:
+    """Only in the folders that are written to again, since another subfolder may hold another run."""
+    ledgers = _Ledgers()
+    for path in _written_before({target.parent for target in targets}, kind):
+        if path not in targets and ledgers.kind_of(path) == kind:
+            path.unlink()
 
 
 def _written_before(folders: Iterable[Path], kind: str) -> list[Path]:

@@ -81,7 +81,6 @@ class _Join:
         times, rows = stream.chain.run(times, rows, first_block)
         if not len(times):
             return
-        times, rows = np.ascontiguousarray(times), np.ascontiguousarray(rows, np.float64)
         while (ready := deposit(times, rows, stream.lane, self._lanes, self._ring, self._times, self._rows)) < 0:
             order = np.arange(self._ring.oldest_row, self._ring.oldest_row - 2 * ready)
             self._times, self._rows = self._times.take(order, mode="wrap"), self._rows.take(order, 0, mode="wrap")

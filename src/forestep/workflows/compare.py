@@ -69,9 +69,8 @@ def compare(
     if inside := [path for path in dataset.paths if (Path(out) / "predictions").resolve() in path.resolve().parents]:
         raise ForestepError(f"{inside[0]} is an input, and lies where predictions are written. Choose another --out.")
     refuse_replacing([Path(out) / name for name in _WRITTEN if "." in name], "compare")
-    with staged(
-        out, "compare", whole=True
-    ) as scratch:  # opened first, so that a bad folder is found before the long work
+    # Opened first, so that a bad folder is found before the long work.
+    with staged(out, "compare", whole=True) as scratch:
         results = run_comparison(dataset, plan, against, Path(out), notify)
         _write(scratch, results)
         written = [Path(out) / path.relative_to(scratch) for path in scratch.rglob("*")]
