@@ -1,3 +1,4 @@
+import tomllib
 import tracemalloc
 from dataclasses import replace
 
@@ -5,6 +6,7 @@ import numpy as np
 import pytest
 
 import forestep
+from forestep.recording import Recording
 from forestep.runtime.pipeline import Pipeline
 from forestep.signals.heads.onnx import Onnx
 from forestep.training.papers.classical import KnnSettings, SvmSettings, fit_knn, fit_svm
@@ -127,6 +129,26 @@ def test_step_takes_unstamped_samples_at_the_recordings_own_rate(ladder):
     assert model.decision_rate_hz == 170
     assert [intent.time_s for intent in intents[5:]] == pytest.approx(list(table.time_s[-195:]))
     assert [intent[model.outputs[1].key] for intent in intents[5:]] == list(table[model.outputs[1].key][-195:])
+
+
+def test_a_model_of_several_streams_runs_on_the_ticks_that_it_learned_from(ladder, ladder_study):
+    def a_stream_a_leg(recording):
+        (stream,), streams = recording.streams.values(), {}
+        for side in ("left", "right"):
+            kept = [name.startswith(side) for name in stream.channels]
+            channels, values = tuple(np.compress(kept, stream.channels).tolist()), stream.values[:, kept]
+            streams[side] = replace(stream, name=side, channels=channels, values=values, units=(None,) * len(channels))
+        return Recording(recording.name, streams)
+
+    recordings = {trial.name: a_stream_a_leg(trial.recording) for trial in ladder.trials}
+    dataset = forestep.load_dataset(tomllib.loads(ladder_study.read_text(encoding="utf-8")), recordings)
+    settings = KnnSettings(rate_hz=60, most_windows=100)
+    model, raw = forestep.train(dataset, model="knn", settings=settings.model_dump()), dataset.raw(dataset.trials[0])
+    features = WindowTask(dataset, settings, 0).features
+    learned = features.compute(raw)[1]
+    run_on = np.concatenate([rows for _, rows, _ in Pipeline(model.streams).replay(raw)], dtype=np.float32)
+    assert len(model.streams) == 2
+    np.testing.assert_array_equal(run_on[:, features.usable], learned[:, features.usable])
 
 
 def test_a_damaged_graph_is_refused_in_one_line(fitted, tmp_path):

@@ -63,7 +63,8 @@ def fit(
     streams = {}
     for key, stream in model.streams.items():
         inputs, notes = watched_inputs(dataset, key)
-        streams[key] = replace(stream, inputs=inputs)
+        # The clock stays the learner's, which may have chosen another rate than the recordings'.
+        streams[key] = replace(stream, inputs=(*inputs[:-1], stream.clock))
         record["notes"] += notes
     return replace(model, streams=streams, about=record | model.about)
 
