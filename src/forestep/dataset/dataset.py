@@ -1,6 +1,6 @@
 """A study's recordings, with their people and labels."""
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -39,6 +39,11 @@ class Dataset:
     def subjects(self) -> list[str]:
         return sorted({trial.subject for trial in self.trials})
 
+    @property
+    def model_sensors(self) -> list[Sensor]:
+        """Of all streams, in order."""
+        return [sensor for sensors in self.sensors.values() for sensor in sensors]
+
     @cached_property
     def streams(self) -> dict[str, ModelStream]:
         """The first part of any model of this data: inputs, and no features yet."""
@@ -55,6 +60,10 @@ class Dataset:
 
     def with_trials(self, trials: Iterable[Trial]) -> Self:
         return replace(self, trials=tuple(trials))
+
+    def only(self, names: Container[str]) -> Self:
+        """The trials of these names."""
+        return self.with_trials(trial for trial in self.trials if trial.name in names)
 
     def with_sensors(self, names: Iterable[str]) -> Self:
         """The same labels, for a model that has only these sensors."""

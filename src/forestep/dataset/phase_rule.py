@@ -67,7 +67,7 @@ def shown_signal(dataset: Dataset, trial: Trial, target: Target, times_s: Floats
         rate = joint_rate(trial.recording, target, dataset.study.sensors)
         return f"{str(target.joint).replace('_', ' ')} flexion (deg/s)", rate.at(times_s)
     except ForestepError:
-        sensor = next(iter(dataset.sensors.values()))[0]
+        sensor = dataset.model_sensors[0]
         sensor_s, _, signals = sensor_signals(trial.recording, sensor)
         name = "gyro_z" if "gyro_z" in signals else next(iter(signals))
         return f"{sensor.name}.{name}", np.interp(times_s, sensor_s, signals[name])

@@ -115,15 +115,14 @@ class RuleSignals:
 
 def frame_notes(dataset: Dataset) -> Iterator[str]:
     """Where a direction in degrees would depend on which way the wearer faces in the lab."""
-    inputs = [sensor for sensors in dataset.sensors.values() for sensor in sensors]
-    for sensor in inputs:
+    for sensor in dataset.model_sensors:
         if isinstance(sensor, Markers) and not sensor.sacrum:
             yield (
                 f"The markers of {sensor.name} give only a centre, so every wearer must face the same way in the lab. "
                 "Name left_asis, right_asis and sacrum, and they may face any way."
             )
     markers = [sensor for sensor in dataset.study.sensors.values() if isinstance(sensor, Markers) and sensor.sacrum]
-    fixed = [sensor.name for sensor in inputs if isinstance(sensor, Plates) and not sensor.heading]
+    fixed = [sensor.name for sensor in dataset.model_sensors if isinstance(sensor, Plates) and not sensor.heading]
     if markers and fixed:
         facings = []
         for trial in (trial for trial in dataset.trials if not trial.labels.null):

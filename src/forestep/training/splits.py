@@ -24,12 +24,10 @@ class Fold:
 
     def training(self, dataset: Dataset) -> Dataset:
         """All that a learner may see."""
-        seen = {*self.train, *self.validation}
-        trials = tuple(trial for trial in dataset.trials if trial.name in seen)
-        return replace(dataset, trials=trials, validation=frozenset(self.validation))
+        return replace(dataset.only({*self.train, *self.validation}), validation=frozenset(self.validation))
 
     def testing(self, dataset: Dataset) -> Dataset:
-        return dataset.with_trials(trial for trial in dataset.trials if trial.name in self.test)
+        return dataset.only(self.test)
 
 
 @dataclass(frozen=True)
@@ -138,7 +136,4 @@ def kept_aside(dataset: Dataset, seed: int, share: float = 0.2) -> tuple[Dataset
         chosen = set(np.random.default_rng(seed).permutation(units)[:count].tolist())
         aside = frozenset(t.name for t in dataset.trials if (t.subject if by_person else t.name) in chosen)
     whole = replace(dataset, validation=frozenset())
-    return (
-        whole.with_trials(trial for trial in dataset.trials if trial.name not in aside),
-        whole.with_trials(trial for trial in dataset.trials if trial.name in aside),
-    )
+    return whole.with_trials(trial for trial in dataset.trials if trial.name not in aside), whole.only(aside)

@@ -175,7 +175,7 @@ class Rate(Question):
 
 def own_encoders(dataset: Dataset) -> dict[str, Angle]:
     """By target, the model's encoder whose column a number is."""
-    angles = [sensor for sensors in dataset.sensors.values() for sensor in sensors if isinstance(sensor, Angle)]
+    angles = [sensor for sensor in dataset.model_sensors if isinstance(sensor, Angle)]
     return {
         name: angle
         for name, target in state_task(dataset.study).of_kind("number").items()
