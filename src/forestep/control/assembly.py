@@ -24,6 +24,7 @@ from forestep.runtime.model import Model
 from forestep.runtime.recognizer import Recognizer
 from forestep.runtime.sides import must_be_told_sides
 from forestep.signals.block import Call
+from forestep.signals.timers import LastStamp
 
 _NO_TIMES, _NO_ROWS = np.zeros(0), np.zeros((0, 1))
 # Each entry kernel, with examples of its first arguments.
@@ -63,13 +64,14 @@ class Core:
             "supervisor": supervisor.Supervisor.many(1),
             "streams": supervisor.Stream.many(streams),
             "sensors": supervisor.Sensor.many(len(constants["fault_columns"])),
+            "heard": LastStamp.many(streams),
             "rates": AxisRate.many(axes),
             "efforts": Effort.many(streams),
             "loudness": np.zeros(axes),
             # Each joint's slices end a sample after the last one's, so that no one step has to fit them all.
             "swings": Swing.many(len(joints), axis=pendulums["first_axis"], length_s=-periods_s * range(len(joints))),
             "slices": Slice.many(len(joints) * (FITTED_SLICES + int(pendulums["delay_slices"].max()) + 1)),
-            "decided": core.Decided.many(1),
+            "decided": LastStamp.many(1),
             "mode_gate": ModeGate.many(1),
             "modes": Mode.many(len(mode_gains), gain=mode_gains),
             "motions": Motion.many(len(joints)),

@@ -31,17 +31,14 @@ from forestep.control.supervisor import (
 from forestep.control.tuning import Bounds, Gain, Law, Tuning, fade, fade_in
 from forestep.kernels import bare_kernel
 from forestep.signals.block import Indices, Rows, Times, Vector
-from forestep.structs import Struct, Structs, Time
+from forestep.signals.timers import LastStamp, step_to
+from forestep.structs import Structs, Time
 
 CHANGED = 8  # added to the state that `command` returns, where any reason differs from the command before
 
 _FOLLOW, _SWITCH, _PROFILE, _FUNCTION = int(Law.FOLLOW), int(Law.SWITCH), int(Law.PROFILE), int(Law.FUNCTION)
 _ACTIVE, _DISARMED = int(State.ACTIVE), int(State.DISARMED)
 _BAD_REQUEST, _NO_ANGLE, _LIMP = int(Reason.BAD_REQUEST), int(Reason.NO_ANGLE), int(Reason.LIMP)
-
-
-class Decided(Struct):
-    time_s: Time = math.nan
 
 
 @bare_kernel
@@ -58,6 +55,7 @@ def hear(
     pendulums: Structs[Pendulum],
     supervisor: Structs[Supervisor],
     streams: Structs[Stream],
+    heard: Structs[LastStamp],
     rates: Structs[AxisRate],
     efforts: Structs[Effort],
     loudness: Vector,
@@ -70,9 +68,7 @@ def hear(
     hear_stamps(given, even, now_s, rules[0], timings[stream], supervisor[0], streams[stream])
     effort, ring = efforts[stream], len(slices) // len(swings)
     for i in range(len(even)):
-        step_s = even[i] - effort.last_s
-        if math.isfinite(even[i]):
-            effort.last_s = even[i]
+        step_s = step_to(even[i], heard[stream])
         if not 0 < step_s < math.inf:
             continue
         track_effort(step_s, track_rates(stream, step_s, rows[i], axes, rates), effort_rules[stream], effort)
@@ -100,7 +96,7 @@ def decide(
     motion_sources: Structs[MotionSource],
     stride_sources: Structs[StrideSource],
     start_source: Structs[StartSource],
-    decided: Structs[Decided],
+    decided: Structs[LastStamp],
     sensors: Structs[Sensor],
     mode_gate: Structs[ModeGate],
     modes: Structs[Mode],
@@ -111,10 +107,9 @@ def decide(
 ) -> None:
     """New decisions. Every law follows them, so that any can take over at once."""
     for i in range(len(times)):
-        step_s = times[i] - decided[0].time_s
+        step_s = step_to(times[i], decided[0])
         if not 0 <= step_s < math.inf:
             step_s = rules[0].decision_period_s
-        decided[0].time_s = times[i]
         note_health(features[i], rules[0], fault_columns, sensors)
         gate_modes(step_s, scores[i], mode_rule[0], mode_sources, mode_gate[0], modes)
         for joint in range(len(motions)):

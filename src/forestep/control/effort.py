@@ -14,7 +14,8 @@ from forestep.kernels import bare_kernel
 from forestep.runtime.model import Model
 from forestep.signals.block import Vector
 from forestep.signals.inputs.health import ANGLE, ANGULAR_RATE, FASTEST_JOINT_DEG_S, Health
-from forestep.structs import Struct, Structs, Time
+from forestep.signals.timers import LONG_TIE_S
+from forestep.structs import Struct, Structs
 
 REST_BELOW_DEG_S = 25.0  # all axes together; above a standing person's sway
 SMOOTHING_S = 0.06  # or an encoder's steps and a gyro's noise would count as speed
@@ -52,7 +53,6 @@ class Effort(Struct):
     peak_deg_s: float
     moving_s: float
     resting_s: float
-    last_s: Time = math.nan
 
 
 def turning_axes(model: Model) -> tuple[Structs[Axis], list[str]]:
@@ -103,7 +103,7 @@ def track_effort(step_s: float, speed_deg_s: float, rule: EffortRule, effort: Ef
         effort.peak_deg_s, effort.moving_s, effort.engaged = 0.0, 0.0, False
     elif effort.moving_s > 0 or speed_deg_s > REST_BELOW_DEG_S:
         effort.moving_s = min(effort.moving_s + short_s, rule.engage_after_s)
-    long_enough = effort.moving_s >= rule.engage_after_s - 1e-4  # so that no count of samples ties with it
+    long_enough = effort.moving_s >= rule.engage_after_s - LONG_TIE_S
     if long_enough and speed_deg_s >= max(effort.peak_deg_s, REST_BELOW_DEG_S):
         effort.engaged = True
 

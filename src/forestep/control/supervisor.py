@@ -7,12 +7,12 @@ from forestep.kernels import bare_kernel
 from forestep.runtime.stamps import RESTART_S
 from forestep.signals.block import Indices, Times, Vector
 from forestep.signals.faults import BRIEF, MOUNTING, NO_FAULT, Fault
+from forestep.signals.timers import TIE_S
 from forestep.structs import Struct, Structs, Time
 
 RECOVERY_S = 0.1  # torque stays off this long after a brief fault, so a flickering one counts as lasting
 SIDES_LAPSE_S = 2.0  # sensors that were away for this long may have come back on the other leg
 _BELIEVE_CLOCK_AFTER_S = 0.5  # a clock that jumped back is followed after this long, when the torque is gone
-_TIE_S = 1e-5  # more than float32 errs by
 
 _STARTING, _WAITING, _ACTIVE = int(State.STARTING), int(State.WAITING), int(State.ACTIVE)
 _FAULT, _DISARMED = int(State.FAULT), int(State.DISARMED)
@@ -106,7 +106,7 @@ def hear_stamps(
             stream.counted_s += timing.period_s
             continue
         over_s = given[i] - stream.stamp_s - timing.stale_s
-        if _TIE_S < over_s < math.inf:
+        if TIE_S < over_s < math.inf:
             _flag_stream(supervisor, stream, _SILENT, over_s)
         if stream.stamp_s - given[i] > RESTART_S:
             _flag_stream(supervisor, stream, _CLOCK_JUMPED, RESTART_S)
@@ -166,7 +166,7 @@ def judge(
         stream, stale_s = streams[i], timings[i].stale_s
         if not math.isfinite(stream.stamp_s):
             unheard = True
-        elif abs(now_s - stream.stamp_s) > stale_s + _TIE_S:
+        elif abs(now_s - stream.stamp_s) > stale_s + TIE_S:
             reason = _LATE if now_s - stream.heard_s <= stale_s else _SILENT
             _flag_stream(supervisor, stream, reason, min(abs(now_s - stream.stamp_s) - stale_s, RESTART_S))
         faulty = faulty or stream.flagged != 0
@@ -181,7 +181,7 @@ def judge(
 
     supervisor.healthy = not faulty
     since_s = now_s - supervisor.last_fault_s
-    recovered = not faulty and supervisor.stage != _DISARMED and not since_s < RECOVERY_S - _TIE_S
+    recovered = not faulty and supervisor.stage != _DISARMED and not since_s < RECOVERY_S - TIE_S
     if faulty or recovered:
         _show_faults(supervisor, streams, sensors, recovered)
     waits = _HELD if supervisor.held else 0
@@ -239,7 +239,7 @@ def _show_faults(supervisor: Supervisor, streams: Structs[Stream], sensors: Stru
 
 @bare_kernel
 def _latch(rules: Rules, supervisor: Supervisor) -> None:
-    if not supervisor.time_s - supervisor.last_fault_s <= RECOVERY_S + _TIE_S:
+    if not supervisor.time_s - supervisor.last_fault_s <= RECOVERY_S + TIE_S:
         supervisor.first_fault_s = supervisor.time_s
     supervisor.last_fault_s = supervisor.time_s
     if supervisor.stage == _STARTING:
@@ -247,7 +247,7 @@ def _latch(rules: Rules, supervisor: Supervisor) -> None:
         supervisor.stage = _DISARMED if supervisor.lasted_s == math.inf else _STARTING
     elif supervisor.stage != _DISARMED:
         lasted_s = max(supervisor.lasted_s, supervisor.time_s - supervisor.first_fault_s)
-        supervisor.stage = _DISARMED if lasted_s >= rules.latch_after_s - _TIE_S else _FAULT
+        supervisor.stage = _DISARMED if lasted_s >= rules.latch_after_s - TIE_S else _FAULT
     supervisor.lasted_s = 0.0
 
 
@@ -295,7 +295,7 @@ def _follow_clock(now_s: Time, rules: Rules, supervisor: Supervisor) -> None:
         flag(supervisor, _NOT_A_NUMBER, 0.0)
         _advance(supervisor, supervisor.time_s + rules.shortest_period_s)
         return
-    if supervisor.time_s - now_s <= RECOVERY_S + _TIE_S:
+    if supervisor.time_s - now_s <= RECOVERY_S + TIE_S:
         supervisor.behind_s = 0.0
         _advance(supervisor, now_s)
     else:

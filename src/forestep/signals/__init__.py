@@ -1,1 +1,1 @@
-"""Causal, stateful blocks. One block to a module, and the module is named after its `kind`."""
+"""Causal, stateful blocks. `block.py` has their contract."""

@@ -6,6 +6,8 @@ from typing import Annotated, Any, ClassVar, NamedTuple, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from forestep.kernels import bare_kernel
+
 Times = Annotated[NDArray[np.float64], "instants"]  # (n,), in seconds
 Vector = NDArray[np.float64]  # (n,), of anything but instants
 Rows = NDArray[np.float64]  # (n, columns), contiguous and writable: anything else starts a compile
@@ -93,3 +95,10 @@ def require(condition: object, what: str) -> None:
 
 def require_columns(indices: NDArray[np.integer], columns: int) -> None:
     require(indices.dtype.kind in "iu" and np.all((indices >= 0) & (indices < columns)), "a column is out of range")
+
+
+@bare_kernel
+def pass_on(row: Vector, out: Vector) -> None:
+    """Copies a row to the first columns of `out`."""
+    for column in range(len(row)):
+        out[column] = row[column]

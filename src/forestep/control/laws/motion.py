@@ -8,6 +8,7 @@ import math
 from forestep.control.laws.swings import Rhythm, time_left_s, time_swing
 from forestep.kernels import bare_kernel
 from forestep.signals.block import Vector
+from forestep.signals.timers import LONG_TIE_S
 from forestep.structs import Struct
 
 FULL_RATE_DEG_S = 50.0  # `follow` gives tanh(rate / this); a hip extends at least this fast in walking
@@ -23,10 +24,9 @@ _CORNER = 0.25  # down to this share
 # `switch`.
 _JITTER_S = 0.015  # trees' probabilities jitter from one decision to the next, so they are smoothed over this long
 _DIP_S = 0.05  # and over this long in mid-swing, where a dip is seldom the end
-# Two limits below lie just off a whole number of samples, where float32 and float64 could fall either way.
-_ENDING_S = 0.1 + 1e-4  # mid-swing lasts until this long before the joint is due to turn
+_ENDING_S = 0.1 + LONG_TIE_S  # mid-swing lasts until this long before the joint is due to turn
 _TURNING = 0.2  # an aim below this, which is 10 deg/s along the phase, counts against its gate
-_REOPEN_S = 0.03 - 1e-4  # a gate that has closed stays shut for this long
+_REOPEN_S = 0.03 - LONG_TIE_S  # a gate that has closed stays shut for this long
 
 
 class MotionSource(Struct):

@@ -1,11 +1,12 @@
 """How long a joint's present swing will go on, going by its last two swings the same way."""
 
 from forestep.kernels import bare_kernel
+from forestep.signals.timers import LONG_TIE_S
 from forestep.structs import Struct
 
 QUICK_RAMP_S = 0.05  # a ramp this short ends before a turning joint has gathered speed
 _MOVES_ABOVE = 0.3  # of the forecast: a rate of 15 deg/s, about where a phase begins
-_PAUSE_S = 0.25 - 1e-4  # motion that goes on after this long is a new swing; no count of samples ties with it
+_PAUSE_S = 0.25 - LONG_TIE_S  # motion that goes on after this long is a new swing
 _LONGEST_S = 2.0
 
 

@@ -6,7 +6,7 @@ from typing import ClassVar
 import numpy as np
 
 from forestep.kernels import bare_kernel
-from forestep.signals.block import Call, Indices, Rows, RowWise, Times, require, require_columns
+from forestep.signals.block import Call, Indices, Rows, RowWise, Times, pass_on, require, require_columns
 from forestep.signals.faults import Fault
 from forestep.structs import Struct, Structs
 
@@ -54,8 +54,7 @@ def _bridge(
     times: Times, rows: Rows, out: Rows, limits: BridgeLimits, mask_columns: Indices, signals: Structs[BridgeState]
 ) -> None:
     for i in range(len(rows)):
-        for column in range(rows.shape[1]):
-            out[i, column] = rows[i, column]
+        pass_on(rows[i], out[i])
         for column in range(len(signals)):
             signal, mask = signals[column], mask_columns[column]
             if not np.isnan(rows[i, column]):

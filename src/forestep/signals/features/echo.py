@@ -6,7 +6,7 @@ from typing import ClassVar
 import numpy as np
 
 from forestep.kernels import bare_kernel, reducing_kernel
-from forestep.signals.block import Call, Indices, Rows, RowWise, Times, Vector, require, require_columns
+from forestep.signals.block import Call, Indices, Rows, RowWise, Times, Vector, pass_on, require, require_columns
 from forestep.signals.features.history import MAX_CELLS, fill, lowest
 from forestep.structs import Struct
 
@@ -74,8 +74,7 @@ def _echo(
         power = 0.0
         for column in columns:
             power += rows[i, column] ** 2
-        for column in range(width):
-            out[i, column] = rows[i, column]
+        pass_on(rows[i], out[i])
         if not np.isfinite(power):
             for column in range(width, out.shape[1]):
                 out[i, column] = np.nan

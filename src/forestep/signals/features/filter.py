@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from forestep.errors import ForestepError
 from forestep.kernels import bare_kernel
-from forestep.signals.block import Call, Indices, Rows, RowWise, Times, Vector, require, require_columns
+from forestep.signals.block import Call, Indices, Rows, RowWise, Times, Vector, pass_on, require, require_columns
 
 
 def butterworth(rate_hz: float, above_hz: float | None, below_hz: float | None, order: int = 2) -> Rows:
@@ -82,8 +82,7 @@ def _filter(
     # Each section has two rows of delays. Columns are the inner loop, so that it compiles to vector instructions.
     width, count = rows.shape[1], len(columns)
     for i in range(len(rows)):
-        for column in range(width):
-            out[i, column] = rows[i, column]
+        pass_on(rows[i], out[i])
         for j in range(count):
             values[j] = rows[i, np.uint64(columns[j])]
             starting[j] = not np.isfinite(delays[0, j])

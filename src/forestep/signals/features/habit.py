@@ -6,7 +6,7 @@ from typing import ClassVar
 import numpy as np
 
 from forestep.kernels import bare_kernel
-from forestep.signals.block import Call, Indices, Rows, RowWise, Times, require, require_columns
+from forestep.signals.block import Call, Indices, Rows, RowWise, Times, pass_on, require, require_columns
 from forestep.structs import Struct, Structs
 
 _NOW_S = 0.5  # about a step
@@ -53,8 +53,7 @@ def _habit(
 ) -> None:  # fmt: skip
     width, share = rows.shape[1], step_s / (_NOW_S + step_s)
     for i in range(len(rows)):
-        for column in range(width):
-            out[i, column] = rows[i, column]
+        pass_on(rows[i], out[i])
         walked_s = 0.0
         for column in paces:
             if rows[i, column] > 0:

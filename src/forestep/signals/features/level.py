@@ -6,7 +6,7 @@ from typing import ClassVar
 import numpy as np
 
 from forestep.kernels import bare_kernel
-from forestep.signals.block import Call, Indices, Rows, RowWise, Times, require, require_columns
+from forestep.signals.block import Call, Indices, Rows, RowWise, Times, pass_on, require, require_columns
 from forestep.structs import Struct, Structs
 
 _PLAY_DEG = 1.0  # motion within this is noise or sway, and counts as no travel
@@ -46,8 +46,7 @@ def _level(
 ) -> None:
     width = rows.shape[1]
     for i in range(len(rows)):
-        for column in range(width):
-            out[i, column] = rows[i, column]
+        pass_on(rows[i], out[i])
         for j in range(len(columns)):
             state, angle_deg = angles[j], rows[i, columns[j]]
             if np.isnan(angle_deg) or np.isnan(state.level_deg):

@@ -6,7 +6,7 @@ from typing import ClassVar
 import numpy as np
 
 from forestep.kernels import bare_kernel
-from forestep.signals.block import Call, Indices, Rows, RowWise, Times, require_columns
+from forestep.signals.block import Call, Indices, Rows, RowWise, Times, pass_on, require_columns
 
 _SILENT = 1e-10  # below any amplifier's noise, even in volts
 
@@ -29,7 +29,6 @@ class Logarithm(RowWise):
 @bare_kernel
 def _logarithm(times: Times, rows: Rows, out: Rows, columns: Indices) -> None:
     for i in range(len(rows)):
-        for column in range(rows.shape[1]):
-            out[i, column] = rows[i, column]
+        pass_on(rows[i], out[i])
         for column in columns:
             out[i, column] = np.log(rows[i, column]) if rows[i, column] > _SILENT else np.nan

@@ -7,7 +7,7 @@ from typing import ClassVar
 import numpy as np
 
 from forestep.kernels import bare_kernel
-from forestep.signals.block import Call, Indices, Rows, RowWise, Times, Vector, require, require_columns
+from forestep.signals.block import Call, Indices, Rows, RowWise, Times, Vector, pass_on, require, require_columns
 
 
 class Pooling(IntEnum):
@@ -48,8 +48,7 @@ class Pool(RowWise):
 def _pool(times: Times, rows: Rows, out: Rows, pools: Indices, members: Indices, floors: Vector) -> None:
     for i in range(len(rows)):
         at = rows.shape[1]
-        for column in range(at):
-            out[i, column] = rows[i, column]
+        pass_on(rows[i], out[i])
         for p in range(len(pools)):
             pooling, first, end = pools[p, 0], pools[p, 1], pools[p, 2]
             total, squares, top = 0.0, 0.0, -np.inf

@@ -6,7 +6,7 @@ from typing import ClassVar
 import numpy as np
 
 from forestep.kernels import bare_kernel
-from forestep.signals.block import Call, Indices, Rows, RowWise, Times, require, require_columns
+from forestep.signals.block import Call, Indices, Rows, RowWise, Times, pass_on, require, require_columns
 from forestep.structs import Struct, Structs
 
 _GRAVITY_M_S2 = 9.81
@@ -48,8 +48,7 @@ class Rise(RowWise):
 def _rise(times: Times, rows: Rows, out: Rows, columns: Indices, step_s: float, imus: Structs[RiseState]) -> None:
     width, to_turn = rows.shape[1], step_s * np.pi / 180
     for i in range(len(rows)):
-        for column in range(width):
-            out[i, column] = rows[i, column]
+        pass_on(rows[i], out[i])
         for j in range(len(columns)):
             imu, row, at = imus[j], rows[i], columns[j]
             x, y, z = row[at[0]], row[at[1]], row[at[2]]

@@ -6,7 +6,8 @@ from typing import ClassVar
 import numpy as np
 
 from forestep.kernels import bare_kernel
-from forestep.signals.block import Call, Indices, Rows, RowWise, Times, require, require_columns
+from forestep.signals.block import Call, Indices, Rows, RowWise, Times, pass_on, require, require_columns
+from forestep.signals.timers import LONG_TIE_S
 from forestep.structs import Struct, Structs
 
 PARTS = ("place", "low_cos", "low_sin", "high_cos", "high_sin", "pace", "low", "high", "low_change", "high_change")
@@ -15,7 +16,6 @@ _PARTS = len(PARTS)
 _LEAST_TURN_DEG = 3.0  # less is noise or sway
 _TURN_SHARE = 0.3  # of the last swing, which the limb must come back by; a knee's flexion in stance is less
 _FIRST_PERIOD_S, _SHORTEST_S, _LONGEST_S = 1.2, 0.45, 5.0
-_TIE_S = 1e-4  # so that single precision decides a whole number of samples alike
 _OVERDUE = 1.3  # periods, after which a timer fades away within one more
 
 
@@ -58,8 +58,7 @@ class Swings(RowWise):
 def _swings(times: Times, rows: Rows, out: Rows, columns: Indices, step_s: float, swings: Structs[SwingState]) -> None:
     width, count = rows.shape[1], len(columns)
     for i in range(len(rows)):
-        for column in range(width):
-            out[i, column] = rows[i, column]
+        pass_on(rows[i], out[i])
         for j in range(count):
             swing, angle_deg, at = swings[j], rows[i, columns[j]], width + j
             if np.isnan(angle_deg):
@@ -116,7 +115,7 @@ def _follow(swing: SwingState, angle_deg: float, step_s: float) -> None:
     else:
         period_s, swing.since_low_s = swing.since_low_s - swing.since_furthest_s, swing.since_furthest_s
         swing.low_change_deg, swing.low_deg = swing.furthest_deg - swing.low_deg, swing.furthest_deg
-    if _SHORTEST_S + _TIE_S < period_s < _LONGEST_S - _TIE_S:
+    if _SHORTEST_S + LONG_TIE_S < period_s < _LONGEST_S - LONG_TIE_S:
         # A low is sharper than a high, so it times the stride better.
         swing.period_s += (0.3 if swing.direction > 0 else 0.7) * (period_s - swing.period_s)
     swing.direction, swing.furthest_deg, swing.since_furthest_s = -swing.direction, angle_deg, 0.0

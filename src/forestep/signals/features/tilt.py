@@ -6,7 +6,7 @@ from typing import ClassVar
 import numpy as np
 
 from forestep.kernels import bare_kernel
-from forestep.signals.block import Call, Indices, Rows, RowWise, Times, Vector, require, require_columns
+from forestep.signals.block import Call, Indices, Rows, RowWise, Times, Vector, pass_on, require, require_columns
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,8 +35,7 @@ def _tilt(
     width = rows.shape[1]
     gain = min(1.0, 1 / (rate_hz * time_constant_s))
     for i in range(len(rows)):
-        for column in range(width):
-            out[i, column] = rows[i, column]
+        pass_on(rows[i], out[i])
         for j in range(len(columns)):
             gravity_deg = np.degrees(np.arctan2(rows[i, columns[j, 0]], rows[i, columns[j, 1]]))
             angle_deg = angles_deg[j] + rows[i, columns[j, 2]] / rate_hz

@@ -6,7 +6,7 @@ from typing import ClassVar
 import numpy as np
 
 from forestep.kernels import bare_kernel
-from forestep.signals.block import Call, Indices, Rows, RowWise, Times, require, require_columns
+from forestep.signals.block import Call, Indices, Rows, RowWise, Times, pass_on, require, require_columns
 from forestep.structs import Struct, Structs
 
 
@@ -50,8 +50,7 @@ def _zero(
 ) -> None:  # fmt: skip
     width = rows.shape[1]
     for i in range(len(rows)):
-        for column in range(width):
-            out[i, column] = rows[i, column]
+        pass_on(rows[i], out[i])
         for j in range(len(columns)):
             state = states[j]
             error = rows[i, columns[j]] - state.level

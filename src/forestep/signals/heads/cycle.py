@@ -6,7 +6,7 @@ from typing import ClassVar
 import numpy as np
 
 from forestep.kernels import bare_kernel
-from forestep.signals.block import Call, Indices, Rows, RowWise, Times, Vector, require, require_columns
+from forestep.signals.block import Call, Indices, Rows, RowWise, Times, Vector, pass_on, require, require_columns
 from forestep.structs import Struct, Structs
 
 NEAR = 0.1  # of a period; a confidence is the probability that the truth lies within this
@@ -62,8 +62,7 @@ def _cycle(
     slopes: Vector, step_s: float, cycles: Structs[CycleState],
 ) -> None:  # fmt: skip
     for i in range(len(rows)):
-        for column in range(rows.shape[1]):
-            out[i, column] = rows[i, column]
+        pass_on(rows[i], out[i])
         for j in range(len(columns)):
             cycle, cosine, sine = cycles[j], rows[i, columns[j]], rows[i, columns[j] + 1]
             length = np.sqrt(cosine * cosine + sine * sine)

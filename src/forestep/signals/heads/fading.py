@@ -6,7 +6,7 @@ from typing import ClassVar
 import numpy as np
 
 from forestep.kernels import bare_kernel
-from forestep.signals.block import Call, Indices, Rows, RowWise, Times, Vector, require, require_columns
+from forestep.signals.block import Call, Indices, Rows, RowWise, Times, Vector, pass_on, require, require_columns
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,8 +31,7 @@ class Fading(RowWise):
 @bare_kernel
 def _fade(times: Times, rows: Rows, out: Rows, columns: Indices, samples: Vector, means: Vector, seen: Vector) -> None:
     for i in range(len(rows)):
-        for column in range(rows.shape[1]):
-            out[i, column] = rows[i, column]
+        pass_on(rows[i], out[i])
         for j in range(len(columns)):
             if np.isfinite(rows[i, columns[j]]):
                 seen[j] = min(seen[j] + 1, samples[j])

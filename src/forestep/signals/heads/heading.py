@@ -6,7 +6,7 @@ from typing import ClassVar
 import numpy as np
 
 from forestep.kernels import bare_kernel
-from forestep.signals.block import Call, Indices, Rows, RowWise, Times, Vector, require, require_columns
+from forestep.signals.block import Call, Indices, Rows, RowWise, Times, Vector, pass_on, require, require_columns
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,8 +36,7 @@ class Heading(RowWise):
 @bare_kernel
 def _turn(times: Times, rows: Rows, out: Rows, facing: Indices, centre: Indices, axes: Rows, pairs: Indices) -> None:
     for i in range(len(rows)):
-        for column in range(rows.shape[1]):
-            out[i, column] = rows[i, column]
+        pass_on(rows[i], out[i])
         angle = np.arctan2(_along(rows[i], facing, axes[1]), _along(rows[i], facing, axes[0]))
         centre_x, centre_y = _along(rows[i], centre, axes[0]), _along(rows[i], centre, axes[1])
         for p in range(len(pairs)):

@@ -6,7 +6,7 @@ from typing import ClassVar
 import numpy as np
 
 from forestep.kernels import bare_kernel
-from forestep.signals.block import Call, Rows, RowWise, Times, Vector, require
+from forestep.signals.block import Call, Rows, RowWise, Times, Vector, pass_on, require
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,8 +29,7 @@ class Linear(RowWise):
 def _linear(times: Times, rows: Rows, out: Rows, lines: Rows, bias: Vector) -> None:
     width = rows.shape[1]
     for i in range(len(rows)):
-        for column in range(width):
-            out[i, column] = rows[i, column]
+        pass_on(rows[i], out[i])
         for j in range(len(bias)):
             out[i, width + j] = _line(rows[i], lines[j], bias[j])
 

@@ -6,7 +6,18 @@ from typing import ClassVar
 import numpy as np
 
 from forestep.kernels import bare_kernel
-from forestep.signals.block import Call, Indices, Rows, RowWise, Singles, Times, Vector, require, require_columns
+from forestep.signals.block import (
+    Call,
+    Indices,
+    Rows,
+    RowWise,
+    Singles,
+    Times,
+    Vector,
+    pass_on,
+    require,
+    require_columns,
+)
 from forestep.signals.heads.dense import dense
 
 LIMIT = 6.0  # standard deviations
@@ -49,8 +60,7 @@ def _network(
 ) -> None:  # fmt: skip
     width = rows.shape[1]
     for i in range(len(rows)):
-        for column in range(width):
-            out[i, column] = rows[i, column]
+        pass_on(rows[i], out[i])
         missing = False
         for j in range(len(columns)):
             score = (rows[i, columns[j]] - mean[j]) * gain[j]

@@ -6,7 +6,7 @@ from typing import ClassVar
 import numpy as np
 
 from forestep.kernels import bare_kernel
-from forestep.signals.block import Call, Indices, Rows, RowWise, Times, Vector, require, require_columns
+from forestep.signals.block import Call, Indices, Rows, RowWise, Times, Vector, pass_on, require, require_columns
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,8 +29,7 @@ class Softmax(RowWise):
 @bare_kernel
 def _softmax(times: Times, rows: Rows, out: Rows, spans: Indices, temperatures: Vector) -> None:
     for i in range(len(rows)):
-        for column in range(rows.shape[1]):
-            out[i, column] = rows[i, column]
+        pass_on(rows[i], out[i])
         for s in range(len(spans)):
             first, end = spans[s, 0], spans[s, 1]
             top, total = -np.inf, 0.0

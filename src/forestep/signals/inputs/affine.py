@@ -8,7 +8,7 @@ import numpy as np
 from forestep.kernels import bare_kernel
 from forestep.signals.block import Call, Indices, Rows, RowWise, Times, Vector, require
 
-_ABSURD = 1e15  # no sensor reads this, and sums of such values would overflow
+ABSURD = 1e15  # no sensor reads this, and its square still fits a float32
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,4 +35,4 @@ def _multiply(times: Times, rows: Rows, out: Rows, places: Indices, weights: Vec
             out[i, column] = offset[column]
         for j in range(len(weights)):
             value = rows[i, places[j, 1]]
-            out[i, places[j, 0]] += weights[j] * value if abs(value) < _ABSURD else np.nan
+            out[i, places[j, 0]] += weights[j] * value if abs(value) < ABSURD else np.nan

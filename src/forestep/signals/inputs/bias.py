@@ -6,7 +6,7 @@ from typing import ClassVar
 import numpy as np
 
 from forestep.kernels import bare_kernel
-from forestep.signals.block import Call, Indices, Rows, RowWise, Times, Vector, require, require_columns
+from forestep.signals.block import Call, Indices, Rows, RowWise, Times, Vector, pass_on, require, require_columns
 from forestep.structs import Struct, Structs, Time
 
 _AT_REST_DEG_S = 20.0  # from the mean so far; a person who stands sways less
@@ -48,8 +48,7 @@ def _subtract(
     times: Times, rows: Rows, out: Rows, gyros: Indices, rest_s: Vector, rests: Structs[Rest], means_deg_s: Rows
 ) -> None:
     for i in range(len(rows)):
-        for column in range(rows.shape[1]):
-            out[i, column] = rows[i, column]
+        pass_on(rows[i], out[i])
         for g in range(len(gyros)):
             first, rest, mean_deg_s = gyros[g], rests[g], means_deg_s[g]
             known = np.isfinite(times[i]) and np.isfinite(rows[i, first] + rows[i, first + 1] + rows[i, first + 2])

@@ -9,17 +9,18 @@ import numpy as np
 from forestep.kernels import bare_kernel
 from forestep.signals.block import Call, Indices, Rows, RowWise, Times, Vector, require, require_columns
 from forestep.signals.faults import Fault
+from forestep.signals.inputs.affine import ABSURD
 from forestep.signals.inputs.health_state import (
     ColumnHealth,
     ColumnLimits,
     GroupHealth,
     GroupLimits,
-    HealthClock,
     SensorHealth,
     StillSigns,
 )
-from forestep.signals.inputs.stopping import FROZEN_S, TIE_S, Stop, StopLimits, check_encoder, check_stop, timed
+from forestep.signals.inputs.stopping import FROZEN_S, Stop, StopLimits, check_encoder, check_stop
 from forestep.signals.inputs.unwrap import WILDEST_DEG
+from forestep.signals.timers import TIE_S, LastStamp, step_to, timed
 from forestep.structs import Structs
 
 # What a column measures. The axes of an accelerometer or a gyro are judged as one vector, so mounting does not matter.
@@ -46,7 +47,6 @@ FASTEST_JOINT_DEG_S = 2000.0  # about twice a sprinter's knee
 _LEAST_JUMP_DEG = 10.0  # a smaller step of an angle is no spike, however close the stamps
 _LOADED_N = 100.0  # a plate under less may have been stepped off
 _SAME_AXES_S, _SAME_ANGLE_S = 0.05, 0.25  # two sensors agree to the last digit for less; two knees may, in a squat
-ABSURD = 1e15  # no sensor reads this, and its square still fits a float32
 _LONGEST_STEP_S = 0.05  # a gap is the clock's to flag, and must not count as time spent frozen
 
 _SIGNS = len(StillSigns.__annotations__)
@@ -122,7 +122,7 @@ class Health(RowWise):
         watched = SensorHealth.many(sensors, activity_deg_s=np.inf)
         watched["activity_deg_s"][self.sensor[self.quantity == ANGULAR_RATE]] = 0
         rests = Stop.many(sensors), StillSigns.many(sensors), StillSigns.many(sensors)
-        state = HealthClock.one(), ColumnHealth.many(columns_in), GroupHealth.many(groups), watched, *rests
+        state = LastStamp.one(), ColumnHealth.many(columns_in), GroupHealth.many(groups), watched, *rests
         return Call(_watch, width, constants, state)
 
     def _stop_limits(self) -> Structs[StopLimits]:
@@ -150,7 +150,7 @@ def _watch(
     group_limits: Structs[GroupLimits],
     stop_limits: Structs[StopLimits],
     still_limits: Structs[StillSigns],
-    clock: HealthClock,
+    last_stamp: LastStamp,
     columns: Structs[ColumnHealth],
     groups: Structs[GroupHealth],
     sensors: Structs[SensorHealth],
@@ -159,10 +159,8 @@ def _watch(
     most_signs: Structs[StillSigns],
 ) -> None:
     for i in range(len(rows)):
-        step_s = times[i] - clock.last_s
+        step_s = step_to(times[i], last_stamp)
         step_s = min(step_s, _LONGEST_STEP_S) if step_s > 0 else 0.0
-        if np.isfinite(times[i]):
-            clock.last_s = times[i]
         for g in range(len(groups)):
             groups[g].size, groups[g].change, groups[g].moved_squared = 0.0, 0.0, 0.0
         for s in range(len(sensors)):

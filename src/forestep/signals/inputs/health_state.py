@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from forestep.structs import Struct, Time
+from forestep.structs import Struct
 
 
 class ColumnLimits(Struct):
@@ -29,10 +29,6 @@ class StillSigns(Struct):
     halt_deg_s: float  # the speed from which it stopped dead
     jolt_g: float  # how far its acceleration jumped as it did
     shake_g: float  # how far that has changed since
-
-
-class HealthClock(Struct):
-    last_s: Time = np.nan
 
 
 class ColumnHealth(Struct):

@@ -6,9 +6,10 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from forestep.kernels import bare_kernel
-from forestep.signals.block import Call, Indices, Rows, RowWise, Times, Vector, require, require_columns
+from forestep.signals.block import Call, Indices, Rows, RowWise, Times, Vector, pass_on, require, require_columns
 from forestep.signals.faults import Fault
-from forestep.structs import Struct, Structs, Time
+from forestep.signals.timers import LONGEST_COUNT_S, LONGEST_STRIDE_STEP_S, LastStamp, step_to, timed
+from forestep.structs import Struct, Structs
 
 ACC, GYRO, ANGLE, MASK = 0, 3, 6, 7  # where a sensor's places stand in a row of `columns`
 _ODD, _EVEN = 4, 10  # factors that do, and do not, change sign with half a turn about the limb
@@ -22,9 +23,7 @@ _GIVE_UP_AFTER_SWINGS = 20  # ten strides
 _LONGEST_PAUSE_S = 1.0  # between the swings of a slow stride
 LEVEL_AFTER_S = 0.3  # a heel strike has averaged out by then
 _TAKEN_OFF_S = 5.0  # a sensor that was away this long may have been strapped on anew
-_LONGEST_STEP_S = 0.1  # the filters cannot follow a stride across a longer one
 _QUICK_S, _SLOW_S, _ACTIVITY_S, _MEAN_S = 0.03, 0.12, 0.3, 0.5  # time constants, from a jolt to half a stride
-_LONGEST_COUNT_S = 60.0  # timers stop here, far beyond every limit
 # To confirm, a sensor must be nearer to its usual place than to a quarter turn from it, about any axis.
 _HALFWAY_COSINE = 0.5**0.5
 _SQUARE_FOR_S = 0.25  # of movement, times its squareness: the nearer to halfway, the longer it takes
@@ -56,10 +55,6 @@ class LimbLimits(Struct):
     upright_x: float
     upright_y: float
     upright_z: float
-
-
-class MountingClock(Struct):
-    last_s: Time = np.nan
 
 
 class Limb(Struct):
@@ -173,22 +168,12 @@ class Mounting(RowWise):
         )
         confirmed = self.confirmed | (self.calibrated & (self.columns[:, ANGLE] < 0))
         limbs = Limb.many(count, confirmed=confirmed, evidence=confirmed * _MOST_EVIDENCE)
-        return Call(_watch, width, (limits, self.weights), (MountingClock.one(), limbs), (np.empty(TERMS),))
+        return Call(_watch, width, (limits, self.weights), (LastStamp.one(), limbs), (np.empty(TERMS),))
 
     def measures(self, times: Times, rows: Rows) -> MountingMeasures:
         shape = len(rows), len(self.columns)
         measures = MountingMeasures(np.zeros(shape, Limb.dtype()), np.zeros((*shape, TERMS + 1)))
-        running = self.new_state(rows.shape[1])
-        _measure_rows(
-            times,
-            rows,
-            np.empty_like(rows),
-            running.arguments,
-            running.state[1],
-            running.constants[0],
-            measures.limbs,
-            measures.terms,
-        )
+        _measure_rows(times, rows, np.empty_like(rows), self.new_state(rows.shape[1]).arguments, *measures)
         return measures
 
     def _optional(self) -> tuple[Rows, Indices, Vector, Indices]:
@@ -208,16 +193,13 @@ def _watch(
     out: Rows,
     limits: Structs[LimbLimits],
     weights: Rows,
-    clock: MountingClock,
+    last_stamp: LastStamp,
     limbs: Structs[Limb],
     terms: Vector,
 ) -> None:
     for i in range(len(rows)):
-        for column in range(rows.shape[1]):
-            out[i, column] = rows[i, column]
-        step_s = times[i] - clock.last_s
-        if np.isfinite(times[i]):
-            clock.last_s = times[i]
+        pass_on(rows[i], out[i])
+        step_s = step_to(times[i], last_stamp)
         moving_share = 1.0
         for s in range(len(limbs)):
             in_gait = limbs[s].bout_s > _CONFIRM_AFTER_S and limbs[s].away_s == 0
@@ -226,8 +208,8 @@ def _watch(
             limb, bits = limbs[s], int(rows[i, limits[s].mask])
             if not 0 < step_s < np.inf:
                 pass
-            elif bits & ~_MOTIONLESS or step_s > _LONGEST_STEP_S or not _is_finite(rows[i], limits[s]):
-                limb.away_s = min(limb.away_s + step_s, _LONGEST_COUNT_S)
+            elif bits & ~_MOTIONLESS or step_s > LONGEST_STRIDE_STEP_S or not _is_finite(rows[i], limits[s]):
+                limb.away_s = min(limb.away_s + step_s, LONGEST_COUNT_S)
                 if limb.away_s > _TAKEN_OFF_S:
                     _forget(limb)
             else:
@@ -240,10 +222,9 @@ def _watch(
 
 
 @bare_kernel
-def _measure_rows(
-    times: Times, rows: Rows, out: Rows, arguments: Any, limbs: Any, limits: Any, seen_limbs: Any, seen_terms: Rows
-) -> None:
+def _measure_rows(times: Times, rows: Rows, out: Rows, arguments: Any, seen_limbs: Any, seen_terms: Rows) -> None:
     """For fitting only, so it is never translated to C."""
+    limits, _, _, limbs, _ = arguments
     for i in range(len(rows)):
         _watch(times[i : i + 1], rows[i : i + 1], out, *arguments)
         for s in range(len(limbs)):
@@ -284,7 +265,7 @@ def _filter(row: Vector, step_s: float, moving_deg_s: float, limits: LimbLimits,
         limb.angle_deg = row[limits.angle]
         limb.bend_deg += step_s * (rate - limb.bend_deg / _MEMORY_S)  # a zero moves with every fitting
         forward = limb.bend_deg / 90
-    limb.away_s, limb.seen_s = 0.0, min(limb.seen_s + step_s, _LONGEST_COUNT_S)
+    limb.away_s, limb.seen_s = 0.0, min(limb.seen_s + step_s, LONGEST_COUNT_S)
     quick, slow = min(step_s / (_QUICK_S + step_s / 2), 1.0), step_s / (_SLOW_S + step_s / 2)
     limb.rate_deg_s += quick * (rate - limb.rate_deg_s)
     limb.slow_rate_deg_s += slow * (rate - limb.slow_rate_deg_s)
@@ -298,17 +279,17 @@ def _filter(row: Vector, step_s: float, moving_deg_s: float, limits: LimbLimits,
     # Less their recent means, or a gyro's bias would count as movement.
     along, across = limb.rate_deg_s - limb.swing_deg / _MEAN_S, roll - limb.roll_mean_deg_s
     limb.activity_deg_s += step_s / _ACTIVITY_S * (np.sqrt(along**2 + across**2) - limb.activity_deg_s)
-    limb.pause_s = min(limb.pause_s + step_s, _LONGEST_COUNT_S)
+    limb.pause_s = min(limb.pause_s + step_s, LONGEST_COUNT_S)
     if limb.pause_s > _LONGEST_PAUSE_S and limb.swings < _JUDGE_AFTER_SWINGS:
         limb.swings, limb.way = 0, 0.0
     limb.moves = limb.activity_deg_s > max(moving_deg_s, min(limits.moving_deg_s, SLOWEST_DEG_S))
-    limb.bout_s = min(limb.bout_s + step_s, _LONGEST_COUNT_S) if limb.activity_deg_s > limits.moving_deg_s else 0.0
+    limb.bout_s = timed(limb.activity_deg_s > limits.moving_deg_s, limb.bout_s, step_s)
     if not limb.moves:
         return
     way = across if limb.across_power > 2 * limb.along_power else limb.slow_rate_deg_s
     if abs(way) > moving_deg_s and way * limb.way <= 0:
         limb.way, limb.swings = way, min(limb.swings + 1, _GIVE_UP_AFTER_SWINGS)
-    limb.pause_s, limb.moved_s = 0.0, min(limb.moved_s + step_s, _LONGEST_COUNT_S)
+    limb.pause_s, limb.moved_s = 0.0, min(limb.moved_s + step_s, LONGEST_COUNT_S)
     share = step_s / min(limb.moved_s, _MEMORY_S)
     aside = limb.roll_deg_s - limb.roll_mean_deg_s
     limb.power += share * (along**2 + aside**2 - limb.power)

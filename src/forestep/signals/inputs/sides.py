@@ -6,9 +6,10 @@ from typing import Any, ClassVar
 import numpy as np
 
 from forestep.kernels import bare_kernel
-from forestep.signals.block import Call, Indices, Rows, RowWise, Times, Vector, require, require_columns
+from forestep.signals.block import Call, Indices, Rows, RowWise, Times, Vector, pass_on, require, require_columns
 from forestep.signals.faults import Fault
-from forestep.structs import Struct, Structs, Time
+from forestep.signals.timers import LONGEST_STRIDE_STEP_S, LastStamp, step_to
+from forestep.structs import Struct, Structs
 
 # What a channel measures. Of a joint's angle only the rate is used, so its zero does not matter.
 ACCELERATION, ROLL_RATE, SWING_RATE, JOINT_ANGLE = range(4)
@@ -18,7 +19,6 @@ _MEAN_S = 1.0  # takes off gravity and a gyro's bias
 _SIZE_S = 2.0  # of gait, over which a channel's size is taken
 _LEAST_G, _LEAST_DEG_S = 0.03, 5.0  # a smaller channel is mostly noise, and is not scaled up
 _ACTIVITY_S, _SWINGING_DEG_S = 0.3, 15.0  # a leg swings faster than this on average, even in slow gait
-_LONGEST_STEP_S = 0.1  # the filters cannot follow a stride across a longer one
 _UNPLUGGED_S = 0.3  # a sensor that was away this long may have come back under another name
 # Evidence is counted for each leg, in seconds of usual gait.
 _SURE_S, _MOST_S = 1.5, 2.25
@@ -35,7 +35,6 @@ _HARMLESS = int(Fault.UNCONFIRMED | Fault.MOTIONLESS)
 
 
 class SidesState(Struct):
-    last_s: Time = np.nan
     away_s: float
     begun: bool  # the channels hold a sample
     gait_s: float
@@ -82,7 +81,7 @@ class Sides(RowWise):
     def new_state(self, columns_in: int) -> Call:
         count = len(self.quantities)
         constants = self.columns, self.quantities, self.weights, self.masks
-        state = SidesState.one(trusted=self.trusted), SideChannel.many(count), SideChannel.many(count)
+        state = LastStamp.one(), SidesState.one(trusted=self.trusted), SideChannel.many(count), SideChannel.many(count)
         return Call(_watch, self.width(columns_in), constants, state, (np.zeros((2, LAGS * count)),))
 
     def measures(self, times: Times, rows: Rows) -> Rows:
@@ -100,6 +99,7 @@ def _watch(
     quantities: Indices,
     weights: Rows,
     masks: Indices,
+    last_stamp: LastStamp,
     state: SidesState,
     left: Structs[SideChannel],
     right: Structs[SideChannel],
@@ -107,19 +107,16 @@ def _watch(
 ) -> None:
     for i in range(len(rows)):
         row, bits, total = rows[i], 0, 0.0
-        for column in range(len(row)):
-            out[i, column] = row[column]
+        pass_on(row, out[i])
         for mask in masks:
             bits |= int(row[mask])
         for c in range(len(quantities)):
             total += row[columns[0, c]] + row[columns[1, c]]
-        step_s = times[i] - state.last_s
-        if np.isfinite(times[i]):
-            state.last_s = times[i]
+        step_s = step_to(times[i], last_stamp)
         factors[0, 0] = np.nan  # unless this is a row of gait
         if not 0 < step_s < np.inf:
             pass
-        elif bits & ~_HARMLESS or step_s > _LONGEST_STEP_S or not np.isfinite(total):
+        elif bits & ~_HARMLESS or step_s > LONGEST_STRIDE_STEP_S or not np.isfinite(total):
             state.away_s = min(state.away_s + step_s, 2 * _UNPLUGGED_S)
             if state.begun and state.away_s > _UNPLUGGED_S:
                 _forget(state)

@@ -9,12 +9,11 @@ import numpy as np
 
 from forestep.kernels import bare_kernel
 from forestep.signals.faults import Fault
+from forestep.signals.timers import TIE_S, timed
 from forestep.structs import Struct
 
 FROZEN_S = 0.1  # noise changes a live sensor sooner, and a ramp to zero still ends within 0.2 s
 LEADING_ZEROS_S = 0.5  # Delsys sends zeros while it starts
-TIE_S = 1e-5  # so that a whole number of samples reaches a limit, however it is rounded
-_LONGEST_COUNT_S = 60.0  # timers stop here, far beyond every limit
 _BRAKING_S = 0.05  # a limb needs about this long to stop, so a slow sensor's last step is longer than a quick one's
 # An encoder is motionless after the time that a joint needs to pass one count, if it gathers speed this gently.
 _GENTLEST_DEG_S2 = 4.0
@@ -41,11 +40,6 @@ class Stop(Struct):
     alone_s: float  # of that time, how long the other sensors have moved
     drift: float  # an encoder's way from where it was `near_s` ago
     near_s: float
-
-
-@bare_kernel
-def timed(lasts: bool, lasted_s: float, step_s: float) -> float:
-    return min(lasted_s + step_s, _LONGEST_COUNT_S) if lasts else 0.0
 
 
 @bare_kernel

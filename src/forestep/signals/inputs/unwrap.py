@@ -6,7 +6,7 @@ from typing import ClassVar
 import numpy as np
 
 from forestep.kernels import bare_kernel
-from forestep.signals.block import Call, Indices, Rows, RowWise, Times, Vector, require, require_columns
+from forestep.signals.block import Call, Indices, Rows, RowWise, Times, Vector, pass_on, require, require_columns
 
 WILDEST_DEG = 1e6  # a larger angle is corrupt, and float32 could not take whole turns off it
 
@@ -35,8 +35,7 @@ class Unwrap(RowWise):
 @bare_kernel
 def _unwrap(times: Times, rows: Rows, out: Rows, columns: Indices, last_deg: Vector) -> None:
     for i in range(len(rows)):
-        for column in range(rows.shape[1]):
-            out[i, column] = rows[i, column]
+        pass_on(rows[i], out[i])
         for j in range(len(columns)):
             angle_deg = rows[i, columns[j]]
             if abs(angle_deg) < WILDEST_DEG:
