@@ -5,6 +5,8 @@ import time
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from forestep.errors import printable
+
 JOINTS = ("left_hip", "left_knee", "right_hip", "right_knee")  # every command has these
 ANKLES = ("left_ankle", "right_ankle")  # and these, where the model or the law is about them
 LONGEST_RAMP_DOWN_S = 3.0
@@ -47,7 +49,7 @@ class Command(NamedTuple):
         line = f"{self.state} ({'; '.join(self.reasons)})" if self.reasons else self.state
         if self.direction is not None:
             line += f", started: {self.direction if isinstance(self.direction, str) else round(self.direction)}"
-        return "".join(character if character.isprintable() else "?" for character in line)
+        return printable(line)
 
     def as_dict(self) -> dict[str, Any]:
         """As the sinks send it."""

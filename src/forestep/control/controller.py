@@ -74,7 +74,8 @@ class Controller:
         self._first_stream = next(iter(recognizer.model.streams))
         self._functions = Functions(self._joints, settings.stale_after_s)
         self._functions.change(settings.law)
-        self._watcher: Watcher | None = None
+        # Set it to be called after each command, with the stream (None for a poll) and when the call began.
+        self.watcher: Watcher | None = None
         self._sequence = 0
         self._core.warm_up()
         self._core.reset(settings)
@@ -98,15 +99,6 @@ class Controller:
     def core(self) -> Core:
         """The kernels' constants and state."""
         return self._core
-
-    @property
-    def watcher(self) -> Watcher | None:
-        """Set it to be called after each command, with the stream (None for a poll) and when the call began."""
-        return self._watcher
-
-    @watcher.setter
-    def watcher(self, watcher: Watcher | None) -> None:
-        self._watcher = watcher
 
     @property
     def joints(self) -> tuple[str, ...]:
@@ -141,7 +133,7 @@ class Controller:
     @property
     def sides_confirmed(self) -> bool:
         """Whether `confirm_sides` is in force."""
-        return bool(self._sides_confirmed.item())
+        return bool(self._core.state["supervisor"]["sides_confirmed"][0])
 
     @property
     def intent(self) -> Intent:
@@ -163,8 +155,7 @@ class Controller:
 
         Adjustments stay. Sides stay confirmed only if no sample has come since they were.
         """
-        state = self._core.state
-        keeps_sides = state["supervisor"]["sides_confirmed"][0] and np.isnan(state["supervisor"]["whole_s"][0])
+        keeps_sides = self.sides_confirmed and np.isnan(self._core.state["supervisor"]["whole_s"][0])
         self._recognizer.reset()
         self._core.reset(self._settings)
         self._bind()
@@ -320,7 +311,6 @@ class Controller:
         self._decide, self._decide_arguments = compiled(core.decide)
         self._make_command, self._command_arguments = compiled(core.command)
         self._torques, self._time_s = state["torques"], state["supervisor"]["time_s"]
-        self._sides_confirmed = state["supervisor"]["sides_confirmed"]
 
     def _flag(self, reason: str, lasted_s: float) -> None:
         self._core.run(supervisor.flag_fault, float(lasted_s))
@@ -363,8 +353,8 @@ class Controller:
         if self._is_start:
             command = self._with_start(command)
         self.__dict__.update(_last=command, _sequence=sequence, _made_s=perf_counter())  # quicker than __setattr__
-        if self._watcher is not None:
-            self._watcher(stream, began_s)
+        if self.watcher is not None:
+            self.watcher(stream, began_s)
         return command
 
     def _give_angles(self, angles_deg: Angles) -> None:

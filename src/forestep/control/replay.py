@@ -11,11 +11,8 @@ from forestep.control.core import CHANGED, command, decide, hear
 from forestep.control.reasons import State
 from forestep.control.supervisor import arm
 from forestep.kernels import bare_kernel
-from forestep.runtime.pipeline import Raw
-from forestep.runtime.stamps import RESTART_S
+from forestep.runtime.pipeline import REPLAY_WINDOW_S, Raw
 from forestep.signals.block import Indices, Rows, Times
-
-_WINDOW_S = 0.8 * RESTART_S  # the streams are pushed in turn, so none may run far ahead of another
 
 
 class Commands(NamedTuple):
@@ -34,7 +31,7 @@ def replay(controller: Controller, raw: Raw, *, attended: bool = False) -> Comma
     names = list(controller.recognizer.streams)
     # A bad stamp stays in the place where it came.
     order_s = {name: np.maximum.accumulate(np.nan_to_num(raw[name].times_s, nan=-np.inf)) for name in names}
-    windows = {name: np.nan_to_num(np.floor(times_s / _WINDOW_S)) for name, times_s in order_s.items()}
+    windows = {name: np.nan_to_num(np.floor(times_s / REPLAY_WINDOW_S)) for name, times_s in order_s.items()}
     found = [Commands(np.empty(0), np.empty((0, len(controller.joints))), np.empty(0, np.int64))]
     for window in np.unique(np.concatenate([np.unique(numbers) for numbers in windows.values()])):
         parts = {name: _part(windows[name], window) for name in names}

@@ -16,6 +16,7 @@ from forestep.runtime.model import Output
 
 HORIZON_SLACK_MS = 50  # how far a horizon may be from the motor's delay
 LAW_NAMES = ("follow", "switch")
+_HIGHEST = {"peak_nm": 1e4, "slew_nm_per_s": 1e9}  # far beyond any wearable motor
 
 LawLike = PathLike | Profile | LawFunction
 ModesLike = Iterable[str] | Mapping[str, float] | str
@@ -66,8 +67,7 @@ class ControlSettings:
 
     def __post_init__(self) -> None:
         bounds = {
-            "peak_nm": (0, 1e4),
-            "slew_nm_per_s": (0, 1e9),
+            **{name: (0, highest) for name, highest in _HIGHEST.items()},
             "motor_delay_s": (0, 2),
             "confidence_on": (0.5, 1),
             "confidence_off": (0, self.confidence_on),
@@ -119,7 +119,7 @@ def make_settings(
         raise MissingSetting(f"torque needs {' and '.join(missing)} ({flags}), for which there is no default.")
     for name, value in limits.items():
         if value is not ...:
-            require_number(name, value, 1e-6, 1e4 if name == "peak_nm" else 1e9)
+            require_number(name, value, 1e-6, _HIGHEST[name])
     if ... in limits.values():
         limits = dict.fromkeys(limits, 0.0)
     confidence_given = "confidence_on" in options or "confidence_off" in options

@@ -16,7 +16,6 @@ from forestep.signals.block import Rows, Vector
 
 MODE_TARGET = "mode"
 _SMOOTHING_MS = 50  # `follow` would like a rate from this far beyond the motor's delay, to pay for its smoothing
-_OTHER_SIDE = {"left": "right", "right": "left"}
 
 
 def law_of(settings: ControlSettings) -> Law:
@@ -32,7 +31,7 @@ def is_descent(mode: str) -> bool:
 
 def side_of(name: str) -> str | None:
     side = name.partition("_")[0]
-    return side if side in _OTHER_SIDE else None
+    return side if side in ("left", "right") else None
 
 
 class Sources:

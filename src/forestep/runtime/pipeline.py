@@ -14,6 +14,7 @@ from forestep.signals.block import Chain, Rows, Times, require
 from forestep.signals.chain import RunningChain
 from forestep.structs import Structs
 
+REPLAY_WINDOW_S = 0.8 * RESTART_S  # streams are pushed in turn, and none may run far ahead of another
 _REPLAY_ROWS = 2048
 _FIRST_RING_ROWS = 32  # it grows when one stream is pushed far ahead of another
 
@@ -130,7 +131,7 @@ class Pipeline:
         self.reset()
         done = dict.fromkeys(self._streams, 0)
         while next_s := {name: raw[name].times_s[at] for name, at in done.items() if at < len(raw[name].times_s)}:
-            until_s = min(next_s.values()) + 0.8 * RESTART_S
+            until_s = min(next_s.values()) + REPLAY_WINDOW_S
             for name in sorted(next_s, key=next_s.__getitem__):
                 times, rows = raw[name]
                 end = done[name] + _REPLAY_ROWS if self._join is None else int(np.searchsorted(times, until_s, "right"))

@@ -3,12 +3,12 @@
 import math
 from collections import defaultdict
 from collections.abc import Sequence
-from itertools import count
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from forestep.errors import ForestepError
+from forestep.exporting.c.names import unused
 from forestep.exporting.c.statements import wrapped
 from forestep.exporting.c.translator import Translator
 from forestep.exporting.c.values import (
@@ -87,8 +87,7 @@ class Memory:
 
     def room(self, shape: tuple[int, ...], element: Element, group: str, name: str) -> Place:
         """A new array, which holds zeros at first."""
-        candidates = (f"{name}{number if number > 1 else ''}" for number in count(1))
-        self._names.add(name := next(candidate for candidate in candidates if candidate not in self._names))
+        self._names.add(name := unused(name, self._names))
         cells = max(math.prod(shape), 1)  # C has no empty arrays
         self.bytes[group] += -(-cells * _size(element) // 4) * 4
         if group == CONSTANTS:

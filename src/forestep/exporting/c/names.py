@@ -1,7 +1,7 @@
 """A study's names in C source, where they must stay names. They never go into a comment."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from itertools import count
 
 _LONGEST_NAME = 200  # characters; C99 promises only 4095 bytes in a string
@@ -20,9 +20,14 @@ class Identifiers:
 
     def new(self, *words: str) -> str:
         plain = re.sub(r"[^A-Za-z0-9]+", "_", " ".join(("forestep", *words))[:_LONGEST_NAME]).strip("_").upper()
-        candidates = (f"{plain}_{number}" if number > 1 else plain for number in count(1))
-        self._taken.add(name := next(candidate for candidate in candidates if candidate not in self._taken))
+        self._taken.add(name := unused(plain, self._taken))
         return name
+
+
+def unused(name: str, taken: Container[str]) -> str:
+    """The name itself, or else with the lowest number after it that makes it new."""
+    candidates = (f"{name}_{number}" if number > 1 else name for number in count(1))
+    return next(candidate for candidate in candidates if candidate not in taken)
 
 
 def c_string(text: str) -> str:

@@ -3,11 +3,11 @@
 import inspect
 import re
 from collections.abc import Iterable
-from itertools import count
 from typing import Any, get_type_hints
 
 from forestep.errors import ForestepError
 from forestep.exporting.c.expressions import Function, MoreDimensions
+from forestep.exporting.c.names import unused
 from forestep.exporting.c.statements import Body, wrapped
 from forestep.exporting.c.values import (
     ATOM,
@@ -70,8 +70,7 @@ class Translator:
         return self._names[element]
 
     def _unique(self, key: object, wanted: str) -> str:
-        candidates = (f"{wanted}{number if number > 1 else ''}" for number in count(1))
-        self._names[key] = next(name for name in candidates if name not in self._names.values())
+        self._names[key] = unused(wanted, self._names.values())
         return self._names[key]
 
     def _translated(self, kernel: Any, narrow: str) -> Function:

@@ -58,8 +58,11 @@ class StepGraph(Graph):
         order[columns] = width + np.arange(len(columns))
         return self.pick(self("Concat", row, self.double(singles), axis=1), order)
 
+    def z_scores(self, row: str, block: Scale | Perceptron | Network) -> str:
+        return self("Div", self("Sub", self.pick(row, block.columns), self.wide(block.mean)), self.wide(block.spread))
+
     def any_nan(self, row: str) -> str:
-        return self("IsNaN", self.single(self("ReduceSum", row)))
+        return self.is_nan(self("ReduceSum", row))
 
     def is_nan(self, row: str) -> str:
         return self("IsNaN", self.single(row))
@@ -82,8 +85,7 @@ def translatable(block: Block) -> bool:
 
 
 def _scale(graph: StepGraph, block: Scale, row: str, columns: int) -> str:
-    centred = graph("Sub", graph.pick(row, block.columns), graph.wide(block.mean))
-    return graph.within(graph("Div", centred, graph.wide(block.spread)), scale.LIMIT)
+    return graph.within(graph.z_scores(row, block), scale.LIMIT)
 
 
 def _affine(graph: StepGraph, block: Affine, row: str, columns: int) -> str:
@@ -134,17 +136,13 @@ def _forest(graph: StepGraph, block: Forest, row: str, columns: int) -> str:
 
 
 def _perceptron(graph: StepGraph, block: Perceptron, row: str, columns: int) -> str:
-    scores = graph(
-        "Div", graph("Sub", graph.pick(row, block.columns), graph.wide(block.mean)), graph.wide(block.spread)
-    )
+    scores = graph.z_scores(row, block)
     scores = graph.within(graph("Where", graph.is_nan(scores), graph.wide(0), scores), perceptron.LIMIT)
     return graph.double(graph.layer(graph("Relu", graph.layer(graph.single(scores), block.hidden)), block.output))
 
 
 def _network(graph: StepGraph, block: Network, row: str, columns: int) -> str:
-    scores = graph(
-        "Div", graph("Sub", graph.pick(row, block.columns), graph.wide(block.mean)), graph.wide(block.spread)
-    )
+    scores = graph.z_scores(row, block)
     units = graph.single(graph.within(scores, network.LIMIT))
     for matrix in (block.first, block.second):
         units = graph("Relu", graph.layer(units, matrix))
