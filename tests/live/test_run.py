@@ -289,3 +289,16 @@ def test_a_run_that_got_no_input_leaves_no_record(tmp_path):
     with pytest.raises(forestep.ForestepError, match="no samples came"):
         forestep.run(rig.controller(), "udp:0", [], record=tmp_path / "run.xdf", wait_s=0.1)
     assert not list(tmp_path.iterdir())
+
+
+def test_a_function_that_raised_once_still_hears_the_zeros():
+    heard, failures = [], [OSError("bus error")]
+
+    def motor(command):
+        if any(command.torques) and any(heard[-1].torques) and failures:
+            raise failures.pop()
+        heard.append(command)
+
+    summary = forestep.run(rig.controller(), links.Hurried(), motor, leg_lift=False, duration_s=1)
+    assert not failures and any(reason.startswith("motor: failed") for reason in summary.faults)
+    assert summary.ended.startswith("disarmed") and not any(heard[-1].torques)

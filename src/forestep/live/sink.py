@@ -87,7 +87,7 @@ class Writer(Generic[_Item]):
                 try:
                     self._write([item for _, item in batch])
                 except Exception as error:  # whatever it is, the loop must hear of it
-                    self.failure = f"failed ({getattr(error, 'strerror', None) or repr(error)})"
+                    self.failure = _failed(error)
                     return
                 self._busy_since_s = None
             if closing:
@@ -95,19 +95,34 @@ class Writer(Generic[_Item]):
 
 
 class FunctionSink(Sink):
-    """Calls the user's function with each command, off the loop's thread."""
+    """Calls the user's function with each command, off the loop's thread.
+
+    Once it has raised, that is a fault for good. It is still called, since its motor must hear the ramp to zero.
+    """
 
     def __init__(self, function: Callable[[Command], object]) -> None:
         self.name, self._function = getattr(function, "__name__", "sink"), function
+        self._failure: str | None = None
 
     def open(self, first: Command) -> None:
-        self._writer = Writer[Command](lambda commands: list(map(self._function, commands)), first.valid_for_s)
+        self._writer = Writer[Command](self._call, first.valid_for_s)
 
     def send(self, command: Command) -> None:
         self._writer.put(command)
 
     def problem(self) -> str | None:
-        return self._writer.problem()
+        return self._failure or self._writer.problem()
 
     def close(self) -> None:
         self._writer.close()
+
+    def _call(self, commands: list[Command]) -> None:
+        for command in commands:
+            try:
+                self._function(command)
+            except Exception as error:  # whatever it is, the loop must hear of it
+                self._failure = self._failure or _failed(error)
+
+
+def _failed(error: Exception) -> str:
+    return f"failed ({getattr(error, 'strerror', None) or repr(error)})"
