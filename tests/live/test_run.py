@@ -21,9 +21,11 @@ from live import links
 import forestep
 from forestep.calibration.inputs import confirmed
 from forestep.cli import main
+from forestep.live.connect import make_sources
 from forestep.live.pulses import pulse_motors
 from forestep.live.recorder import Recorder
 from forestep.live.replay import ReplaySource
+from forestep.live.source import Layout, Packet
 from forestep.live.terminal import view
 from forestep.live.wiring import Wiring
 from forestep.runtime.pipeline import RawStream
@@ -302,3 +304,30 @@ def test_a_function_that_raised_once_still_hears_the_zeros():
     summary = forestep.run(rig.controller(), links.Hurried(), motor, leg_lift=False, duration_s=1)
     assert not failures and any(reason.startswith("motor: failed") for reason in summary.faults)
     assert summary.ended.startswith("disarmed") and not any(heard[-1].torques)
+
+
+def test_streams_with_the_same_columns_never_stand_in_for_each_other(tmp_path):
+    sensors, study = ("left_thigh", "right_thigh"), rig.study()
+    for name, frame in rig.recordings().items():
+        for sensor in sensors:
+            columns = frame.filter(regex=f"time_s|{sensor}")
+            columns.columns = columns.columns.str.removeprefix(f"{sensor}_")
+            columns.to_csv(tmp_path / f"{name}-{sensor}.csv", index=False)
+    study["recordings"] = {"folder": str(tmp_path), "subject": "{subject}_*"}
+    study["streams"] = {sensor: {"file": f"{{recording}}-{sensor}.csv"} for sensor in sensors}
+    study["imu"] |= {"sensors": list(sensors), "acc": "acc_{axis}", "gyro": "gyro_{axis}"}
+    study["imu"] |= {sensor: {"stream": sensor} for sensor in sensors}
+    controller = rig.controller(forestep.train(study, model="threshold"), modes="all")
+
+    wiring = Wiring(controller, {}, {})
+    (replay,) = make_sources(tmp_path / "p1_1-left_thigh.csv", wiring, None, 1, False)
+    for packet in replay.receive(0) + replay.receive(100):
+        wiring.feed.add(packet, 100)
+    for sensor in sensors:
+        expected = rig.recordings()["p1_1"].filter(like=sensor)[[name for name in rig.CHANNELS if sensor in name]]
+        np.testing.assert_allclose(wiring.streams[sensor].take(100)[1], expected)
+
+    wiring = Wiring(controller, {"left_thigh/acc_x": "ax"}, {})
+    wiring.feed.add(Packet(Layout("imu", ("ax", *controller.recognizer.streams["left_thigh"])), [0], [range(7)]), 0)
+    assert wiring.streams["left_thigh"].take(0)[1][0][0] == 0 and not wiring.streams["right_thigh"].take(0)[1]
+    assert 'no source gives "left_thigh/acc_y"' in wiring.feed.complaint()

@@ -104,7 +104,7 @@ def _replay(path: Path, wiring: Wiring | None, rate_hz: float | None, everything
         return replay_file(path, [], rate_hz, None, everything=True)
     wanted = [(name, dict(zip(intake.channels, intake.units, strict=True))) for name, intake in wiring.streams.items()]
     wanted += [(joint, dict.fromkeys(intake.channels)) for joint, intake in wiring.angles.items()]
-    return replay_file(path, wanted, rate_hz, wiring.study, everything)
+    return replay_file(path, wanted, rate_hz, wiring.study, everything, wiring.columns)
 
 
 def _sink(sink: SinkLike, peak_nm: float, lsl_network: bool, model: Model | None) -> Sink:

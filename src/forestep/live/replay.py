@@ -58,10 +58,12 @@ def replay_file(
     rate_hz: float | None,
     study: Any,
     everything: bool = False,
+    file_names: Mapping[str, str] | None = None,
 ) -> ReplaySource:
     """`wanted` has each stream's name and its columns with their units, and `study` is the model's, as written.
 
     A column whose unit is None comes with the file's. With `everything`, so do all the columns that are not wanted.
+    `file_names` has what the file calls a wanted column, where that differs.
     """
     from forestep.loading.binding import clock_of, find_stream, raw_columns
     from forestep.loading.opening import as_recording
@@ -78,10 +80,14 @@ def replay_file(
             raise ForestepError(f"its clock shows {rates_hz[0]:.4g} Hz. --rate-hz is for a file that has no clock.")
         for name, columns in wanted:
             if not any(set(columns) <= set(channels) for channels in streams):
-                stream = find_stream(recording, list(columns), name)
-                streams[tuple(columns)] = raw_columns(stream, columns)
-                for column, unit in columns.items():
-                    taken.add((stream.name, index := find_channel(stream.channels, column)))
+                in_file = {(file_names or {}).get(column, column): unit for column, unit in columns.items()}
+                stream = find_stream(recording, list(in_file), name)
+                streams[tuple(columns)] = raw_columns(stream, in_file)
+                for column, (file_name, unit) in zip(columns, in_file.items(), strict=True):
+                    index = find_channel(stream.channels, file_name)
+                    if file_name != column and (stream.name, index) in taken:
+                        raise ForestepError(f'its one column "{file_name}" cannot stand for two channels.')
+                    taken.add((stream.name, index))
                     units[column] = stream.units[index or 0] if unit is None else None
         for stream in recording.streams.values() if everything else ():
             if stream.name.startswith("forestep-") or (wanted and stream.times_s is None) or stream.samples < 2:
