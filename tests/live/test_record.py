@@ -251,3 +251,16 @@ def test_trouble_gets_one_line_and_leaves_no_file(arguments, message, tmp_path, 
     (line,) = capfd.readouterr().err.splitlines()
     assert line.startswith("error: ") and message in line
     assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]
+
+
+@pytest.mark.parametrize("apart_s", [0, 900])
+def test_senders_that_share_most_of_their_channels_names_are_kept_apart(tmp_path, apart_s):
+    samples = []
+    for row in range(200):
+        shared = {"seq": row, "battery": 12} | ({"heat": 30} if row == 0 else {"signal": 5} if row == 9 else {})
+        samples.append((row / 100, {"time_s": row / 100, "left_hip_deg": row, **shared}))
+        samples.append((row / 100, {"time_s": apart_s + row / 100, "right_hip_deg": -row, **shared}))
+    captured(tmp_path / "a.xdf", samples)
+    streams = streams_in(tmp_path / "a.xdf").values()
+    assert [frame["left_hip_deg"].tolist() for frame in streams if "left_hip_deg" in frame] == [list(range(200))]
+    assert [len(frame["right_hip_deg"]) for frame in streams if "right_hip_deg" in frame] == [200]

@@ -57,7 +57,13 @@ class _Sender(NamedTuple):
     source: str
     name: str  # for observers; no two have the same
     channels: frozenset[str]  # those that it began with
+    constant: set[str]  # those that it has never left out
     clock: ClockMap
+
+    def may_send(self, channels: frozenset[str]) -> bool:
+        """It may add some channels or leave some out. One in place of another, as right for left, is not its doing."""
+        mostly_shared = 2 * len(channels & self.channels) > min(len(channels), len(self.channels))
+        return mostly_shared and (channels <= self.channels or self.constant <= channels)
 
 
 class _Plan(NamedTuple):
@@ -88,7 +94,8 @@ class Feed:
             plan = self._learn(packet.layout)
         if plan is None:
             return
-        (source, _, _, clock), shown, routes = plan
+        sender, shown, routes = plan
+        source, clock = sender.source, sender.clock
         faults = self.faults if routes else self.doubts
         times_s, rows = [], []
         for stamp_s, row in zip(packet.stamps_s, packet.rows, strict=True):
@@ -151,13 +158,14 @@ class Feed:
                 for sender in self._senders
                 if sender.source == layout.sender
                 and sender.channels.isdisjoint(self.wanted)
-                and 2 * len(channels & sender.channels) > min(len(channels), len(sender.channels))
+                and sender.may_send(channels)
             ]
             if not (self.watched and channels and (known or len(self._senders) < _MOST_SENDERS)):
                 return None
         if not known:
-            known = [_Sender(layout.sender, self._name_for(layout), channels, ClockMap(layout))]
+            known = [_Sender(layout.sender, self._name_for(layout), channels, set(channels), ClockMap(layout))]
             self._senders += known
+        known[0].constant.intersection_update(channels)
         self._owners |= dict.fromkeys(places, known[0])
         return known[0]
 
