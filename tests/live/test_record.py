@@ -239,6 +239,8 @@ def test_a_full_disk_and_a_broken_observer_change_no_command(tmp_path, monkeypat
         ("--source udp:0 --page-port 8000", "no effect without --page"),
         ("--source udp:0,drift=0.01", "in percent"),
         ("--source im948:a=P@1,b=P@2,c=P@3,d=P@4", "--rate-hz of 86 or less"),
+        ("--source im948:a=P,a=Q", 'two IM948 sensors are called "a"'),
+        ("--source lsl:a --source lsl:a --wait-s 0.1", "lsl:a is given twice"),
         ("", "needs a source"),
     ],
 )
@@ -264,3 +266,23 @@ def test_senders_that_share_most_of_their_channels_names_are_kept_apart(tmp_path
     streams = streams_in(tmp_path / "a.xdf").values()
     assert [frame["left_hip_deg"].tolist() for frame in streams if "left_hip_deg" in frame] == [list(range(200))]
     assert [len(frame["right_hip_deg"]) for frame in streams if "right_hip_deg" in frame] == [200]
+
+
+def test_two_lsl_streams_of_one_name_are_kept_apart(lsl, tmp_path):
+    outlets = {side: lsl.StreamOutlet(lsl.StreamInfo("imu", "IMU", 1, 100, "float32", side)) for side in "ab"}
+
+    class Sender(Observer):
+        def tick(self, now_s, latency_s):
+            outlets["a"].push_sample([1])
+            outlets["b"].push_sample([2])
+
+    record(["lsl:source_id=a", "lsl:source_id=b"], tmp_path / "a.xdf", observers=[Sender()], duration_s=1)
+    kept = {name: set(frame["1"]) for name, frame in streams_in(tmp_path / "a.xdf").items()}
+    assert kept == {"lsl_source_id_a": {1}, "lsl_source_id_b": {2}}
+
+
+def test_two_replays_with_the_same_columns_are_kept_apart(tmp_path):
+    for value in (1, 2):
+        pd.DataFrame({"time_s": np.arange(20) / 200, "knee": value}).to_csv(tmp_path / f"{value}.csv", index=False)
+    record([tmp_path / "1.csv", tmp_path / "2.csv"], tmp_path / "a.xdf")
+    assert [frame["knee"].tolist() for frame in streams_in(tmp_path / "a.xdf").values()] == [[1] * 20, [2] * 20]

@@ -39,7 +39,8 @@ def make_sources(
     """Without a wiring, or with `everything`, a replayed file gives all its channels."""
     require_number("the wait in seconds", wait_s, 0.1, 86_400)
     sources: list[Source] = []
-    for source in [given] if isinstance(given, str | Path | Source) else given:
+    _refuse_twice("source", several := [given] if isinstance(given, str | Path | Source) else list(given))
+    for source in several:
         if isinstance(source, Source):
             sources.append(source)
             continue
@@ -72,8 +73,7 @@ def make_sinks(
     given: Iterable[SinkLike] | SinkLike, peak_nm: float, lsl_network: bool, model: Model | None = None
 ) -> list[Sink]:
     several = [given] if isinstance(given, str | Sink) or callable(given) else list(given)
-    if twice := next((sink for sink in several if isinstance(sink, str) and several.count(sink) > 1), None):
-        raise ForestepError(f"the sink {twice} is given twice.")
+    _refuse_twice("sink", several)
     sinks = [_sink(sink, peak_nm, lsl_network, model) for sink in several]
     return sorted(sinks, key=lambda sink: not isinstance(sink, UdpSink | LslSink))  # a motor hears first
 
@@ -81,6 +81,11 @@ def make_sinks(
 def refuse_needless_network(lsl_network: bool, ends: Iterable[Source | Sink]) -> None:
     if lsl_network and not any(isinstance(end, LslSource | LslSink) for end in ends):
         raise ForestepError("--lsl-network is for LSL, which no source or sink uses. For UDP, write udp:HOST:PORT.")
+
+
+def _refuse_twice(kind: str, given: Sequence[object]) -> None:
+    if twice := next((one for one in given if isinstance(one, str | Path) and given.count(one) > 1), None):
+        raise ForestepError(f"the {kind} {twice} is given twice.")
 
 
 def _split_drift(text: str) -> tuple[str, float]:

@@ -160,6 +160,8 @@ def im948_sources(placement: str, rate_hz: float) -> list[Im948Source]:
         port, at, digits = place.partition("@")
         if not name or not port or (at and not (digits.isdecimal() and len(digits) < 4 and int(digits) < _BROADCAST)):
             raise ForestepError(f'"{item}" places no IM948. Write im948:left_thigh=/dev/ttyUSB0, or NAME=PORT@ADDRESS.')
+        if any(name in sensors.values() for sensors in ports.values()):
+            raise ForestepError(f'two IM948 sensors are called "{name}". Give each its own name.')
         sensors, address = ports.setdefault(port, {}), int(digits) if at else None
         if sensors and (address is None or None in sensors or address in sensors):
             raise ForestepError(f"the sensors on {port} need an address each, as in {name}={port}@1.")

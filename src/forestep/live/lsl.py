@@ -74,9 +74,8 @@ class LslSource(ThreadedSource):
         except RuntimeError as error:
             raise ForestepError(f"{self.name}: the stream does not answer ({error}).") from None
         offset_s = time.perf_counter() - lsl.local_clock()
-        self._layout = Layout(
-            f"lsl:{info.name()}", channels, units, offset_s, rate_hz=info.nominal_srate() or None, drift=self.drift
-        )
+        sender = self.name if self._query else f"lsl:{info.name()}"  # two streams may have one name, but not one query
+        self._layout = Layout(sender, channels, units, offset_s, rate_hz=info.nominal_srate() or None, drift=self.drift)
         super().open()
 
     def read(self) -> list[Packet]:

@@ -17,12 +17,14 @@ _RATE_TOLERANCE = 0.05  # a stated rate this near the clock's, as a share, does 
 class ReplaySource(Source):
     """Each row comes when it is due, with its own stamp moved to the present."""
 
-    name = "replay"
-
     def __init__(
-        self, streams: Mapping[tuple[str, ...], RawStream], units: Mapping[str, str | None] | None = None
+        self,
+        streams: Mapping[tuple[str, ...], RawStream],
+        units: Mapping[str, str | None] | None = None,
+        name: str = "replay",
     ) -> None:
         """`streams` has the rows of each set of channels, and `units` those channels' that may need converting."""
+        self.name = name
         first_s, unit_of = min(stream.times_s[0] for stream in streams.values()), (units or {}).get
         self._parts = [
             (
@@ -102,4 +104,4 @@ def replay_file(
                 units |= {name: stream.units[index] for name, index in others.items()}
         if not streams:
             raise ForestepError("it holds nothing to replay.")
-    return ReplaySource(streams, units)
+    return ReplaySource(streams, units, f"replay:{path}")
