@@ -78,6 +78,19 @@ def test_im948_is_configured_and_sensors_may_share_a_port():
     os.close(ours)
 
 
+@pytest.mark.skipif(not hasattr(os, "openpty"), reason="needs pseudo-terminals")
+def test_im948_says_when_several_sensors_answer_without_addresses():
+    theirs, ours = os.openpty()
+    (source,) = im948_sources(f"a={os.ttyname(ours)}", 100)
+    source.open()
+    os.write(theirs, b"".join(links.im948_frame(1, np.ones(6), address) for address in (1, 2)))
+    links.wait_until(lambda: source.problem or source.waiting)
+    source.close()
+    os.close(theirs)
+    os.close(ours)
+    assert "several sensors answer" in str(source.problem)
+
+
 @pytest.mark.parametrize("placement", ["", "/dev/ttyUSB0", "a=P,b=P", "a=P@1,b=P@1", "a=P@255", "a=P@x"])
 def test_im948_placements_that_are_unclear(placement):
     with pytest.raises(ForestepError):

@@ -126,6 +126,7 @@ class Im948Source(ThreadedSource):
             elif None in self._layouts:
                 # Either could be the one that was meant, so neither is believed.
                 self._layouts, self.problem = {}, "several sensors answer; give each its address, as NAME=PORT@ADDRESS"
+                return []  # any packet would say that the problem is over
         if self._parser.skipped_bytes > skipped_before:
             self.discarded += 1
             self.why_discarded = f"bytes that are no IM948 frames at {BAUD} baud"
