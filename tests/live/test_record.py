@@ -7,6 +7,7 @@ import socket
 import subprocess
 import sys
 import time
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -17,6 +18,7 @@ from live import links
 
 import forestep
 from forestep.cli import main
+from forestep.live import keys
 from forestep.live import recorder as recorders
 from forestep.live.capture import LEAD_IN_S, Capture
 from forestep.live.feed import Feed
@@ -286,3 +288,20 @@ def test_two_replays_with_the_same_columns_are_kept_apart(tmp_path):
         pd.DataFrame({"time_s": np.arange(20) / 200, "knee": value}).to_csv(tmp_path / f"{value}.csv", index=False)
     record([tmp_path / "1.csv", tmp_path / "2.csv"], tmp_path / "a.xdf")
     assert [frame["knee"].tolist() for frame in streams_in(tmp_path / "a.xdf").values()] == [[1] * 20, [2] * 20]
+
+
+@pytest.mark.skipif(not hasattr(os, "openpty"), reason="needs pseudo-terminals")
+def test_the_digits_that_delete_and_page_down_send_are_no_marks(monkeypatch):
+    keyboard, terminal = os.openpty()
+    marks, done, earlier = [], [], os.dup(0)
+    monkeypatch.setattr(keys, "has_keyboard", lambda: True)
+    os.dup2(terminal, 0)
+    try:
+        with keys.listening(SimpleNamespace(activities="abcdef", mark=marks.append), {" ": lambda: done.append(1)}):
+            os.write(keyboard, b"\x1b[3~\x1b[6~\x1b[1;5A2\x1b ")
+            links.wait_until(lambda: done)
+    finally:
+        os.dup2(earlier, 0)
+        for descriptor in (earlier, keyboard, terminal):
+            os.close(descriptor)
+    assert marks == ["b"]

@@ -1,6 +1,7 @@
 """Single keys from the terminal, with no Enter after them."""
 
 import os
+import re
 import select
 import sys
 import threading
@@ -12,6 +13,7 @@ from forestep.live.observer import Desk
 ENTER, SPACE = "\n", " "
 MARK_KEYS = "123456789"
 _POLL_S = 0.02  # between looks at the keyboard
+_SPECIAL_KEY = re.compile(r"\x1b\[[0-9;]*[~A-Za-z]")  # Delete, Page Down and others send digits among these
 
 
 def has_keyboard() -> bool:
@@ -37,10 +39,11 @@ def listening(desk: Desk, actions: dict[str, Callable[[], None]]) -> Iterator[No
     def listen() -> None:
         with suppress(OSError, EOFError):
             while not done.is_set():
-                if (key := _read_key(done).replace("\r", ENTER)) in marks:
-                    desk.mark(marks[key])
-                elif key in actions:
-                    actions[key]()
+                for key in _read_keys(done).replace("\r", ENTER):
+                    if key in marks:
+                        desk.mark(marks[key])
+                    elif key in actions:
+                        actions[key]()
 
     with _unbuffered():
         (thread := threading.Thread(target=listen, daemon=True)).start()
@@ -55,7 +58,7 @@ if sys.platform == "win32":
     import msvcrt
     from contextlib import nullcontext as _unbuffered
 
-    def _read_key(done: threading.Event) -> str:
+    def _read_keys(done: threading.Event) -> str:
         return "" if done.wait(_POLL_S) or not msvcrt.kbhit() else msvcrt.getwch()
 
 else:
@@ -72,9 +75,9 @@ else:
             with suppress(termios.error):  # the terminal may be gone
                 termios.tcsetattr(0, termios.TCSANOW, earlier)
 
-    def _read_key(done: threading.Event) -> str:
+    def _read_keys(done: threading.Event) -> str:
         if not select.select((0,), (), (), _POLL_S)[0]:
             return ""
-        if not (typed := os.read(0, 1)):
+        if not (typed := os.read(0, 1024)):
             raise EOFError
-        return typed.decode(errors="ignore")
+        return _SPECIAL_KEY.sub("", typed.decode(errors="ignore"))
