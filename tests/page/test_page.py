@@ -76,6 +76,14 @@ def test_a_frozen_or_killed_page_changes_no_command(new_controller, samples, mon
     assert max(max(command.torques) for command in expected) > 3 and watched.watcher is None
 
 
+def test_a_page_that_fails_in_your_own_loop_is_closed_and_changes_no_command(new_controller, samples, monkeypatch):
+    watched, alone = new_controller(), new_controller()
+    with forestep.watch(watched) as page:
+        monkeypatch.setattr(page, "tick", lambda *_: 1 / 0)
+        assert [watched.step(sample) for sample in samples[:5]] == [alone.step(sample) for sample in samples[:5]]
+        assert watched.watcher is None
+
+
 def test_it_cannot_pass_the_peak_and_only_a_stop_may_come_late(new_controller, samples):
     controller, rows = new_controller(), enumerate(samples)
 

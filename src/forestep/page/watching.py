@@ -171,9 +171,13 @@ class Page(Observer):
 
     def _stepped(self, stream: str | None, began_s: float) -> None:
         now_s = time.perf_counter()
-        if stream is not None and self._controller is not None:
-            self._keep(Samples(stream, self._channels[stream], *self._controller.recognizer.received, now_s))
-        self.tick(now_s, None if stream is None else now_s - began_s)
+        try:
+            if stream is not None and self._controller is not None:
+                self._keep(Samples(stream, self._channels[stream], *self._controller.recognizer.received, now_s))
+            self.tick(now_s, None if stream is None else now_s - began_s)
+        except Exception as error:  # what only watches must not end the user's loop
+            self.close()
+            print(f"The live page failed ({error!r}). The loop goes on without it.", file=sys.stderr)
 
     def _keep(self, samples: Samples) -> None:
         self._room -= len(samples.rows) * len(samples.channels)
