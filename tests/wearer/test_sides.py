@@ -152,6 +152,14 @@ def test_the_lift_is_asked_for_again_after_the_sensors_were_away():
         list(opened(lift(), lift()[:200] * np.nan, faults.swapped(lift())))
 
 
+def test_the_opening_takes_an_empty_push_as_the_controller_does():
+    running = controller(model(False))
+    opening, nothing = Opening(running), np.empty((0, len(HIPS)))
+    running.push("table", nothing, [])
+    opening.take("table", nothing, [])
+    assert not opening.done
+
+
 def test_the_lift_finds_an_encoder_that_counts_backwards():
     with pytest.raises(forestep.ForestepError, match=r"angle\.left_hip\.flexion"):
         list(opened(lift(sign=-1)))

@@ -66,6 +66,8 @@ class Opening:
 
     def take(self, stream: str, rows: ArrayLike, time_s: ArrayLike) -> None:
         times, values = np.array(time_s, float, ndmin=1), np.array(rows, float, ndmin=2, order="C")
+        if not times.size:
+            return
         if self._lift is None and self._lapsed():
             self._lift = LegLift(self._controller.recognizer.model)
         if self._lift is not None:
