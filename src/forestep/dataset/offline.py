@@ -1,5 +1,6 @@
 """Whole signals, and filters that look ahead. For labels and checks only."""
 
+import math
 from collections.abc import Iterator
 from functools import cache
 
@@ -42,6 +43,16 @@ def zero_phase(times_s: Floats, values: Floats, rate_hz: float, cutoff_hz: float
             filtered = sosfiltfilt(sos, np.interp(grid_s, stretch_s, values[rows]))
             smooth[rows] = np.interp(stretch_s, grid_s, np.gradient(filtered, step_s) if derivative else filtered)
     return smooth
+
+
+def known_median(values: Floats) -> float:
+    """Of the finite values. It is NaN, with no warning, where there are none."""
+    return float(np.median(known)) if len(known := values[np.isfinite(values)]) else math.nan
+
+
+def known_medians(rows: Floats) -> Floats:
+    """Of each column."""
+    return np.array([known_median(column) for column in rows.T])
 
 
 @cache

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from forestep.dataset.dataset import Dataset, Trial
-from forestep.dataset.offline import sensor_signals, zero_phase
+from forestep.dataset.offline import known_median, sensor_signals, zero_phase
 from forestep.dataset.track import UNLABELLED, Series, Track
 from forestep.errors import ForestepError, did_you_mean
 from forestep.recording import Floats, Recording
@@ -43,11 +43,9 @@ def joint_rate(recording: Recording, target: Target, sensors: Mapping[str, Senso
         times_s, rate_hz, signals = sensor_signals(recording, sensor)
         from_angle = isinstance(sensor, Angle)
         values = signals["angle" if from_angle else "gyro_z"]
-        resting = values[(times_s < times_s[0] + (target.rest_s or 0)) & np.isfinite(values)]
-        bias = np.median(resting) if len(resting) else 0.0
-        parts.append(
-            (times_s, rate_hz, sign * zero_phase(times_s, values - bias, rate_hz, target.cutoff_hz, from_angle))
-        )
+        bias = np.nan_to_num(known_median(values[times_s < times_s[0] + (target.rest_s or 0)]))
+        smooth_deg_s = zero_phase(times_s, values - bias, rate_hz, target.cutoff_hz, derivative=from_angle)
+        parts.append((times_s, rate_hz, sign * smooth_deg_s))
     times_s, rate_hz, motion_deg_s = parts[0]
     for other_s, _, other_deg_s in parts[1:]:
         motion_deg_s = motion_deg_s + np.interp(times_s, other_s, other_deg_s, left=np.nan, right=np.nan)
@@ -56,9 +54,9 @@ def joint_rate(recording: Recording, target: Target, sensors: Mapping[str, Senso
 
 def phase_track(recording: Recording, target: Target, sensors: Mapping[str, Sensor]) -> Track:
     rate = joint_rate(recording, target, sensors)
-    times_s, rate_hz, motion_deg_s = rate.times_s, rate.rate_hz, rate.values
-    cases = [motion_deg_s > target.flexion_deg_s, motion_deg_s < -target.extension_deg_s, np.isfinite(motion_deg_s)]
-    return Track(times_s, rate_hz, PHASES, np.select(cases, [1, 2, 0], UNLABELLED).astype(np.int16), motion_deg_s)
+    cases = [rate.values > target.flexion_deg_s, rate.values < -target.extension_deg_s, np.isfinite(rate.values)]
+    codes = np.select(cases, [1, 2, 0], UNLABELLED).astype(np.int16)
+    return Track(rate.times_s, rate.rate_hz, PHASES, codes, rate.values)
 
 
 def shown_signal(dataset: Dataset, trial: Trial, target: Target, times_s: Floats) -> tuple[str, Floats]:

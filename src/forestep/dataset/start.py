@@ -13,7 +13,7 @@ from forestep.dataset.dataset import Dataset, Trial
 from forestep.dataset.label_files import corrected_files, labels_folder
 from forestep.dataset.start_events import RuleSignals, frame_notes, plate_events
 from forestep.dataset.start_table import StartLabels, read_label_file, read_table
-from forestep.dataset.track import MAX_CLASSES
+from forestep.dataset.track import MAX_CLASSES, around
 from forestep.errors import ForestepError, about, listed
 from forestep.progress import tracked
 from forestep.recording import Floats, Recording
@@ -61,7 +61,7 @@ def directions(dataset: Dataset) -> list:
 
 def angle_error_deg(first_deg: ArrayLike, second_deg: ArrayLike) -> Floats:
     """The shorter way round."""
-    return np.abs((np.subtract(first_deg, second_deg) + 180) % 360 - 180)
+    return np.abs(around(np.subtract(first_deg, second_deg), 360))
 
 
 def direction_names(dataset: Dataset) -> dict[str | float, str]:
@@ -173,13 +173,11 @@ def _by_rule(dataset: Dataset, trial: Trial, rows: list[StartLabels]) -> Recordi
     if len(rows) == 1 or all(math.isfinite(row.begin_s) for row in rows):
         ordered = sorted(rows, key=lambda row: row.begin_s)
         limits_s = [*(row.begin_s for row in ordered[1:]), math.inf]
-        return RecordingLabels(
-            [
-                row if row.null else replace(row, onset_s=signals.first_onset_s(row.begin_s, limit_s))
-                for row, limit_s in zip(ordered, limits_s, strict=True)
-            ],
-            source,
-        )
+        timed = [
+            row if row.null else replace(row, onset_s=signals.first_onset_s(row.begin_s, limit_s))
+            for row, limit_s in zip(ordered, limits_s, strict=True)
+        ]
+        return RecordingLabels(timed, source)
     # The rows are the order of the cues. The rest before each start, and after the last, stands for any null cue.
     cues, found = [row for row in rows if not row.null], signals.every_trial()
     starts = [row for row in found if not row.null]
@@ -267,7 +265,6 @@ def _spelled_alike(trials: list[Trial]) -> Iterator[Trial]:
     if len(spelled) > MAX_CLASSES:
         raise ForestepError(f"the trials have {len(spelled)} directions, but there may be {MAX_CLASSES} classes.")
     for trial in trials:
-        word = trial.labels.direction
-        yield (
-            replace(trial, labels=replace(trial.labels, direction=spelled[word.casefold()])) if word in words else trial
-        )
+        if (word := trial.labels.direction) in words:
+            trial = replace(trial, labels=replace(trial.labels, direction=spelled[word.casefold()]))
+        yield trial

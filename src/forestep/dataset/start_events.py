@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from forestep.calibration.motion import runs
 from forestep.dataset.dataset import Dataset
-from forestep.dataset.offline import sensor_signals, zero_phase
+from forestep.dataset.offline import known_median, known_medians, sensor_signals, zero_phase
 from forestep.dataset.start_table import StartLabels
 from forestep.errors import ForestepError, did_you_mean
 from forestep.recording import Floats, Recording
@@ -26,6 +26,7 @@ _ON_PLATES, _OFF_PLATES = 0.9, 0.2  # shares of the wearer's weight
 _LONGEST_FLIGHT_S = 0.25
 _FOOT_OFF = 0.05  # of the weight
 _FOOT_OFF_S = 0.05
+_EARLIEST_TOE_OFF_S = 0.5  # before the onset
 _GAP_S = 0.1  # a longer dropout could hide a movement, so it ends a rest
 _SAME_WAY_DEG = 15.0  # wearers who are told to face one way stay well within this of it
 
@@ -41,11 +42,11 @@ class RuleSignals:
         self.times_s = self._read(self.names[0].partition(".")[0])[0]
         self._values = self._smoothed(self.names, self._rule.speed)
 
-    def distance(self, rest_begins_s: float = -math.inf, rows: slice = slice(None)) -> Floats:
+    def distance(self, rest_begins_s: float, rows: slice = slice(None)) -> Floats:
         """From the median of the rest that begins then."""
         begin_s = max(rest_begins_s, self.times_s[0])
         rest = self._values[self._between(begin_s, begin_s + self._rule.rest_s)]
-        return np.linalg.norm(self._values[rows] - list(map(_median, rest.T)), axis=1)
+        return np.linalg.norm(self._values[rows] - known_medians(rest), axis=1)
 
     def first_onset_s(self, begin_s: float, limit_s: float) -> float:
         """NaN where the threshold is never held."""
@@ -76,16 +77,15 @@ class RuleSignals:
                 trials.append(StartLabels(math.inf, None, begin_s=begin_s))
             elif distance[end] > rule.above:
                 trials.append(StartLabels(float(times_s[end]), "", end_s, begin_s=begin_s))
-        if rule.directions:
-            names = [self._matching([signal])[0] for signal in rule.directions.values()]
-            values = self._smoothed(names, speed=False)
-            return [row if row.null else replace(row, direction=self._direction(row, values)) for row in trials]
-        return trials
+        if not rule.directions:
+            return trials
+        values = self._smoothed([self._matching([signal])[0] for signal in rule.directions.values()], speed=False)
+        return [row if row.null else replace(row, direction=self._direction(row, values)) for row in trials]
 
     def _direction(self, row: StartLabels, values: Floats) -> str | float:
         rest = values[self._between(row.begin_s, row.onset_s)]
         after = np.ma.masked_invalid(values[self._between(row.onset_s, row.onset_s + self._rule.direction_s)])
-        changes = after.mean(0).filled(np.nan) - list(map(_median, rest.T))
+        changes = after.mean(0).filled(np.nan) - known_medians(rest)
         rises = dict(zip(self._rule.directions, changes.tolist(), strict=True))
         if np.isnan(changes).any():
             return ""
@@ -107,7 +107,7 @@ class RuleSignals:
         columns = []
         for sensor, signal in (name.split(".") for name in names):
             times_s, rate_hz, signals = self._read(sensor)
-            values = np.abs(signals[signal] - _median(signals[signal])) if signal == "emg" else signals[signal]
+            values = np.abs(signals[signal] - known_median(signals[signal])) if signal == "emg" else signals[signal]
             smooth = zero_phase(times_s, values, rate_hz, self._rule.cutoff_hz, derivative=speed)
             columns.append(np.interp(self.times_s, times_s, smooth))
         return np.column_stack(columns)
@@ -147,13 +147,13 @@ def plate_events(
         return math.inf, ()
     times_s, _, signals = sensor_signals(recording, plates)
     before, after = (times_s >= trial.begin_s) & (times_s < trial.onset_s), times_s >= trial.onset_s
-    weight_n = _median(signals["force_z"][before])
+    weight_n = known_median(signals["force_z"][before])
     if weight_n < -plates.loaded_n:
         raise ForestepError(f"sensor {plates.name}: the wearer weighs {weight_n:.0f} N. Check up and force_sign.")
     empty_s = _first_held_s(times_s, after & (signals["force_z"] < _OFF_PLATES * weight_n), _LONGEST_FLIGHT_S)
     borne_s = times_s[after & (times_s < empty_s) & (signals["force_z"] > _ON_PLATES * weight_n)]
     feet_n = [signals[name] for name in ("left_force_z", "right_force_z") if name in signals]
-    near = times_s > trial.onset_s - 0.5
+    near = times_s > trial.onset_s - _EARLIEST_TOE_OFF_S
     toe_offs_s = [_first_held_s(times_s, near & (foot_n < _FOOT_OFF * weight_n), _FOOT_OFF_S) for foot_n in feet_n]
     return float(borne_s[-1]) if len(borne_s) else math.inf, tuple(sorted(filter(math.isfinite, toe_offs_s)))
 
@@ -166,7 +166,3 @@ def _held(times_s: Floats, true: NDArray[np.bool_], for_s: float) -> NDArray[np.
 
 def _first_held_s(times_s: Floats, true: NDArray[np.bool_], for_s: float) -> float:
     return float(times_s[held[0, 0]]) if len(held := _held(times_s, true, for_s)) else math.nan
-
-
-def _median(values: Floats) -> float:
-    return float(np.median(kept)) if len(kept := values[np.isfinite(values)]) else math.nan

@@ -1,7 +1,6 @@
 """Labels for the state task."""
 
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 from typing import cast
 
 import numpy as np
@@ -53,8 +52,8 @@ def labelled(dataset: Dataset) -> Dataset:
     task, trials, notes = state_task(dataset.study), dataset.trials, list(dataset.notes)
     folder = labels_folder(dataset.study)
     corrected = corrected_files(folder, [trial.name for trial in trials]) if folder else {}
-    if corrected:
-        notes.append(f"Labels corrected in {cast(Path, folder).name} are used for: {', '.join(corrected)}.")
+    if folder and corrected:
+        notes.append(f"Labels corrected in {folder.name} are used for: {', '.join(corrected)}.")
     sources = Sources(dataset, task.targets)
     found = [sources.labels(trial, corrected.get(trial.name)) for trial in tracked(trials, "Labelling")]
     tracks, series = {}, {}

@@ -62,16 +62,13 @@ def switch_events(switch: Series, above: float | None) -> Floats:
     return times_s[loaded_rows[in_air_s >= _LEAST_SWING_S]]
 
 
-def event_of(target: Target) -> str:
-    return target.event or ("peak_extension" if str(target.joint).endswith("hip") else "heel_strike")
-
-
 def strides_by_rule(recording: Recording, target: Target, sensors: Mapping[str, Sensor]) -> Series:
     """From the joint's peak extension, or from the heel's strike as the shank's IMU or the knee's encoder shows it."""
     side = str(target.joint).partition("_")[0]
     if "cutoff_hz" not in target.model_fields_set:
         target = target.model_copy(update={"cutoff_hz": _CUTOFF_HZ})
-    if event_of(target) == "peak_extension":
+    usual_event = "peak_extension" if str(target.joint).endswith("hip") else "heel_strike"
+    if (target.event or usual_event) == "peak_extension":
         rate = joint_rate(recording, target, sensors)
         events_s = peak_extensions(rate)
     elif (shank := target.shank or f"{side}_shank") in sensors and not target.angle:

@@ -14,6 +14,7 @@ UNLABELLED = -1
 MAX_CLASSES = 64
 
 _NEAR_EDGE = 0.1  # of a cycle: how far from its ends a whole turn's first and last samples may lie
+_NEAR_SAMPLES = 0.75  # a sample stands for the times this close to it, which allows for a little jitter
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,4 +87,4 @@ def around(difference: Floats, period: float) -> Floats:
 def nearest(samples_s: Floats, rate_hz: float, times_s: Floats) -> tuple[NDArray[np.intp], NDArray[np.bool_]]:
     """The sample nearest to each time, and whether it is near enough to stand for it."""
     rows = np.searchsorted((samples_s[1:] + samples_s[:-1]) / 2, times_s)
-    return rows, np.abs(samples_s[rows] - times_s) < 0.75 / rate_hz
+    return rows, np.abs(samples_s[rows] - times_s) < _NEAR_SAMPLES / rate_hz

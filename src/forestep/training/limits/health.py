@@ -7,6 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from forestep.dataset.offline import known_median, known_medians
+from forestep.dataset.track import around
 from forestep.runtime.pipeline import RawStream
 from forestep.signals.block import Rows, Vector
 from forestep.signals.inputs.health import (
@@ -38,6 +40,9 @@ _RANGES = {
 _STILL_MARGIN = np.array([1.4, 2.0, 1.6, 1.6, 1.6])
 _STILL_LEAST = np.array([55.0, 2.0, 45.0, 0.6, 0.7])
 _LONGEST_STALL_S = 0.5  # whatever the training data shows, a sensor that repeats itself for longer is frozen
+_WITH_GRAVITY_G = 0.7  # an accelerometer that usually reads more than this feels gravity
+_FALL_SHARE, _FALL_LIMITS_G = 0.65, (0.14, 0.3)  # a fall is below this share of the least seen, within these limits
+_SILENT_RATIO = 20  # an electrode is off where it is this many times quieter than it ever was
 
 
 class HealthExtremes(NamedTuple):
@@ -59,7 +64,7 @@ def fit_health(health: Health, extremes: Iterable[HealthExtremes | None]) -> Hea
     if not (usable := [found for found in extremes if found is not None]):
         return health
     centres, reached, held, peak, least, typical, rest_step, repeat_s, still = map(np.array, zip(*usable, strict=True))
-    quantity, centre = health.quantity[health.group], np.nan_to_num(_median(centres))
+    quantity, centre = health.quantity[health.group], np.nan_to_num(known_medians(centres))
     peak[:, health.group] += np.abs(centres - centre)  # only single channels have a centre
 
     largest = np.fmax.reduce(peak)
@@ -67,8 +72,10 @@ def fit_health(health: Health, extremes: Iterable[HealthExtremes | None]) -> Hea
     high = np.where(largest > 0, np.maximum(margin * largest, lowest), health.high)
     smallest = np.nan_to_num(np.fmin.reduce(least))
     # An accelerometer with gravity taken off, or with an axis missing, cannot tell a fall.
-    feels_gravity = (health.quantity == ACCELERATION) & (np.bincount(health.group) == 3) & (_median(typical) > 0.7)
-    low = np.select([feels_gravity, health.quantity == VOLTAGE], [np.clip(0.65 * smallest, 0.14, 0.3), smallest / 20])
+    has_three_axes = (health.quantity == ACCELERATION) & (np.bincount(health.group) == 3)
+    feels_gravity = has_three_axes & (known_medians(typical) > _WITH_GRAVITY_G)
+    falling_g = np.clip(_FALL_SHARE * smallest, *_FALL_LIMITS_G)
+    low = np.select([feels_gravity, health.quantity == VOLTAGE], [falling_g, smallest / _SILENT_RATIO])
     may_rest = np.ones(len(health.rest_step), dtype=bool)
     may_rest[health.sensor[np.isin(health.quantity, (ACCELERATION, ANGULAR_RATE, VOLTAGE))]] = False
     # A converter's rail is no lower than a load that it has read, and a switch rightly stays at its highest value.
@@ -90,17 +97,18 @@ def health_extremes(health: Health, recording: RawStream) -> HealthExtremes | No
     if len(recording.times_s) < 2:
         return None
     times, rows = np.array(recording.times_s, np.float64), np.array(recording.rows, np.float64, order="C")
-    has_centre = np.isin(health.quantity[health.group], (VOLTAGE, OTHER))
+    of_column = health.quantity[health.group]
+    has_centre = np.isin(of_column, (VOLTAGE, OTHER))
     centre = np.zeros(rows.shape[1])
-    centre[has_centre] = _median(rows[:: 1 + len(rows) // 256, has_centre]) * health.scale[has_centre]
+    centre[has_centre] = known_medians(rows[:: 1 + len(rows) // 256, has_centre]) * health.scale[has_centre]
     unlimited = replace(health, still_limits=np.full_like(health.still_limits, np.inf))
     state = unlimited.new_state(rows.shape[1])
     unlimited.run(state, times, rows)
     step_s = max(float(np.median(np.diff(times))), 1e-6)
     values = np.where(np.abs(rows) < ABSURD, rows, np.nan) * health.scale
     changes = np.abs(np.diff(values, axis=0))
-    wraps = health.quantity[health.group] == ANGLE
-    changes[:, wraps] = np.abs((changes[:, wraps] + 180) % 360 - 180)
+    wraps = of_column == ANGLE
+    changes[:, wraps] = np.abs(around(changes[:, wraps], 360))
 
     peak, least, typical = np.full((3, len(health.quantity)), np.nan)
     for group, quantity in enumerate(health.quantity):
@@ -111,7 +119,7 @@ def health_extremes(health: Health, recording: RawStream) -> HealthExtremes | No
         peak[group] = np.fmax.reduce(_sliding(np.minimum, size, max(2, round(lasting_s / step_s))), initial=np.nan)
         if quantity == ACCELERATION:
             calmest = _sliding(np.maximum, size, round(FREE_FALL_S / step_s))
-            typical[group] = _median(size[:, None])[0]
+            typical[group] = known_median(size)
         elif quantity == VOLTAGE:
             calmest = _sliding(np.maximum, changes[:, columns][:, 0], round(FROZEN_S / step_s))
         else:
@@ -120,8 +128,7 @@ def health_extremes(health: Health, recording: RawStream) -> HealthExtremes | No
 
     rest_step, repeat_s = np.zeros((2, len(health.rest_step)))
     for sensor in range(len(rest_step)):
-        watched = health.quantity[health.group] != UNWATCHED
-        change = changes[:, watched & (health.sensor[health.group] == sensor)].sum(1)
+        change = changes[:, (of_column != UNWATCHED) & (health.sensor[health.group] == sensor)].sum(1)
         repeat_s[sensor] = (np.diff(np.flatnonzero(change != 0)).max(initial=1) - 1) * step_s
         rests = np.flatnonzero(_sliding(np.maximum, change[1:], round(FROZEN_S / step_s)) == 0)
         if len(rests):
@@ -140,8 +147,3 @@ def _sliding(extreme: np.ufunc, values: np.ndarray, samples: int) -> np.ndarray:
         shift = min(covered, samples - covered)
         values, covered = extreme(values[shift:], values[: max(len(values) - shift, 0)]), covered + shift
     return values
-
-
-def _median(rows: NDArray[np.floating]) -> Vector:
-    """Of each column's finite values; NaN, and no warning, where it has none."""
-    return np.array([np.median(kept) if len(kept := column[np.isfinite(column)]) else np.nan for column in rows.T])

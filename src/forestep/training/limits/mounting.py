@@ -32,13 +32,16 @@ from forestep.signals.names import other_side
 from forestep.study.sensors import Sensor
 from forestep.study.sensors.angle import Angle
 from forestep.study.sensors.imu import Imu
-from forestep.training.limits.sampling import jostled, sliced
+from forestep.training.limits.sampling import by_second, jostled, sliced
 
 _MOUNTING_DEG = 8.0  # the standard deviation of the errors that must not raise an alarm
 _LEAST_SECONDS, _LEAST_RIGHT = 10, 0.9  # of movement to learn from, and the share of them that must be told rightly
 _LEAST_RIGHT_OFF_LEG = 0.99  # trunks differ far more between people than legs do
 _UPSIDE_DOWN = (1, -1, -1)  # half a turn about the forward axis, which also reverses the sagittal rate
 _LEAST_ALTERNATION = 0.2  # two sensors turn opposite ways for 60% of the time
+_UP_MARGIN_G = 0.5  # a sensor is upside down where its upward axis reads this much below zero and the lowest seen
+_WIDEST_ACROSS = 4.0  # a sensor may always turn with this many times more power across its swing than along it
+_UPRIGHT_COSINE = 0.7  # a limb that leans further than this on average, some 45 degrees, counts as level
 _TRUNK = re.compile("trunk|torso|pelvis|sacrum|waist|lumbar|back|chest", re.IGNORECASE)
 _RIDGE = 0.05  # only keeps the weights finite where every second is told rightly
 _USUAL_EVIDENCE = 2.0 * SURE  # a second
@@ -70,7 +73,7 @@ def fit_mounting(
     ratios = (in_gait("across_power") / in_gait("along_power"))[:, :, 0]
     widest = [np.quantile(ratio.compressed(), 0.99) if ratio.count() else 0.0 for ratio in ratios.T]
     # On a ladder a thigh is on average nearly level, so its lean is much the same upside down. Its strides must tell.
-    if (level_limbs := has_acc & (upright[:, 1] < 0.7) & direction).any():
+    if (level_limbs := has_acc & (upright[:, 1] < _UPRIGHT_COSINE) & direction).any():
         overturned = _measured(stream, mounting, slices, _UPSIDE_DOWN)[0]
         for index in np.flatnonzero(level_limbs):
             seconds[index] = np.concatenate([seconds[index], -overturned[index]])
@@ -84,17 +87,16 @@ def fit_mounting(
         if on_leg[index] or _scale(np.append(first @ _weights(second), second @ _weights(first)), _LEAST_RIGHT_OFF_LEG):
             weights[index] = _weights(terms)
     alternates = np.ma.median(in_gait("alternation")[:, :, 0], axis=0).filled(0) > _LEAST_ALTERNATION
-    partners = np.where(alternates & weights[mounting.partners].any(1), _partners(stream, names), -1)
-    leaders = _leaders(names)
-    follow_weights = np.array([_scale(lags) for lags in following]) * weights[leaders].any(1)
+    partners = np.where(alternates & weights[mounting.partners].any(1), mounting.partners, -1)
+    follow_weights = np.array([_scale(lags) for lags in following]) * weights[mounting.leaders].any(1)
     fitted = replace(
         mounting,
         weights=weights,
-        lowest_up_g=np.minimum(level.min(0).filled(0) - 0.5, -0.5),
-        widest_across=np.maximum(2 * np.array(widest), 4.0),
+        lowest_up_g=np.minimum(level.min(0).filled(0) - _UP_MARGIN_G, mounting.lowest_up_g),
+        widest_across=np.maximum(2 * np.array(widest), mounting.widest_across),
         upright=upright * (keeps_upright & has_acc)[:, None],
         headings=headings * (keeps_heading & has_gyro)[:, None],
-        leaders=np.where(follow_weights > 0, leaders, -1),
+        leaders=np.where(follow_weights > 0, mounting.leaders, -1),
         follow_weights=follow_weights,
         partners=partners,
         usual=_usual(stream, slices),
@@ -116,8 +118,8 @@ def _unfitted(stream: ModelStream, names: list[str]) -> Mounting:
         columns=np.array(columns, dtype=np.int64),
         weights=np.zeros((count, TERMS)),
         moving_deg_s=np.full(count, MOVING_DEG_S),
-        lowest_up_g=np.full(count, -0.5),
-        widest_across=np.full(count, 4.0),
+        lowest_up_g=np.full(count, -_UP_MARGIN_G),
+        widest_across=np.full(count, _WIDEST_ACROSS),
         upright=np.zeros((count, 3)),
         usual=np.tile(np.eye(3), (count, 1, 1)),
         leaders=_leaders(names),
@@ -167,10 +169,9 @@ def _measured(
         times_s, rows = signals(stream, raw)
         measures = mounting.measures(times_s, jostled(stream, rows, _MOUNTING_DEG, rng, signs))
         limbs.append(measures.limbs[:: 1 + len(rows) // 500].copy())
-        second = max(round((len(times_s) - 1) / (times_s[-1] - times_s[0])), 1)
         for index, means in enumerate(seconds):
             terms = measures.terms[measures.limbs["moves"][:, index], index]
-            means.append(terms[: len(terms) // second * second].reshape(-1, second, TERMS + 1).mean(1))
+            means.append(by_second(terms, times_s).mean(1))
     return [np.concatenate(means) for means in seconds], np.concatenate(limbs)
 
 

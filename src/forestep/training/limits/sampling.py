@@ -24,6 +24,12 @@ def sliced(recordings: Sequence[RawStream]) -> list[tuple[int, RawStream]]:
     return [found[index] for index in np.linspace(0, len(found) - 1, min(len(found), _MOST_SLICES)).astype(int)]
 
 
+def by_second(values: Floats, times_s: Floats) -> Floats:
+    """Rows at the rate of these stamps, as (seconds, rows of a second, ...). A last part of a second is dropped."""
+    second = max(round((len(times_s) - 1) / (times_s[-1] - times_s[0])), 1)
+    return values[: len(values) // second * second].reshape(-1, second, *values.shape[1:])
+
+
 def jostled(
     stream: ModelStream, rows: Floats, spread_deg: float, rng: np.random.Generator, signs: tuple[int, ...] = (1, 1, 1)
 ) -> Floats:

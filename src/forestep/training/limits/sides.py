@@ -12,7 +12,7 @@ from forestep.runtime.pipeline import RawStream
 from forestep.signals.inputs.sides import ACCELERATION, JOINT_ANGLE, LAGS, ROLL_RATE, SWING_RATE, Sides
 from forestep.signals.names import other_side, side_pairs
 from forestep.study.sensors import Sensor
-from forestep.training.limits.sampling import jostled, sliced
+from forestep.training.limits.sampling import by_second, jostled, sliced
 
 _QUANTITIES = dict.fromkeys(("acc_x", "acc_y", "acc_z"), ACCELERATION)
 _QUANTITIES |= {"gyro_x": ROLL_RATE, "gyro_y": ROLL_RATE, "gyro_z": SWING_RATE, "angle": JOINT_ANGLE}
@@ -82,8 +82,6 @@ def _unfitted(stream: ModelStream, sensors: Sequence[Sensor]) -> Sides | None:
 
 def _seconds(sides: Sides, times_s: Floats, rows: Floats) -> Floats:
     """(seconds of gait, left and right, products), with the left leg's negated."""
-    factors, negated = sides.measures(times_s, rows), len(sides.weights)
-    second = max(round((len(times_s) - 1) / (times_s[-1] - times_s[0])), 1)
-    factors = factors[: len(factors) // second * second].reshape(-1, second, *factors.shape[1:])
+    factors, negated = by_second(sides.measures(times_s, rows), times_s), len(sides.weights)
     products = factors[..., :negated].transpose(0, 2, 3, 1) @ factors[..., negated:].transpose(0, 2, 1, 3)
-    return products.reshape(len(factors), 2, sides.weights.size) * np.array([[-1], [1]]) / second
+    return products.reshape(len(factors), 2, sides.weights.size) * np.array([[-1], [1]]) / factors.shape[1]
