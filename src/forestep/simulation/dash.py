@@ -98,10 +98,10 @@ class Runner:
 
     @classmethod
     def random(cls, rng: np.random.Generator) -> Self:
-        build = rng.uniform([55, 3.0, 0.88, 0.4], [95, 4.5, 1.12, 0.8])
+        mass_kg, push_m_s2, pace, shift_m_s2 = rng.uniform([55, 3.0, 0.88, 0.4], [95, 4.5, 1.12, 0.8])
         gains_mv = 0.1 * np.exp(rng.normal(0, 0.3, 2 * len(MUSCLES_DEG)))
         mountings = Rotation.from_rotvec(rng.normal(0, 5, (3, 3)), degrees=True)
-        return cls(build[0], build[1], build[2], build[3], gains_mv, mountings, rng.normal(0, 1, (3, 3)))
+        return cls(mass_kg, push_m_s2, pace, shift_m_s2, gains_mv, mountings, rng.normal(0, 1, (3, 3)))
 
 
 class Dash:
@@ -156,10 +156,10 @@ class Dash:
         columns: dict[str, Floats] = {}
         for side, sign in SIDES.items():
             share = on_leading if sign == self._leading else (1 - on_leading) * on_plates
-            own_n = force_n * share[:, None] + self._rng.normal(0, 1.0, force_n.shape) + self._rng.normal(0, 1.0, 3)
+            plate_n = force_n * share[:, None] + self._rng.normal(0, 1.0, force_n.shape) + self._rng.normal(0, 1.0, 3)
             cop_m = lean_m + np.array([0, sign * _STANCE_M]) + self._rng.normal(0, 5e-4, lean_m.shape)
-            cop_m[own_n[:, 2] < 10] = np.nan
-            columns |= {f"{side}_f{axis}": own_n[:, i] for i, axis in enumerate("xyz")}
+            cop_m[plate_n[:, 2] < 10] = np.nan
+            columns |= {f"{side}_f{axis}": plate_n[:, i] for i, axis in enumerate("xyz")}
             columns |= {f"{side}_cop_{axis}": cop_m[:, i] for i, axis in enumerate("xy")}
         return {name: values[:: EMG_HZ // PLATES_HZ] for name, values in columns.items()}
 

@@ -9,17 +9,18 @@ from forestep.live.source import Layout, Packet, Source
 from forestep.simulation import walker
 
 _MOTOR_LAG_S = 0.04  # the time in which a motor's torque gets two thirds of the way to a new command
+_SEED = 1  # not that of the walkers' study, so that its model meets a new person
 _JOINTS = tuple(f"{side}_hip" for side in walker.SIDES)
 
 
 class Exoskeleton(Source):
-    """The walker repeats `plan`, which begins and ends standing. The torque is measured, but does not move the legs."""
+    """The walker repeats a round that begins and ends standing. The torque is measured, but does not move the legs."""
 
     name = "simulated walker"
 
-    def __init__(self, plan: walker.Plan = walker.ROUND, seed: int = 1) -> None:
-        rng = np.random.default_rng(seed)
-        frame = walker.walk(walker.Walker.random(rng), plan, rng).drop(columns=["time_s", *walker.LABELS])
+    def __init__(self) -> None:
+        rng = np.random.default_rng(_SEED)
+        frame = walker.walk(walker.Walker.random(rng), walker.ROUND, rng).drop(columns=["time_s", *walker.LABELS])
         self._layout = Layout(self.name, (*frame.columns, *(f"{joint}_nm" for joint in _JOINTS)), exact=True)
         self._rows = frame.to_numpy().tolist()
         self._wanted_nm, self._measured_nm = np.zeros(len(_JOINTS)), np.zeros(len(_JOINTS))

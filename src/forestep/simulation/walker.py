@@ -121,12 +121,12 @@ def walk(walker: Walker, plan: Plan, rng: np.random.Generator) -> pd.DataFrame:
     return pd.DataFrame(columns | labels)
 
 
-def write_study(folder: Path, people: int = 4, plan: Plan = ROUND, seed: int = 0) -> Path:
+def write_study(folder: Path, people: int = 4, seed: int = 0) -> Path:
     """Recordings in `folder/walk`, and their study beside it."""
     rng = np.random.default_rng(seed)
     (folder / "walk").mkdir(parents=True, exist_ok=True)
     for person in range(1, people + 1):
-        walk(Walker.random(rng), plan, rng).round(3).to_csv(folder / "walk" / f"sim{person:02}_1.csv", index=False)
+        walk(Walker.random(rng), ROUND, rng).round(3).to_csv(folder / "walk" / f"sim{person:02}_1.csv", index=False)
     (study := folder / "walk.toml").write_text(STUDY, encoding="utf-8")
     return study
 

@@ -22,7 +22,7 @@ class StreamSettings(Table):
     mirror: bool = True  # turn off where the legs differ, as with a prosthesis
 
 
-def change_gain(rows: FeatureRows, spread: Floats, every: int = 1) -> Floats:
+def change_gain(rows: FeatureRows, spread: Floats, every: int) -> Floats:
     """What gives each z-score's change over `every` ticks a standard deviation of a half."""
     ticks = np.arange(every, len(rows), 1 + len(rows) // 200_000)
     changes = (rows[ticks] - rows[ticks - every]) / spread

@@ -28,13 +28,12 @@ from forestep.signals.inputs.health import Health
 from forestep.training.perceptron import fit_perceptron
 
 _BEFORE_S, _AFTER_S = 1.0, 0.5  # of the onset, the time that is checked
-_LEVEL_S = (-0.3, 0.5)
+_LEVEL_S = (-0.3, 0.5)  # about the onset, the time over which a muscle's amplitude is taken
 _LARGEST_GAIN = 10.0
-_WINDOWS_S = (0.06, 0.2)
-_WIDEST_GAP_DEG = 100.0
-_FLOOR = 1e-3
+_WINDOWS_S = (0.06, 0.2)  # the wearer's perceptron reads each feature's mean over these
+_WIDEST_GAP_DEG = 100.0  # between the directions that a wearer has shown
+_FLOOR = 1e-3  # added to a probability before its logarithm
 _TIMING_SCORES = 2  # columns before those of direction, in what a trigger takes
-_OPINION = 1.0  # the weight of the wearer's own perceptron
 
 Levels = dict[str, dict[str, float]]  # by muscle, then direction: the logarithm of its amplitude about the onset
 Step = Callable[[Model, Sequence[Trial]], Model]
@@ -45,7 +44,7 @@ def kept_for_wearers(dataset: Dataset) -> dict[str, Any]:
     return {"emg_levels": _levels(dataset.streams, dataset.trials)}
 
 
-def adapted(model: Model, lessons: Dataset, seed: int = 0) -> tuple[Model, dict[str, Any]]:
+def adapted(model: Model, lessons: Dataset) -> tuple[Model, dict[str, Any]]:
     """Each step is fitted on half of the trials and scored on the other half, both ways, and is kept unless worse."""
     trials = sorted((trial for trial in lessons.trials if not trial.labels.null), key=lambda t: t.labels.direction)
     if len(trials) < 2:
@@ -58,7 +57,7 @@ def adapted(model: Model, lessons: Dataset, seed: int = 0) -> tuple[Model, dict[
     if model.about.get("emg_levels"):
         steps["EMG scaled"] = _scaled
     if all(_covers(_direction(model), half) for half in halves):
-        steps["own directions"] = partial(_with_opinion, seed=seed)
+        steps["own directions"] = _with_opinion
     if not steps:
         raise ForestepError("the model has no EMG to scale, so adapting needs 2 trials of each direction.")
 
@@ -134,7 +133,7 @@ def _scaled(model: Model, trials: Sequence[Trial]) -> Model:
     return replace(model, streams=streams)
 
 
-def _with_opinion(model: Model, trials: Sequence[Trial], seed: int) -> Model:
+def _with_opinion(model: Model, trials: Sequence[Trial]) -> Model:
     """A perceptron of the wearer's own, whose scores of direction are added to the general ones before the trigger."""
     *scoring, trigger = model.head
     if not isinstance(trigger, Trigger):
@@ -146,29 +145,25 @@ def _with_opinion(model: Model, trials: Sequence[Trial], seed: int) -> Model:
     windows = [(Statistic.MEAN, 0, max(round(w_s * model.decision_rate_hz), 1), 0, len(usable)) for w_s in _WINDOWS_S]
     recent = History(usable, np.array(windows, dtype=np.int64))
     seen = sorted({trial.labels.direction for trial in trials})
-    inputs, answers = [], []
+    pipeline, inputs, answers = Pipeline(model.streams, (*turning, recent)), [], []
     for trial in trials:
         given = trial.labels.direction
         answer = np.equal(seen, given) if classes else [np.cos(np.radians(given)), np.sin(np.radians(given))]
-        for times_s, _, rows in Pipeline(model.streams, (*turning, recent)).replay(
-            bind(trial.recording, model.streams)
-        ):
+        for times_s, _, rows in pipeline.replay(bind(trial.recording, model.streams)):
             since_s = times_s - trial.labels.onset_s
             inputs.append(rows[(since_s >= -0.05) & (since_s <= _AFTER_S) & np.isfinite(rows).all(1)])
             answers += [answer] * len(inputs[-1])
     if not answers:
         raise ForestepError("a sensor is missing about the onset of every trial.")
     table, link = np.concatenate(inputs, dtype=np.float32), partial(softmax, axis=1) if classes else np.asarray
-    opinion: Chain = (
-        recent,
-        fit_perceptron(table, np.arange(table.shape[1]), np.array(answers, float), np.ones(len(table)), link, seed),
-    )
+    columns, weights = np.arange(table.shape[1]), np.ones(len(table))
+    opinion: Chain = recent, fit_perceptron(table, columns, np.array(answers, float), weights, link, seed=0)
     if classes:
         # As logarithms of probabilities it can speak only against directions that the wearer has shown.
         normal = Softmax(np.array([[0, len(seen)]]), np.ones(1))
         opinion += (normal, Affine(np.eye(len(seen)), np.full(len(seen), _FLOOR)), Logarithm(np.arange(len(seen))))
     same = np.eye(_TIMING_SCORES + (len(classes) or 2))  # an angle has a cosine and a sine
     spoken_for = _TIMING_SCORES + np.array([classes.index(name) for name in seen] if classes else [0, 1])
-    matrix = np.hstack([same, _OPINION * same[:, spoken_for]])
+    matrix = np.hstack([same, same[:, spoken_for]])
     both = Branches((tuple(scoring[len(turning) :]), opinion))
     return replace(model, head=(*turning, both, Affine(matrix, np.zeros(len(matrix))), trigger))

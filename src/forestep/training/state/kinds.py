@@ -25,7 +25,7 @@ from forestep.training.temperature import FEWEST_ROWS, fit_temperature
 COVERAGE = 0.9  # of a number's interval
 RATE_SCALE_DEG_S = 80.0  # a rate matters most below this, where the joint is about to turn
 
-RATE_TAIL = 0.1  # how much an error counts far beyond that scale
+_RATE_TAIL = 0.1  # how much an error counts far beyond that scale
 _UNLABELLED_WEIGHT = 0.08  # a row with no stride is usually no stride, but may only lack its label
 _NUMBER_FADES_S = (0.0, 0.1, 0.3, 1.0, 2.0)  # the longest still follows a change of slope within a few strides
 _FADE_GAIN = 0.99  # a longer one must take this much off the error
@@ -52,7 +52,7 @@ class Question:
 
     scores: ClassVar[int] = 1
 
-    def asked(self, labels: StateLabels, times_s: Floats, mirrored: bool = False) -> tuple[Rows, Floats]:
+    def asked(self, labels: StateLabels, times_s: Floats, mirrored: bool) -> tuple[Rows, Floats]:
         """What `link(scores)` should be where the labels are read at these times, and each row's weight."""
         if (output := self.partner if mirrored else self.output) is None:
             return np.zeros((len(times_s), self.scores)), np.zeros(len(times_s))
@@ -164,7 +164,7 @@ class Rate(Question):
     """A joint's flexion rate is learned squashed, so that doubt shrinks it and the turns get the attention."""
 
     def link(self, scores: np.ndarray) -> np.ndarray:
-        return np.tanh(scores) + RATE_TAIL * scores
+        return np.tanh(scores) + _RATE_TAIL * scores
 
     def columns(self) -> tuple[Rows, Floats]:
         return np.array([[RATE_SCALE_DEG_S]]), np.zeros(1)
@@ -184,11 +184,9 @@ def own_encoders(dataset: Dataset) -> dict[str, Angle]:
     }
 
 
-def questions_of(
-    dataset: Dataset, outputs: Sequence[Output], mirror: bool, features: FeatureSet | None = None
-) -> list[Question]:
+def questions_of(dataset: Dataset, outputs: Sequence[Output], mirror: bool, features: FeatureSet) -> list[Question]:
     """`features` holds the levels of the `own_encoders`."""
-    targets, encoders = state_task(dataset.study).targets, own_encoders(dataset) if features else {}
+    targets, encoders = state_task(dataset.study).targets, own_encoders(dataset)
     questions: list[Question] = []
     for output in outputs:
         partner = mirror_partner(dataset, output, outputs) if mirror else None
@@ -204,7 +202,7 @@ def questions_of(
             values = [trial.labels.series[name].values for trial in dataset.trials for name in names]
             known = np.concatenate([one[np.isfinite(one)] for one in values])
             number = Number(output, partner, mean=known.mean(), spread=known.std() or 1.0)
-            if features and (encoder := encoders.get(output.target)):
+            if encoder := encoders.get(output.target):
                 column, scale = features.newest(f"{encoder.name}.level"), 1 / encoder.conversion()[0].item()
                 number = replace(number, partner=None, mean=0.0, level_column=column, level_scale=scale)
             questions.append(number)

@@ -33,7 +33,7 @@ class Lesson:
     weights: Singles  # of each answer
     chances: Floats  # how often each row is drawn
     link: Callable[[Singles], Singles]
-    sensors: Indices | None = None  # a number for each input, which is the same for those of one sensor
+    sensors: Indices  # a number for each input, which is the same for those of one sensor
 
 
 def fit_network(lesson: Lesson, columns: Indices, design: Design, seed: int) -> Network:
@@ -51,7 +51,7 @@ def fit_network(lesson: Lesson, columns: Indices, design: Design, seed: int) -> 
     for step, batch in enumerate(batches):
         first = rng.integers(len(noise) - _BATCH)
         scores = ((lesson.inputs[batch] - mean) / spread).clip(-LIMIT, LIMIT)
-        if design.absences and lesson.sensors is not None and lesson.sensors.any():
+        if design.absences and lesson.sensors.any():
             scores *= (rng.random((_BATCH, lesson.sensors.max() + 1)) > design.absences)[:, lesson.sensors]
         read = [scores + noise[first : first + _BATCH]]
         for layer in layers[:-1]:

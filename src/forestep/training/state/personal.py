@@ -31,7 +31,7 @@ from forestep.training.state.targets import softmax
 _ROUNDS, _MOST_ROWS = 60, 12_000
 _PARAMETERS = {
     "objective": "multi:softprob", "max_depth": 3, "eta": 0.07, "colsample_bynode": 0.2, "subsample": 0.6,
-    "max_bin": 32, "lambda": 10, "base_score": 0.0, "nthread": 1,
+    "max_bin": 32, "lambda": 10, "base_score": 0.0, "nthread": 1, "seed": 0,
 }  # fmt: skip
 _FLOOR = 1e-6  # added to a probability before its logarithm
 _LAGS_S = (0.0, 0.02, 0.05, 0.1, 0.2, 0.35)
@@ -48,9 +48,8 @@ class _Rows:
     general: Indices
     codes: dict[Output, Codes]
 
-    def booster(self, output: Output, rows: np.ndarray, seed: int) -> xgboost.Booster:
-        parameters = _PARAMETERS | {"num_class": len(output.classes), "seed": seed}
-        return xgboost.train(parameters, self._table(output, rows), _ROUNDS)
+    def booster(self, output: Output, rows: np.ndarray) -> xgboost.Booster:
+        return xgboost.train(_PARAMETERS | {"num_class": len(output.classes)}, self._table(output, rows), _ROUNDS)
 
     def errors(self, output: Output, rows: np.ndarray, booster: xgboost.Booster | None = None) -> int:
         scores = self._margins(output, rows) if booster is None else booster.predict(self._table(output, rows))
@@ -83,7 +82,7 @@ def kept_for_wearers(dataset: Dataset) -> dict[str, Any]:
     return {"strides_by_rule": by_rule} if by_rule else {}
 
 
-def adapted(model: Model, lessons: Sequence[Lesson], seed: int = 0) -> tuple[Model, dict[str, Any]]:
+def adapted(model: Model, lessons: Sequence[Lesson]) -> tuple[Model, dict[str, Any]]:
     """The model with each correction that does better for this wearer, and the figures of those checks.
 
     Each third of the recordings is scored with the other two to learn from. Activities are not adapted: a minute holds
@@ -93,7 +92,7 @@ def adapted(model: Model, lessons: Sequence[Lesson], seed: int = 0) -> tuple[Mod
     if phases := [
         output for output in model.outputs if output.joint and output.classes and output.target in lessons[0][1]
     ]:
-        model, of_phases = _with_trees(model, phases, lessons, seed)
+        model, of_phases = _with_trees(model, phases, lessons)
         checks = of_phases + checks
     if not checks:
         raise ForestepError(
@@ -103,9 +102,7 @@ def adapted(model: Model, lessons: Sequence[Lesson], seed: int = 0) -> tuple[Mod
     return model, {"seconds": sum(_duration_s(raw) for raw, _ in lessons), "checks": checks}
 
 
-def _with_trees(
-    model: Model, outputs: list[Output], lessons: Sequence[Lesson], seed: int
-) -> tuple[Model, list[dict[str, Any]]]:
+def _with_trees(model: Model, outputs: list[Output], lessons: Sequence[Lesson]) -> tuple[Model, list[dict[str, Any]]]:
     """Personal trees, for each horizon at which they do better."""
     reading, usable = _reading(model, lessons[0][0])
     taught = _rows(model, reading, usable, outputs, lessons)
@@ -114,7 +111,7 @@ def _with_trees(
     def check(output: Output) -> tuple[int, int]:
         after = 0
         for index, aside in enumerate(parts):
-            booster = taught.booster(output, np.concatenate(parts[:index] + parts[index + 1 :]), seed)
+            booster = taught.booster(output, np.concatenate(parts[:index] + parts[index + 1 :]))
             after += taught.errors(output, aside, booster)
         return taught.errors(output, np.concatenate(parts)), after
 
@@ -129,7 +126,7 @@ def _with_trees(
         checks.append({"what": what, "unit": "% wrong", "general": before, "personal": after, "kept": better})
     if not kept:
         return model, checks
-    boosters = side_by_side(lambda output: taught.booster(output, np.concatenate(parts), seed), kept)
+    boosters = side_by_side(lambda output: taught.booster(output, np.concatenate(parts)), kept)
     return replace(model, head=(*reading, *_corrections(model, taught, dict(zip(kept, boosters, strict=True))))), checks
 
 
