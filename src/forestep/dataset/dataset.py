@@ -6,10 +6,13 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
+import numpy as np
+
 from forestep.loading.binding import bind
 from forestep.recording import Recording
 from forestep.runtime.model import ModelStream
 from forestep.runtime.pipeline import Raw
+from forestep.signals.block import Indices
 from forestep.study.inputs import model_stream
 from forestep.study.sensors import Sensor
 from forestep.study.study import Study
@@ -38,6 +41,11 @@ class Dataset:
     @property
     def subjects(self) -> list[str]:
         return sorted({trial.subject for trial in self.trials})
+
+    @property
+    def people(self) -> Indices:
+        """For each trial, its subject's place in `subjects`."""
+        return np.searchsorted(self.subjects, [trial.subject for trial in self.trials])
 
     @property
     def model_sensors(self) -> list[Sensor]:

@@ -20,7 +20,8 @@ from forestep.signals.features.bridge import Bridge
 from forestep.signals.features.filter import Filter, butterworth, notch
 from forestep.signals.features.history import History, Statistic
 from forestep.signals.features.tilt import Tilt
-from forestep.study.sensors import Sensor, other_side
+from forestep.signals.names import other_side
+from forestep.study.sensors import Sensor
 from forestep.study.sensors.imu import Imu
 
 BRIDGED_S = 0.05  # the longest dropout that is carried over
@@ -104,12 +105,14 @@ class StreamPlan:
         signs |= {new: signs[old] for old, new in zip(signals, names, strict=True) if old in signs}
         return names
 
-    def add_tilt(self) -> None:
+    def add_tilt(self) -> list[str]:
         """`<sensor>.tilt` for each oriented IMU that has no angle column of its own."""
         imus = [s.name for s in self.sensors if isinstance(s, Imu) and s.oriented and s.acc and s.gyro and not s.angle]
+        tilts = [f"{name}.tilt" for name in imus]
         if imus:
             columns = [self.columns(f"{name}.{part}" for part in ("acc_x", "acc_y", "gyro_z")) for name in imus]
-            self.add(Tilt(np.array(columns), self.rate_hz), [f"{name}.tilt" for name in imus])
+            self.add(Tilt(np.array(columns), self.rate_hz), tilts)
+        return tilts
 
     def read(
         self, signals: Sequence[str], statistic: Statistic = Statistic.MEAN, window_s: float = 0, age_s: float = 0

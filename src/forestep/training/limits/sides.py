@@ -9,6 +9,7 @@ from forestep.calibration.inputs import signals, with_block
 from forestep.recording import Floats
 from forestep.runtime.model import ModelStream
 from forestep.runtime.pipeline import RawStream
+from forestep.signals.block import Indices
 from forestep.signals.inputs.sides import ACCELERATION, JOINT_ANGLE, LAGS, ROLL_RATE, SWING_RATE, Sides
 from forestep.signals.names import other_side, side_pairs
 from forestep.study.sensors import Sensor
@@ -26,18 +27,17 @@ _MISLEADING, _MOST_MISLEADING = -0.5, 0.01
 
 
 def fit_sides(
-    stream: ModelStream, sensors: Sequence[Sensor], recordings: Sequence[RawStream], people: Sequence[str]
+    stream: ModelStream, sensors: Sequence[Sensor], recordings: Sequence[RawStream], people: Indices
 ) -> ModelStream:
     """The stream with its `Sides`, or as it was if the strides of people left out cannot be told rightly."""
     if len(set(people)) < _FEWEST_PEOPLE or (sides := _unfitted(stream, sensors)) is None:
         return stream
     rng, slices = np.random.default_rng(0), sliced(recordings)
-    folds = np.unique(people, return_inverse=True)[1] % _FOLDS
     by_fold: dict[int, list[Floats]] = {}
     for index, raw in slices:
         times_s, rows = signals(stream, raw)
         seconds = _seconds(sides, times_s, jostled(stream, rows, _MOUNTING_DEG, rng))
-        by_fold.setdefault(folds[index], []).append(seconds[: len(seconds) // _WINDOW_S * _WINDOW_S])
+        by_fold.setdefault(people[index] % _FOLDS, []).append(seconds[: len(seconds) // _WINDOW_S * _WINDOW_S])
     parts = [part for pieces in by_fold.values() if len(part := np.concatenate(pieces).reshape(-1, sides.weights.size))]
     if len(parts) < _FEWEST_PEOPLE or (count := sum(map(len, parts))) < 2 * _WINDOW_S * _FEWEST_WINDOWS:
         return stream

@@ -36,5 +36,5 @@ def _fit(dataset: Dataset, name: str) -> tuple[Chain, list[str]]:
     stream = replace(stream, inputs=(health, *stream.inputs[1:]))
     stream, notes = fit_mounting(stream, dataset.sensors[name], recordings, not dataset.study.task.from_rest)
     if not dataset.study.task.from_rest:
-        stream = fit_sides(stream, dataset.sensors[name], recordings, [trial.subject for trial in dataset.trials])
+        stream = fit_sides(stream, dataset.sensors[name], recordings, dataset.people)
     return stream.inputs, notes

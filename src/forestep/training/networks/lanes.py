@@ -4,11 +4,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
+from forestep.calibration.motion import Mask
 from forestep.recording import Floats
-from forestep.signals.block import Indices
-from forestep.signals.heads.recurrent import Singles
+from forestep.signals.block import Indices, Singles
+from forestep.training.networks.signals import run_of
 
 LANES, CHUNK_TICKS = 64, 64
 
@@ -18,13 +18,11 @@ _GOES_ON = 0.85  # the chance that a lane continues after a chunk
 _STARTS_CLEAN = 0.7
 _WARM_TICKS, _COLD_WEIGHT = 12, 0.2  # little can be asked just after a jump
 
-Flags = NDArray[np.bool_]
-
 
 @dataclass(frozen=True, eq=False)
 class Batch:
     inputs: Singles  # (lanes, 1 + ticks, inputs): z-scores, from the tick before the chunk on
-    clean: Flags  # (lanes,): whose state starts from zero
+    clean: Mask  # (lanes,): whose state starts from zero
     shares: Singles  # (lanes, ticks, class scores): each class's share of the truth, times the tick's weight
     values: Singles  # (lanes, ticks, other scores): numbers to forecast
     value_weights: Singles
@@ -36,31 +34,26 @@ class Lanes:
     """A lane stays within one run of a table. `chances` says, for each tick, how often a lane jumps to it."""
 
     def __init__(self, runs: Indices, chances: Floats, rng: np.random.Generator) -> None:
-        self._runs, self._cumulative, self._rng = runs, np.cumsum(chances), rng
-        self._at, self._run = np.zeros(LANES), np.zeros((LANES, 2), dtype=np.int64)
+        self._all_runs, self._cumulative, self._rng = runs, np.cumsum(chances), rng
+        self._at = np.zeros(LANES)
+        self.runs = np.zeros((LANES, 2), dtype=np.int64)  # each lane's first tick, and the tick after its last
 
-    def jump(self) -> tuple[Flags, Flags]:
+    def jump(self) -> tuple[Mask, Mask]:
         """Move some lanes elsewhere. Gives which, and which of those start clean."""
         rng = self._rng
-        jumps = (rng.random(LANES) > _GOES_ON) | (self._at >= self._run[:, 1] - _WARM_TICKS)
+        jumps = (rng.random(LANES) > _GOES_ON) | (self._at >= self.runs[:, 1] - _WARM_TICKS)
         ticks = np.searchsorted(self._cumulative, rng.random(jumps.sum()) * self._cumulative[-1], side="right")
-        self._run[jumps] = self._runs[np.searchsorted(self._runs[:, 0], ticks, side="right") - 1]
+        self.runs[jumps] = run_of(self._all_runs, ticks)
         # The drawn tick falls inside the chunk, so a run's first ticks are seen as often as any others.
-        self._at[jumps] = np.maximum(ticks - rng.integers(CHUNK_TICKS, size=len(ticks)), self._run[jumps, 0])
+        self._at[jumps] = np.maximum(ticks - rng.integers(CHUNK_TICKS, size=len(ticks)), self.runs[jumps, 0])
         return jumps, jumps & (rng.random(LANES) < _STARTS_CLEAN)
 
-    def advance(self, jumped: Flags, pace: Floats, ahead: int = 0) -> tuple[Floats, Singles]:
+    def advance(self, jumped: Mask, pace: Floats, ahead: int = 0) -> tuple[Floats, Singles]:
         """Places in the table from one tick before the chunk to `ahead` after it, and a weight for each of these but
         the first, which is 0 past the run's end."""
         ticks = np.arange(-1, CHUNK_TICKS + ahead)
         places = self._at[:, None] + ticks * pace[:, None]
         self._at += CHUNK_TICKS * pace
-        weights = np.where(jumped[:, None] & (ticks < _WARM_TICKS), _COLD_WEIGHT, 1.0) * (
-            places <= self._run[:, 1:] - 1
-        )
-        return places.clip(self._run[:, :1], self._run[:, 1:] - 1), weights[:, 1:].astype(np.float32)
-
-    @property
-    def runs(self) -> Indices:
-        """Each lane's first tick, and the tick after its last."""
-        return self._run
+        inside = places <= self.runs[:, 1:] - 1
+        weights = np.where(jumped[:, None] & (ticks < _WARM_TICKS), _COLD_WEIGHT, 1.0) * inside
+        return places.clip(self.runs[:, :1], self.runs[:, 1:] - 1), weights[:, 1:].astype(np.float32)

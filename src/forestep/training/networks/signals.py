@@ -1,11 +1,12 @@
 """The signals that a network reads, for a whole state dataset in one table."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from numpy.typing import NDArray
 
+from forestep.calibration.motion import Mask, runs
 from forestep.dataset.dataset import Dataset
 from forestep.dataset.track import Codes
 from forestep.errors import ForestepError
@@ -24,9 +25,7 @@ EMG_WINDOW_S = 0.05
 def network_signals(plan: StreamPlan) -> list[str]:
     """A stream's own signals, with each force zeroed and each IMU's tilt added, sensor by sensor."""
     signals = [name for name in input_signals(plan) if quantity(name) != "force"] + add_zeroed(plan)
-    known = len(plan.names)
-    plan.add_tilt()
-    return sorted(signals + plan.names[known:], key=lambda name: plan.stream.sensors.index(name.partition(".")[0]))
+    return sorted(signals + plan.add_tilt(), key=lambda name: plan.stream.sensors.index(name.partition(".")[0]))
 
 
 def read_newest(plan: StreamPlan, signals: list[str], window_s: float = 0) -> None:
@@ -42,31 +41,21 @@ class SignalTable:
 
     rows: FeatureRows  # the usable columns
     codes: Codes  # (ticks, outputs)
-    in_focus: NDArray[np.bool_]
-    decides: NDArray[np.bool_]  # false for a tick whose decision another replaces within the same raw sample
-    runs: Indices  # rows of: first tick, tick after the last, of a stretch of one recording with nothing missing
+    in_focus: Mask
+    decides: Mask  # false for a tick whose decision another replaces within the same raw sample
+    runs: Indices  # the recordings' `whole_runs`
 
     @classmethod
     def of(cls, dataset: Dataset, features: FeatureSet, outputs: tuple[Output, ...]) -> Self:
-        rows, codes, in_focus, decides, runs, done = [], [], [], [], [], 0
+        rows, codes, in_focus, decides = [], [], [], []
         for trial in tracked(dataset.trials, "Features"):
             times_s, table = features.table(dataset, trial)
             rows.append(table[:, features.usable])
             codes.append(np.column_stack([truth(trial, out, times_s, decision_rate_hz(dataset)) for out in outputs]))
             in_focus.append(trial.labels.in_focus(times_s))
             decides.append(np.diff(times_s, append=np.inf) > 0)
-            runs.append(done + whole_runs(rows[-1]))
-            done += len(times_s)
         join = np.concatenate
-        return cls(join(rows), join(codes), join(in_focus), join(decides), join(runs))
-
-    def until(self, end: int) -> Self:
-        """The first recordings, which end at this tick."""
-        runs = self.runs[self.runs[:, 0] < end]
-        return type(self)(self.rows[:end], self.codes[:end], self.in_focus[:end], self.decides[:end], runs)
-
-    def run_of(self, ticks: Indices) -> Indices:
-        return self.runs[np.searchsorted(self.runs[:, 0], ticks, side="right") - 1]
+        return cls(join(rows), join(codes), join(in_focus), join(decides), whole_runs(rows))
 
     def labelled(self) -> Indices:
         """The ticks that can teach."""
@@ -74,21 +63,28 @@ class SignalTable:
 
     def moments(self) -> tuple[Floats, Floats]:
         """Each column's mean and standard deviation, where something is labelled."""
-        if not len(ticks := self.labelled()):
-            raise ForestepError("no labelled row has all of the model's sensors, so there is nothing to train on.")
+        ticks = self.labelled()
         return moments(self.rows[ticks[:: 1 + len(ticks) // 200_000]])
 
 
-def whole(rows: FeatureRows) -> NDArray[np.bool_]:
+def whole(rows: FeatureRows) -> Mask:
     """The rows with nothing missing."""
     return np.isfinite(rows.sum(1))
 
 
-def whole_runs(rows: FeatureRows) -> Indices:
-    return np.flatnonzero(np.diff(whole(rows), prepend=False, append=False)).reshape(-1, 2)
+def whole_runs(parts: Sequence[FeatureRows]) -> Indices:
+    """In the parts end to end, the first tick and the tick after the last of each stretch with nothing missing."""
+    firsts = np.cumsum([0, *map(len, parts[:-1])])
+    return np.concatenate([first + runs(whole(rows)) for first, rows in zip(firsts, parts, strict=True)])
+
+
+def run_of(spans: Indices, ticks: Indices) -> Indices:
+    return spans[np.searchsorted(spans[:, 0], ticks, side="right") - 1]
 
 
 def moments(rows: FeatureRows) -> tuple[Floats, Floats]:
     """A column that never changes gets a spread of 1."""
+    if not len(rows):
+        raise ForestepError("no labelled row has all of the model's sensors, so there is nothing to train on.")
     mean, spread = rows.mean(0, dtype=float), rows.std(0, dtype=float)
     return mean, np.where(spread > 1e-6 * np.abs(mean), spread, 1.0)

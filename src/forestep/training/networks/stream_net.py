@@ -13,7 +13,8 @@ from torch.nn.functional import silu, smooth_l1_loss
 from forestep.errors import ForestepError
 from forestep.progress import tracked
 from forestep.recording import Floats
-from forestep.signals.heads.recurrent import Recurrent, Singles
+from forestep.signals.block import Singles
+from forestep.signals.heads.recurrent import Recurrent
 from forestep.training.networks import single_threads
 from forestep.training.networks.lanes import LANES, Batch
 

@@ -1,5 +1,7 @@
 """What `stream-net` shares between the two tasks, short of PyTorch."""
 
+from typing import Any
+
 import numpy as np
 from pydantic import Field
 
@@ -30,6 +32,8 @@ def change_gain(rows: FeatureRows, spread: Floats, every: int) -> Floats:
     return 0.5 / np.maximum(np.sqrt(np.square(changes).sum(0) / max(len(changes), 1)), 0.5 / _MOST_CHANGE_GAIN)
 
 
-def cost(network: Recurrent) -> dict[str, int]:
+def fit_record(network: Recurrent, device: str, steps: int) -> dict[str, Any]:
+    """For `Model.about`."""
     weights = sum(matrix.size for matrix in (network.first, network.lstms, network.hidden, network.last))
-    return {"weights": weights, "operations": 2 * network.views * weights}
+    cost = {"weights": weights, "operations": 2 * network.views * weights}
+    return {"training": {"device": device, "steps": steps}, "cost": cost}

@@ -12,7 +12,7 @@ from forestep.dataset.dataset import Dataset, Trial
 from forestep.dataset.start import directions, start_task
 from forestep.recording import Floats
 from forestep.signals.block import Indices, Rows
-from forestep.study.sensors import other_side
+from forestep.signals.names import other_side
 from forestep.training.features import FeatureSet
 from forestep.training.start.features import TICK_S, is_velocity
 from forestep.training.window_features import ZEROED, quantity

@@ -13,7 +13,7 @@ from forestep.signals.features.context import Context
 from forestep.signals.features.history import Statistic
 from forestep.signals.features.logarithm import Logarithm
 from forestep.signals.features.pool import Pool, Pooling
-from forestep.study.sensors import other_side
+from forestep.signals.names import other_side
 from forestep.training.features import Feature, FeatureSet, stream_plans
 from forestep.training.window_features import ZEROED, TurnedFeatures, add_zeroed, group_of, input_signals, quantity
 

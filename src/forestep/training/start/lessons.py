@@ -11,9 +11,8 @@ from forestep.dataset.dataset import Dataset
 from forestep.dataset.start import start_task
 from forestep.errors import ForestepError
 from forestep.recording import Floats
-from forestep.signals.block import Chain, Indices, Rows
+from forestep.signals.block import Chain, Indices, Rows, Singles
 from forestep.signals.chain import RunningChain, run_chain
-from forestep.signals.heads.perceptron import Singles
 from forestep.training.start.examples import Example, Examples
 from forestep.training.start.features import REST_TICKS, TICK_S, Reading
 from forestep.training.start.head import DIRECTION_S, LABEL_BLUR_S, TIMING_UNTIL_S, direction_answers, due_s

@@ -13,17 +13,17 @@ from forestep.dataset.dataset import Dataset
 from forestep.dataset.start import start_task
 from forestep.recording import Floats
 from forestep.runtime.model import Model
-from forestep.signals.block import Chain, Indices
+from forestep.signals.block import Chain, Indices, Singles
 from forestep.signals.chain import run_chain
 from forestep.signals.features.scale import LIMIT, Scale
 from forestep.signals.heads.branches import Branches
-from forestep.signals.heads.recurrent import Recurrent, Singles
+from forestep.signals.heads.recurrent import Recurrent
 from forestep.signals.inputs.affine import Affine
 from forestep.training.learner import Learner
 from forestep.training.networks import require_torch, seeded_device
 from forestep.training.networks.lanes import LANES, Batch, Lanes
 from forestep.training.networks.signals import moments, whole, whole_runs
-from forestep.training.networks.stream_settings import ASIDE_SHARE, CALIBRATED_AT, StreamSettings, cost
+from forestep.training.networks.stream_settings import ASIDE_SHARE, CALIBRATED_AT, StreamSettings, fit_record
 from forestep.training.splits import kept_aside
 from forestep.training.start.examples import Examples
 from forestep.training.start.features import REST_TICKS, TICK_S, read_start, tick_features
@@ -66,7 +66,7 @@ class _Lessons:
     @classmethod
     def of(cls, dataset: Dataset, groups: list[Examples], reading: Chain, columns: Indices) -> tuple[Self, list[int]]:
         """Also the tick at which each group ends."""
-        rows, timing, direction, runs, ends, done = [], [], [], [], [], 0
+        rows, timing, direction, ends = [], [], [], []
         due, circular = due_s(dataset, TICK_S), start_task(dataset.study).circular
         width = 2 if circular else len(start_outputs(dataset)[1].classes)
         for examples in groups:
@@ -84,11 +84,9 @@ class _Lessons:
                     np.zeros(width) if example.direction is None else direction_answers(dataset, [example.direction])
                 )
                 direction.append((times_s > min(due, -0.1)) * answer)
-                runs.append(done + whole_runs(rows[-1]))
-                done += len(rows[-1])
-            ends.append(done)
+            ends.append(sum(map(len, rows)))
         join = partial(np.concatenate, dtype=np.float32)
-        return cls(join(rows), join(timing), join(direction), np.concatenate(runs)), ends
+        return cls(join(rows), join(timing), join(direction), whole_runs(rows)), ends
 
 
 def fit(dataset: Dataset, settings: StartNetSettings, seed: int) -> Model:
@@ -143,7 +141,7 @@ def fit(dataset: Dataset, settings: StartNetSettings, seed: int) -> Model:
         Affine(order, np.zeros(len(order))),
         stream_trigger(dataset, settings.threshold),
     )
-    about = {"training": {"device": device.type, "steps": steps}, "cost": cost(network)}
+    about = fit_record(network, device.type, steps)
     return Model("start", 1 / TICK_S, features.streams, head, start_outputs(dataset), about)
 
 

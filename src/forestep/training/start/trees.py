@@ -18,11 +18,11 @@ from forestep.dataset.start import start_task
 from forestep.errors import ForestepError
 from forestep.recording import Floats
 from forestep.runtime.model import Model
-from forestep.signals.block import Chain
+from forestep.signals.block import Chain, Singles
 from forestep.signals.features.pool import Pool, Pooling
 from forestep.signals.heads.branches import Branches
 from forestep.signals.heads.forest import MAX_DEPTH
-from forestep.signals.heads.perceptron import Perceptron, Singles
+from forestep.signals.heads.perceptron import Perceptron
 from forestep.signals.inputs.affine import Affine
 from forestep.study.schema import Table
 from forestep.training.boosting import Boosted, to_forest

@@ -6,16 +6,16 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.spatial.transform import Rotation
 
+from forestep.calibration.motion import Mask
 from forestep.kernels import kernel
 from forestep.recording import Floats
 from forestep.runtime.model import Output
-from forestep.signals.block import Indices, Rows
+from forestep.signals.block import Indices, Rows, Singles
 from forestep.signals.features import swings
 from forestep.signals.features.scale import LIMIT
-from forestep.signals.heads.recurrent import Singles
-from forestep.training.networks.lanes import CHUNK_TICKS, LANES, Batch, Flags, Lanes
+from forestep.training.networks.lanes import CHUNK_TICKS, LANES, Batch, Lanes
 from forestep.training.networks.signals import SignalTable
-from forestep.training.state.kinds import Number, Question, Rate, Turn, spans_of
+from forestep.training.state.kinds import Classes, Number, Question, Rate, Turn, spans_of
 from forestep.training.window_features import quantity
 
 # Each is drawn evenly from minus this to plus this, anew when a lane jumps.
@@ -42,51 +42,41 @@ class Inputs:
     mirror: tuple[Indices, Floats] | None  # `rows[:, columns] * signs` is the mirrored wearer
 
 
-@dataclass(frozen=True, eq=False)
-class Smooth:
-    """The present answers to the questions that are no classes, at every tick of a table."""
-
-    questions: Sequence[Question]
-    answers: dict[str, Singles]  # by target: its scores, and last their weight. A rate is not squashed yet.
-
-
 class StateBatches:
     """Besides the outputs, each batch asks for the sagittal rates at several times ahead, which teach more.
 
-    The network steps once in `every` ticks of the table.
+    `answers` holds, for each target that has no classes, its present scores at every tick of the table, and last their
+    weight. A rate is not squashed yet. The network steps once in `every` ticks.
     """
 
     def __init__(
         self,
         table: SignalTable,
         inputs: Inputs,
-        outputs: Sequence[Output],
-        partners: Sequence[Output | None],
+        questions: Sequence[Question],
+        answers: dict[str, Singles],
         rate_hz: float,
+        every: int,
         rng: np.random.Generator,
-        smooth: Smooth | None = None,
-        every: int = 1,
     ) -> None:
-        self._table, self._inputs, self._outputs, self._rng = table, inputs, outputs, rng
-        self._smooth, self._rate_hz, self._every = smooth or Smooth((), {}), rate_hz, every
-        present = {output.target: index for index, output in enumerate(outputs) if not output.horizon_ms}
+        self._table, self._inputs, self._answers = table, inputs, answers
+        self._rate_hz, self._every, self._rng = rate_hz, every, rng
+        classes = [one for one in questions if isinstance(one, Classes)]
+        self._outputs = [one.output for one in classes]
+        self._smooth = [one for one in questions if not isinstance(one, Classes)]
+        present = {output.target: index for index, output in enumerate(self._outputs) if not output.horizon_ms}
         # Another pace changes what lies a horizon ahead, so every output reads its target's present labels.
-        self._sources = [
-            (present[output.target], present[partner.target] if partner else None)
-            for output, partner in zip(outputs, partners, strict=True)
-        ]
+        self._sources = [(present[one.output.target], one.partner and present[one.partner.target]) for one in classes]
         self._leads = sorted({max(round(lead_s * rate_hz / every), 1) for lead_s in _FORECAST_S})
         # A number such as a joint's moment changes with the pace and the size of the motion.
-        self._has_numbers = any(isinstance(one, Number) for one in self._smooth.questions)
+        self._has_numbers = any(isinstance(one, Number) for one in self._smooth)
         self._boldness = _WITH_NUMBERS if self._has_numbers else 1.0
         self._kinds = np.array(["" if name.endswith(_DERIVED) else quantity(name) for name in inputs.signals])
         self._sensors = np.unique([signal.partition(".")[0] for signal in inputs.signals], return_inverse=True)[1]
         rates = [column for column, signal in enumerate(inputs.signals) if signal.endswith((".gyro_z", ".angle"))]
         self._forecast = rates or list(range(len(inputs.signals)))
         self.values = len(self._leads) * len(self._forecast)
-        self.seen = np.zeros(
-            sum(len(output.classes) for output in outputs)
-        )  # how much of each class the batches have held
+        self.seen = np.zeros(sum(one.scores for one in classes))  # how much of each class the batches have held
 
         columns = len(inputs.signals)
         self._pace, self._mirrored = np.ones(LANES), np.zeros(LANES, dtype=bool)
@@ -121,26 +111,26 @@ class StateBatches:
             shares=shares,
             values=np.concatenate([ahead(moved, lead) for lead in self._leads], axis=2),
             value_weights=weight(self._leads[-1]) * np.float32(_FORECAST_WEIGHT / self.values),
-            blame=self._blame(places, lanes, weight(0)) if self._smooth.questions else None,
+            blame=self._blame(places, lanes, weight(0)) if self._smooth else None,
         )
 
-    def _later(self, places: Floats, lanes: Lanes, output: Output) -> tuple[Floats, Flags]:
+    def _later(self, places: Floats, lanes: Lanes, output: Output) -> tuple[Floats, Mask]:
         """The places that lie the output's horizon after the chunk's, and whether each is still in its run."""
         ticks = round(output.horizon_ms / 1000 * self._rate_hz)
         later, last = places[:, 1 : 1 + CHUNK_TICKS] + ticks * self._pace[:, None], lanes.runs[:, 1:] - 1
         return np.minimum(later, last), (later <= last)[..., None]
 
     def _blame(self, places: Floats, lanes: Lanes, tick_weights: Singles) -> Callable[[Singles, slice], Singles]:
-        questions, answers, weights = self._smooth.questions, [], []
+        questions, answers, weights = self._smooth, [], []
         for question in questions:
             later, inside = self._later(places, lanes, question.output)
             before, share = later.astype(int), (later % 1).astype(np.float32)[..., None]
             pair = np.stack([before, np.ceil(later).astype(int)])
-            near = self._smooth.answers[question.output.target][pair]
+            near = self._answers[question.output.target][pair]
             if question.partner is None:
                 near[:, self._mirrored, :, -1] = 0
             else:
-                near[:, self._mirrored] = self._smooth.answers[question.partner.target][pair[:, self._mirrored]]
+                near[:, self._mirrored] = self._answers[question.partner.target][pair[:, self._mirrored]]
             answer = near[0, ..., :-1] * (1 - share) + near[1, ..., :-1] * share
             answers.append(question.link(answer * self._pace[:, None, None]) if isinstance(question, Rate) else answer)
             importance = _IMPORTANCE[type(question)] / sum(type(other) is type(question) for other in questions)
@@ -161,12 +151,11 @@ class StateBatches:
         before, after = np.floor(places).astype(int), np.ceil(places).astype(int)
         share, classes = (places - before).astype(np.float32)[..., None], len(output.classes)
         one_hot = np.eye(classes + 1, classes, dtype=np.float32)  # the last row, of zeros, is for no label
-        blend = (
-            one_hot[self._table.codes[before, column]] * (1 - share) + one_hot[self._table.codes[after, column]] * share
-        )
+        codes = self._table.codes
+        blend = one_hot[codes[before, column]] * (1 - share) + one_hot[codes[after, column]] * share
         return blend if partner is not None else blend * ~self._mirrored[:, None, None]
 
-    def _vary(self, lanes: Flags) -> None:
+    def _vary(self, lanes: Mask) -> None:
         """A new wearer for these lanes. `_moves` is how they move, and `_reads` what their sensors make of it."""
         if not (count := int(lanes.sum())):
             return

@@ -11,7 +11,7 @@ from forestep.signals.features.habit import Habit
 from forestep.signals.features.history import Statistic
 from forestep.signals.features.level import Level
 from forestep.signals.features.rise import Rise
-from forestep.study.sensors import other_side
+from forestep.signals.names import other_side
 from forestep.study.sensors.angle import Angle
 from forestep.study.sensors.imu import Imu
 from forestep.training.features import Feature, StreamPlan

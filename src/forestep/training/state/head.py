@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 from pydantic import Field, PositiveFloat, PositiveInt
 
+from forestep.calibration.motion import Mask
 from forestep.errors import ForestepError
 from forestep.recording import Floats
 from forestep.runtime.model import Output
@@ -20,12 +21,12 @@ from forestep.signals.chain import RunningChain, run_chain
 from forestep.signals.heads.forest import MAX_DEPTH, Forest
 from forestep.signals.heads.linear import Linear
 from forestep.signals.heads.network import Network
+from forestep.signals.names import other_side
 from forestep.study.schema import Table
-from forestep.study.sensors import other_side
 from forestep.training.boosting import Boosted, boost, to_forest
 from forestep.training.executor import side_by_side
 from forestep.training.features import FeatureRows, FeatureSet
-from forestep.training.state.sampling import Mask, Sample
+from forestep.training.state.sampling import Sample
 
 _TURNING_DEG_S = 70.0  # below this a joint is within about a horizon of turning
 _STILL_WEIGHT = 1.6  # outside the assisted activity, a false movement costs more than a missed one

@@ -7,6 +7,7 @@ from itertools import pairwise
 
 import numpy as np
 
+from forestep.calibration.motion import Mask
 from forestep.dataset.dataset import Dataset, Trial
 from forestep.dataset.state import horizon_s
 from forestep.progress import tracked
@@ -14,7 +15,7 @@ from forestep.recording import Floats
 from forestep.signals.block import Indices
 from forestep.training.features import FeatureRows, FeatureSet
 from forestep.training.state.kinds import Question, Turn, levels_of
-from forestep.training.state.sampling import Mask, near_change
+from forestep.training.state.sampling import near_change
 from forestep.training.state.variation import RECORDED, Copy, Variety, recorded_signals, varied
 
 _TICK_HZ = 20.0  # closer rows teach the same

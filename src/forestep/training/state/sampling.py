@@ -4,8 +4,8 @@ import zlib
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
+from forestep.calibration.motion import Mask
 from forestep.dataset.dataset import Dataset, Trial
 from forestep.dataset.state import StateLabels, horizon_s
 from forestep.dataset.track import Codes
@@ -19,8 +19,6 @@ from forestep.training.state.targets import truth
 OUT_OF_FOCUS = 0.15  # how often other rows are drawn, against the favoured ones
 _BEFORE_CHANGE_S, _AFTER_CHANGE_S = 0.6, 1.4  # where most errors in an activity are made
 _TICK_HZ = 45.0  # faster rows repeat each other, and are thinned to no less than this
-
-Mask = NDArray[np.bool_]
 
 
 @dataclass(frozen=True, eq=False)

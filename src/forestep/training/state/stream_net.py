@@ -10,9 +10,9 @@ import numpy as np
 from pydantic import Field
 from scipy.ndimage import maximum_filter1d
 
+from forestep.calibration.motion import Mask
 from forestep.dataset.dataset import Dataset
-from forestep.dataset.track import UNLABELLED
-from forestep.errors import ForestepError
+from forestep.dataset.track import UNLABELLED, Codes
 from forestep.progress import tracked
 from forestep.recording import Floats
 from forestep.runtime.model import Model, Output
@@ -24,12 +24,26 @@ from forestep.signals.heads.recurrent import Recurrent
 from forestep.training.features import FeatureRows, FeatureSet, stream_plans
 from forestep.training.learner import Learner
 from forestep.training.networks import require_torch, seeded_device
-from forestep.training.networks.lanes import Flags, Lanes
-from forestep.training.networks.signals import SignalTable, moments, network_signals, read_newest, whole, whole_runs
-from forestep.training.networks.stream_settings import ASIDE_SHARE, CALIBRATED_AT, StreamSettings, change_gain, cost
+from forestep.training.networks.lanes import Lanes
+from forestep.training.networks.signals import (
+    SignalTable,
+    moments,
+    network_signals,
+    read_newest,
+    run_of,
+    whole,
+    whole_runs,
+)
+from forestep.training.networks.stream_settings import (
+    ASIDE_SHARE,
+    CALIBRATED_AT,
+    StreamSettings,
+    change_gain,
+    fit_record,
+)
 from forestep.training.splits import kept_aside
 from forestep.training.state import kinds
-from forestep.training.state.batches import Inputs, Smooth, StateBatches
+from forestep.training.state.batches import Inputs, StateBatches
 from forestep.training.state.features import add_habits, add_levels, add_rises, add_swings, read_levels
 from forestep.training.state.kinds import Classes, Number, Question, Rate, Tried, Turn, spans_of
 from forestep.training.state.practice import asked, copies
@@ -45,6 +59,7 @@ _STILL_WEIGHT, _STILL_S = 0.3, 2.0  # where no phase changes for this long there
 _VARIETIES = RECORDED, HEALTHY, IMPAIRED
 _IMPAIRED_WEIGHT = 0.4  # those copies are longer, and most wearers are not like them
 _CALIBRATION_TICKS = 100_000
+_LEAST_SHARE = 1e-4  # added to each class's share, as one may be absent
 
 
 class StateNetSettings(StreamSettings):
@@ -71,35 +86,34 @@ def fit(dataset: Dataset, settings: StateNetSettings, seed: int) -> Model:
     features = FeatureSet(plans, rate_hz, _SETTLE_S)
     columns = np.array([i for i in features.usable if not features.features[i].signal.endswith(".level")])
     questions = kinds.questions_of(dataset, outputs, True, features)
-    classes = [question for question in questions if isinstance(question, Classes)]
-    class_outputs, partners = tuple(one.output for one in classes), [one.partner for one in classes]
+    classed = tuple(output for output in outputs if output.classes)
 
     # Those kept aside come last in the table.
     fitting, aside = kept_aside(dataset, seed, ASIDE_SHARE)
     lessons = _Lessons(dataset.with_trials([*fitting.trials, *aside.trials]), features, columns, questions, seed)
     table, fitted = lessons.table, lessons.trials < len(fitting.trials)
-    seen = table.until(int(fitted.sum()))
+    fitted_ticks = int(fitted.sum())
     mirror = settings.mirror and any(question.partner for question in questions)
-    inputs = _inputs(seen.rows[(lessons.taught & lessons.recorded)[fitted]], features, columns, mirror)
+    inputs = _inputs(table.rows[lessons.taught & lessons.recorded & fitted], features, columns, mirror)
     rng, scores = np.random.default_rng(seed), spans_of(questions)[-1].stop
-    batches = StateBatches(table, inputs, class_outputs, partners, rate_hz, rng, lessons.smooth, every)
+    batches = StateBatches(table, inputs, questions, lessons.answers, rate_hz, every, rng)
     steps = settings.steps or int(np.clip(lessons.recorded.sum() / _TICKS_A_STEP, _FEWEST_STEPS, _MOST_STEPS))
     views = _views(inputs, columns)
     mean = _mean_of_views(questions, len(views.columns) // len(columns))
 
-    def teaching(allowed: Flags) -> partial:
-        chances = _chances(table, lessons.taught & allowed, class_outputs, rate_hz)
+    def teaching(allowed: Mask) -> partial:
+        chances = _chances(table, lessons.taught & allowed, classed, rate_hz)
         chances[lessons.varieties == _VARIETIES.index(IMPAIRED)] *= _IMPAIRED_WEIGHT
         return partial(batches.batch, Lanes(table.runs, chances, rng))
 
     def scoring(net: StreamNet) -> tuple[Recurrent, Floats]:
-        shift = _prior_shift(seen, class_outputs, batches.seen)
+        shift = _prior_shift(table.codes[:fitted_ticks], classed, batches.seen)
         return net.block(scores, mean.shape[1] // scores), np.pad(shift, (0, scores - len(shift)))
 
     with seeded_device(seed) as device:
-        gain = change_gain(seen.rows, inputs.spread, every)
+        gain = change_gain(table.rows[:fitted_ticks], inputs.spread, every)
         net = StreamNet(gain, settings.units, settings.layers, scores + batches.values).to(device)
-        trainer = Trainer(net, [output.span for output in class_outputs], steps)
+        trainer = Trainer(net, [output.span for output in classed], steps)
         everyone_teaches = bool(aside.trials) and not dataset.validation
         network, shift = scoring(trainer.run(teaching(fitted), CALIBRATED_AT if everyone_teaches else 1))
         ticks, rows = lessons.aside(~fitted, every, rng)
@@ -114,9 +128,8 @@ def fit(dataset: Dataset, settings: StateNetSettings, seed: int) -> Model:
     chain: Chain = views, replace(network, interleaved=every)
     if with_levels:
         chain, mean = (Branches(((), chain)),), np.pad(mean, ((0, 0), (len(features.features), 0)))
-    about = {"training": {"device": device.type, "steps": steps}, "cost": cost(network)}
     head = *chain, *kinds.decoding(questions, mean, shift, rate_hz)
-    return Model("state", rate_hz, features.streams, head, outputs, about)
+    return Model("state", rate_hz, features.streams, head, outputs, fit_record(network, device.type, steps))
 
 
 class _Lessons:
@@ -133,15 +146,12 @@ class _Lessons:
             for index, trial in enumerate(tracked(dataset.trials, "Features"))
             for place, copy in copies(dataset, trial, _VARIETIES if strides else [RECORDED], seed)
         ]
-        ends = np.cumsum([len(part[0]) for part in parts])
-        runs = np.concatenate([end - len(part[0]) + whole_runs(part[0]) for end, part in zip(ends, parts, strict=True)])
+        runs = whole_runs([part[0] for part in parts])
         rows, codes, in_focus, self.trials, self.varieties, *answers = map(np.concatenate, zip(*parts, strict=True))
         self.recorded = self.varieties == 0
         self.table = SignalTable(rows, codes, in_focus, np.ones(len(rows), bool), runs)
         smooth = [name for name, one in self._present.items() if not isinstance(one, Classes)]
-        self.smooth = Smooth(
-            [one for one in questions if one.output.target in smooth], dict(zip(smooth, answers, strict=True))
-        )
+        self.answers = dict(zip(smooth, answers, strict=True))  # as `StateBatches` takes them
         labelled = [(codes >= 0).any(1), *(one[:, -1] > 0 for one in answers)]
         self.taught = whole(rows) & np.any(labelled, axis=0)
 
@@ -161,7 +171,7 @@ class _Lessons:
         marks = copy.labels.in_focus(times_s), np.full(len(rows), trial), np.full(len(rows), place)
         return rows[:, self._columns], codes, *marks, *answers
 
-    def aside(self, allowed: Flags, every: int, rng: np.random.Generator) -> tuple[Indices, Floats]:
+    def aside(self, allowed: Mask, every: int, rng: np.random.Generator) -> tuple[Indices, Floats]:
         """Ticks of some recorded runs at the network's own rate, and their features, with a NaN before each run."""
         runs = [np.arange(run[0], run[1], every) for run in rng.permutation(self.table.runs) if allowed[run[0]]]
         runs = [run for run in runs if self.recorded[run[0]]]
@@ -173,29 +183,23 @@ class _Lessons:
 
     def calibrated(self, ticks: Indices, scores: Floats, rate_hz: float, rng: np.random.Generator) -> list[Question]:
         favoured = self.table.in_focus[ticks] | (rng.random(len(ticks)) < OUT_OF_FOCUS)
-        people = np.unique([trial.subject for trial in self._dataset.trials], return_inverse=True)[1][
-            self.trials[ticks]
-        ]
+        people = self._dataset.people[self.trials[ticks]]
         questions = []
         for place, (question, span) in enumerate(zip(self._questions, spans_of(self._questions), strict=True)):
             if isinstance(question, Classes):
                 codes = self.table.codes[ticks, place]
-                answers, weights = (
-                    np.eye(question.scores)[codes],
-                    (codes >= 0) * (favoured | (not question.output.joint)),
-                )
+                answers = np.eye(question.scores)[codes]
+                weights = (codes >= 0) * (favoured | (not question.output.joint))
             else:
                 later = ticks + round(question.output.horizon_ms / 1000 * self._features.decision_rate_hz)
-                ends = self.table.run_of(ticks)[:, 1]
-                known = self.smooth.answers[question.output.target][np.minimum(later, ends - 1)]
+                ends = run_of(self.table.runs, ticks)[:, 1]
+                known = self.answers[question.output.target][np.minimum(later, ends - 1)]
                 answers, weights = known[:, :-1], known[:, -1] * (later < ends)
             questions.append(question.calibrated(Tried(scores[:, span], answers, weights, people, rate_hz)))
         return questions
 
 
 def _inputs(taught: FeatureRows, features: FeatureSet, read: Indices, mirror: bool) -> Inputs:
-    if not len(taught):
-        raise ForestepError("no labelled row has all of the model's sensors, so there is nothing to train on.")
     inputs = Inputs([features.features[column].signal for column in read], *moments(taught), None)
     if not mirror or features.mirror is None:
         return inputs
@@ -224,7 +228,7 @@ def _mean_of_views(questions: list[Question], views: int) -> Floats:
     return matrix / matrix.sum(1, keepdims=True)
 
 
-def _chances(table: SignalTable, allowed: Flags, outputs: tuple[Output, ...], rate_hz: float) -> Floats:
+def _chances(table: SignalTable, allowed: Mask, outputs: tuple[Output, ...], rate_hz: float) -> Floats:
     chances = allowed.astype(float)
     if phases := [index for index, output in enumerate(outputs) if output.joint]:
         changes = np.diff(table.codes[:, phases], axis=0, prepend=-2).any(1)
@@ -235,15 +239,14 @@ def _chances(table: SignalTable, allowed: Flags, outputs: tuple[Output, ...], ra
     return chances
 
 
-def _prior_shift(table: SignalTable, outputs: tuple[Output, ...], seen: Floats) -> Floats:
+def _prior_shift(truths: Codes, outputs: tuple[Output, ...], seen: Floats) -> Floats:
     """Training favoured the focus, which must not make an activity seem more common than it is."""
     shift = np.zeros(len(seen))
-    for output, codes in zip(outputs, table.codes.T, strict=True):
+    for output, codes in zip(outputs, truths.T, strict=True):
         if output.joint is None and seen[output.span].any():
             real = np.bincount(codes[codes >= 0], minlength=len(output.classes))
-            shift[output.span] = np.log(
-                (real / max(real.sum(), 1) + 1e-4) / (seen[output.span] / seen[output.span].sum() + 1e-4)
-            )
+            real_shares, seen_shares = real / max(real.sum(), 1), seen[output.span] / seen[output.span].sum()
+            shift[output.span] = np.log((real_shares + _LEAST_SHARE) / (seen_shares + _LEAST_SHARE))
     return shift
 
 

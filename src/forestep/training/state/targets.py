@@ -12,7 +12,7 @@ from forestep.errors import ForestepError
 from forestep.recording import Floats
 from forestep.runtime.model import Output
 from forestep.signals.heads.softmax import Softmax
-from forestep.study.sensors import other_side
+from forestep.signals.names import other_side
 from forestep.study.tasks.state import rate_name
 
 MAX_DECISION_RATE_HZ = 250.0

@@ -11,6 +11,7 @@ from functools import partial
 
 import numpy as np
 
+from forestep.calibration.motion import Mask
 from forestep.dataset.dataset import Dataset
 from forestep.errors import ForestepError
 from forestep.recording import Floats
@@ -29,7 +30,7 @@ from forestep.training.state.head import PhaseFitter, StateTreeSettings, boost_c
 from forestep.training.state.kinds import Classes, Number, Question, Rate, Tried, Turn, spans_of
 from forestep.training.state.network import Design, Lesson, fit_network
 from forestep.training.state.practice import practice
-from forestep.training.state.sampling import OUT_OF_FOCUS, Mask, draw
+from forestep.training.state.sampling import OUT_OF_FOCUS, draw
 from forestep.training.state.targets import all_outputs, decision_rate_hz
 from forestep.training.state.variation import HEALTHY, IMPAIRED, RECORDED, REFITTED, Variety
 
