@@ -2,7 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from pydantic import Field, PositiveFloat, PositiveInt
@@ -91,14 +91,13 @@ class WindowTask:
         if aside.trials and len((table := SignalTable.of(aside, self.features, self.outputs)).labelled()):
             self.aside = Windows.of(table, scale, settings, focused)
 
-    def model(self, graph: bytes, about: dict) -> Model:
+    def model(self, graph: bytes, about: dict[str, Any]) -> Model:
         """The temperatures come from the people kept aside, through the graph that will run."""
-        network, scale, temperatures = Onnx(graph), self.fitting.scale, [1.0] * len(self.outputs)
+        network, scale, temperatures = Onnx(graph), self.fitting.scale, []
         channels, samples = len(scale.columns), self.fitting.samples
         if self.aside is not None:
             ends = self.aside.draw(_CALIBRATION_WINDOWS, self.rng)
-            rows = self.aside.cut(ends).astype(float)
-            scores = run_chain((network,), rows)
+            scores = run_chain((network,), self.aside.cut(ends))
             codes = self.aside.table.codes[ends].T
             temperatures = [
                 fit_temperature(scores[:, output.span], true, widest=10)

@@ -1,7 +1,7 @@
 """The features of the state task."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -32,9 +32,8 @@ def add_rates(plan: StreamPlan) -> dict[str, str]:
     rates = {s.name: f"{s.name}.gyro_z" for s in plan.sensors if isinstance(s, Imu) and s.oriented and s.gyro}
     angles = [sensor.name for sensor in plan.sensors if isinstance(sensor, Angle)]
     difference = np.array([[plan.rate_hz, -plan.rate_hz, 0, 1, 0, 0]])
-    return rates | dict(
-        zip(angles, plan.filter([f"{name}.angle" for name in angles], difference, "_rate"), strict=True)
-    )
+    derived = plan.filter([f"{name}.angle" for name in angles], difference, "_rate")
+    return rates | dict(zip(angles, derived, strict=True))
 
 
 def add_levels(plan: StreamPlan) -> None:
@@ -70,13 +69,11 @@ def add_habits(plan: StreamPlan, signals: list[str]) -> list[str]:
     plain += [f"{angle}_{part}" for part in ("pace", "low", "high") for angle in swinging]
     paces = plan.columns(f"{angle}_pace" for angle in swinging)
     names = [f"{name}_unusual" for name in plain] + [f"{name}_spread_unusual" for name in signals]
-    return plan.derive(
-        Habit(plan.columns(plain), plan.columns(signals), paces, plan.rate_hz), names if swinging else []
-    )
+    habit = Habit(plan.columns(plain), plan.columns(signals), paces, plan.rate_hz)
+    return plan.derive(habit, names if swinging else [])
 
 
-@dataclass(frozen=True)
-class Reading:
+class FeatureUses(NamedTuple):
     """What each part of the head reads."""
 
     motion: set[Feature]  # for phases
@@ -85,7 +82,7 @@ class Reading:
     activity: set[Feature]  # for other classes, and for numbers
 
 
-def read_features(plan: StreamPlan, horizons_s: Sequence[float], gait: bool, activity: bool) -> Reading:
+def read_features(plan: StreamPlan, horizons_s: Sequence[float], gait: bool, activity: bool) -> FeatureUses:
     signals = input_signals(plan)
     rates = list(add_rates(plan).values())
     add_levels(plan)
@@ -110,7 +107,7 @@ def read_features(plan: StreamPlan, horizons_s: Sequence[float], gait: bool, act
     # Sideways levels tell how a sensor is strapped on, and an echo's forecasts say nothing of the activity.
     unwanted = {*sideways, *(name for name in echoes if not name.endswith("mismatch"))}
     of_activity = {one for one in plan.features if one.signal not in unwanted or one.statistic is Statistic.STD}
-    return Reading(motion, of_rates, of_gait, of_activity)
+    return FeatureUses(motion, of_rates, of_gait, of_activity)
 
 
 def _read_motion(

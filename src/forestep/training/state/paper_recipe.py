@@ -17,14 +17,13 @@ def questions(
     dataset: Dataset, features: FeatureSet, columns: Indices, settings: RecipeSettings, seed: int
 ) -> dict[str, Question]:
     sample, asked = draw(dataset, features, _MOST_ROWS, seed), {}
-    trials = np.repeat([trial.name for trial in sample.trials], [len(times_s) for times_s in sample.times_s])
     for output in state_outputs(dataset):
         codes = sample.codes(output).astype(np.int64)
         drawn = (codes >= 0) & (sample.focused if output.joint else sample.even)
-        asked[output.key] = Question(sample.rows, columns, codes, trials, len(output.classes)).among(drawn)
+        asked[output.key] = Question(sample.rows, columns, codes, sample.trial_names, len(output.classes)).among(drawn)
     return asked
 
 
 def ending(dataset: Dataset, settings: RecipeSettings) -> tuple[Block, tuple[Output, ...]]:
     outputs = state_outputs(dataset)
-    return softmax(outputs, [1.0] * len(outputs)), outputs
+    return softmax(outputs), outputs

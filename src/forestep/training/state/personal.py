@@ -1,7 +1,6 @@
 """Adapts a model to one wearer. For phases, a few small trees learn where the general model errs on them."""
 
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -16,16 +15,16 @@ from forestep.errors import ForestepError
 from forestep.runtime.model import Model, Output
 from forestep.runtime.pipeline import Pipeline, Raw
 from forestep.signals.block import Chain, Indices
-from forestep.signals.faults import NO_FAULT
 from forestep.signals.features.history import History, Statistic
 from forestep.signals.features.logarithm import Logarithm
 from forestep.signals.heads.branches import Branches
 from forestep.signals.inputs.affine import Affine
+from forestep.study.tasks.state import Target
 from forestep.training.boosting import Boosted, to_forest
 from forestep.training.executor import side_by_side
 from forestep.training.features import FeatureRows
 from forestep.training.state import personal_values
-from forestep.training.state.personal_values import LEAST_GAIN, LEAST_S, PARTS, Lesson
+from forestep.training.state.personal_values import LEAST_GAIN, LEAST_S, PARTS, Lessons, healthy
 from forestep.training.state.targets import softmax
 
 _ROUNDS, _MOST_ROWS = 60, 12_000
@@ -65,33 +64,33 @@ class _Rows:
 
 def kept_for_wearers(dataset: Dataset) -> dict[str, Any]:
     """The strides that the rule may label for a wearer: those that it made, or agrees with in the study."""
-    by_rule = []
-    for name, target in state_task(dataset.study).targets.items():
-        if target.is_stride and target.joint:
-            with suppress(ForestepError):
-                apart = []
-                for trial in dataset.trials[:: 1 + len(dataset.trials) // _COMPARED_TRIALS]:
-                    given, ruled = (
-                        trial.labels.series[name],
-                        strides_by_rule(trial.recording, target, dataset.study.sensors),
-                    )
-                    apart.append(abs(given.error(ruled.at(given.times_s), given.values)))
-                known = np.concatenate(apart)
-                if target.by_rule or np.mean(known < _AGREEING_PERCENT) > np.isfinite(known).mean() / 2:
-                    by_rule.append(name)
+    strides = {name: one for name, one in state_task(dataset.study).targets.items() if one.is_stride and one.joint}
+    by_rule = [name for name, target in strides.items() if target.by_rule or _rule_agrees(dataset, name, target)]
     return {"strides_by_rule": by_rule} if by_rule else {}
 
 
-def adapted(model: Model, lessons: Sequence[Lesson]) -> tuple[Model, dict[str, Any]]:
+def _rule_agrees(dataset: Dataset, name: str, target: Target) -> bool:
+    apart = []
+    for trial in dataset.trials[:: 1 + len(dataset.trials) // _COMPARED_TRIALS]:
+        try:
+            ruled = strides_by_rule(trial.recording, target, dataset.study.sensors)
+        except ForestepError:  # the study lacks the rule's sensors
+            return False
+        given = trial.labels.series[name]
+        apart.append(abs(given.error(ruled.at(given.times_s), given.values)))
+    percent = np.concatenate(apart)
+    return bool(np.mean(percent < _AGREEING_PERCENT) > np.isfinite(percent).mean() / 2)
+
+
+def adapted(model: Model, lessons: Lessons) -> tuple[Model, dict[str, Any]]:
     """The model with each correction that does better for this wearer, and the figures of those checks.
 
     Each third of the recordings is scored with the other two to learn from. Activities are not adapted: a minute holds
     too few of them to teach a mode, and a check on it could not show what was unlearned.
     """
     model, checks = personal_values.adapted(model, lessons)
-    if phases := [
-        output for output in model.outputs if output.joint and output.classes and output.target in lessons[0][1]
-    ]:
+    phases = [output for output in model.outputs if output.joint and output.classes and output.target in lessons[0][1]]
+    if phases:
         model, of_phases = _with_trees(model, phases, lessons)
         checks = of_phases + checks
     if not checks:
@@ -102,7 +101,7 @@ def adapted(model: Model, lessons: Sequence[Lesson]) -> tuple[Model, dict[str, A
     return model, {"seconds": sum(_duration_s(raw) for raw, _ in lessons), "checks": checks}
 
 
-def _with_trees(model: Model, outputs: list[Output], lessons: Sequence[Lesson]) -> tuple[Model, list[dict[str, Any]]]:
+def _with_trees(model: Model, outputs: list[Output], lessons: Lessons) -> tuple[Model, list[dict[str, Any]]]:
     """Personal trees, for each horizon at which they do better."""
     reading, usable = _reading(model, lessons[0][0])
     taught = _rows(model, reading, usable, outputs, lessons)
@@ -157,17 +156,14 @@ def _reading(model: Model, raw: Raw) -> tuple[Chain, Indices]:
     return (Branches(((past,), general)),), np.arange(len(ages) * len(usable) + len(scores))
 
 
-def _rows(model: Model, reading: Chain, usable: Indices, outputs: list[Output], lessons: Sequence[Lesson]) -> _Rows:
+def _rows(model: Model, reading: Chain, usable: Indices, outputs: list[Output], lessons: Lessons) -> _Rows:
     pipeline, rate_hz = Pipeline(model.streams, reading), model.decision_rate_hz
     every = 1 + int(sum(_duration_s(raw) for raw, _ in lessons) * rate_hz) // _MOST_ROWS
     inputs, codes, moving_s = [], [], 0.0
     for raw, tracks in lessons:
         for times_s, features, rows in pipeline.replay(raw):
-            true: np.ndarray = np.column_stack(
-                [tracks[o.target].at(times_s + horizon_s(o.horizon_ms, rate_hz)) for o in outputs]
-            )
-            faults = features[:, list(pipeline.fault_columns.values())].astype(np.int64) & ~NO_FAULT.value
-            sound = (true >= 0).all(1) & ~faults.any(1)
+            true = np.column_stack([tracks[o.target].at(times_s + horizon_s(o.horizon_ms, rate_hz)) for o in outputs])
+            sound = (true >= 0).all(1) & healthy(pipeline, features)
             moving_s += np.diff(times_s, prepend=times_s[:1]).clip(0, 0.25)[sound & (true > 0).any(1)].sum()
             inputs.append(rows[sound][::every].astype(np.float32))
             codes.append(true[sound][::every])
@@ -189,4 +185,4 @@ def _corrections(model: Model, taught: _Rows, boosters: Mapping[Output, xgboost.
     matrix = np.zeros((len(taught.general), width + len(corrected)))
     matrix[np.arange(len(matrix)), taught.general] = matrix[corrected, width + np.arange(len(corrected))] = 1
     classed = [output for output in model.outputs if output.classes]
-    return forest, Affine(matrix, np.zeros(len(matrix))), softmax(classed, [1.0] * len(classed))
+    return forest, Affine(matrix, np.zeros(len(matrix))), softmax(classed)

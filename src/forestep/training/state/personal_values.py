@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from forestep.calibration.motion import Mask
 from forestep.dataset.state import horizon_s
 from forestep.dataset.track import Series, Track, around
 from forestep.recording import Floats
@@ -16,7 +17,7 @@ from forestep.signals.faults import NO_FAULT
 from forestep.signals.heads.cycle import Cycle
 from forestep.signals.inputs.affine import Affine
 
-Lesson = tuple[Raw, Mapping[str, Track | Series]]  # a recording, and its labels by target
+Lessons = Sequence[tuple[Raw, Mapping[str, Track | Series]]]  # the wearer's recordings, each with its labels by target
 
 LEAST_S = 8.0  # of labelled movement
 LEAST_GAIN = 0.02  # the share of the errors that must go, on the part kept aside
@@ -51,7 +52,7 @@ class _Pairs:
         return around((np.angle(said @ [1, 1j]) - np.angle(true @ [1, 1j])) / (2 * np.pi), 1) * self.period
 
 
-def adapted(model: Model, lessons: Sequence[Lesson]) -> tuple[Model, list[dict[str, Any]]]:
+def adapted(model: Model, lessons: Lessons) -> tuple[Model, list[dict[str, Any]]]:
     """The model with a correction for each output at which it does better, and the figures of those checks."""
     place = next((index for index, block in enumerate(model.head) if isinstance(block, Cycle)), len(model.head))
     pipeline = Pipeline(model.streams, model.head[:place])
@@ -67,20 +68,26 @@ def adapted(model: Model, lessons: Sequence[Lesson]) -> tuple[Model, list[dict[s
         )
         if better:
             turn, shift = pairs.line(everything)
-            matrix[output.column : output.column + len(turn), output.column : output.column + len(turn)] = turn
+            span = slice(output.column, output.column + len(turn))
+            matrix[span, span] = turn
             offset[[output.column, *output.interval_columns]] = shift[0]
     if any(check["kept"] for check in checks):
         model = replace(model, head=(*model.head[:place], Affine(matrix, offset), *model.head[place:]))
     return model, checks
 
 
-def _pairs(model: Model, pipeline: Pipeline, outputs: list[Output], lessons: Sequence[Lesson]) -> dict[Output, _Pairs]:
+def healthy(pipeline: Pipeline, features: Rows) -> Mask:
+    """The rows of the pipeline's features in which no sensor has a fault."""
+    return ~(features[:, list(pipeline.fault_columns.values())].astype(np.int64) & ~NO_FAULT.value).any(1)
+
+
+def _pairs(model: Model, pipeline: Pipeline, outputs: list[Output], lessons: Lessons) -> dict[Output, _Pairs]:
     """Of the outputs that have enough labelled rows with healthy sensors."""
     found: dict[Output, list[Rows]] = {output: [] for output in outputs}
     periods: dict[Output, float | None] = {}
     for raw, labels in lessons if outputs else ():
         for times_s, features, rows in pipeline.replay(raw):
-            sound = ~(features[:, list(pipeline.fault_columns.values())].astype(np.int64) & ~NO_FAULT.value).any(1)
+            sound = healthy(pipeline, features)
             for output in outputs:
                 if isinstance(series := labels.get(output.target), Series):
                     true = series.at(times_s + horizon_s(output.horizon_ms, model.decision_rate_hz))[:, None]

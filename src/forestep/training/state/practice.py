@@ -1,6 +1,5 @@
 """What the networks of `trees` learn from: the recordings, and varied copies of them, at a bounded number of ticks."""
 
-import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
@@ -15,7 +14,7 @@ from forestep.recording import Floats
 from forestep.signals.block import Indices
 from forestep.training.features import FeatureRows, FeatureSet
 from forestep.training.state.kinds import Question, Turn, levels_of
-from forestep.training.state.sampling import near_change
+from forestep.training.state.sampling import near_change, trial_rng
 from forestep.training.state.variation import RECORDED, Copy, Variety, recorded_signals, varied
 
 _TICK_HZ = 20.0  # closer rows teach the same
@@ -37,8 +36,8 @@ class Practice:
 
 
 def copies(dataset: Dataset, trial: Trial, varieties: Sequence[Variety], seed: int) -> Iterator[tuple[int, Copy]]:
-    """Each with its variety's place. They depend on the seed and the trial's name alone."""
-    rng, signals = np.random.default_rng([seed, zlib.crc32(trial.name.encode())]), recorded_signals(dataset, trial)
+    """Each with its variety's place."""
+    rng, signals = trial_rng(trial, seed), recorded_signals(dataset, trial)
     if not all(len(times_s) > 1 for times_s, _ in signals.values()):
         return
     first_s, last_s = max(times_s[0] for times_s, _ in signals.values()), min(t[-1] for t, _ in signals.values())

@@ -4,6 +4,7 @@ import zlib
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from forestep.calibration.motion import Mask
 from forestep.dataset.dataset import Dataset, Trial
@@ -42,13 +43,14 @@ class Sample:
         pairs = zip(self.trials, self.times_s, strict=True)
         return np.concatenate([trial.labels.tracks[target].motion_at(times_s + ahead_s) for trial, times_s in pairs])
 
-    def from_trials(self, dataset: Dataset) -> Mask:
-        names = {trial.name for trial in dataset.trials}
-        return np.repeat([trial.name in names for trial in self.trials], [len(times_s) for times_s in self.times_s])
+    @property
+    def trial_names(self) -> NDArray[np.str_]:
+        """For each row."""
+        return np.repeat([trial.name for trial in self.trials], [len(times_s) for times_s in self.times_s])
 
 
 def draw(dataset: Dataset, features: FeatureSet, most_rows: int, seed: int) -> Sample:
-    """Each row has a lot of its own, fixed by the seed and its trial's name, so folds can share what is computed."""
+    """Each row has a fixed lot of its own, so folds can share what is computed."""
     rate_hz, features = features.decision_rate_hz, features.thinned(max(int(features.decision_rate_hz / _TICK_HZ), 1))
     counts = np.zeros(2)
     for trial in dataset.trials:
@@ -64,7 +66,7 @@ def draw(dataset: Dataset, features: FeatureSet, most_rows: int, seed: int) -> S
     for trial in tracked(dataset.trials, "Features"):
         if trial.cache.get("sample", (None,))[0] != key:
             times_s, table = features.compute(dataset.raw(trial))
-            lots = np.random.default_rng([seed, zlib.crc32(trial.name.encode())]).random((len(times_s), 1))
+            lots = trial_rng(trial, seed).random((len(times_s), 1))
             favoured = _favoured(trial, times_s)
             chosen = (lots < np.where(favoured, *kept)).any(1)
             trial.cache["sample"] = key, times_s[chosen], table[chosen], lots[chosen], favoured[chosen]
@@ -77,14 +79,18 @@ def draw(dataset: Dataset, features: FeatureSet, most_rows: int, seed: int) -> S
     return Sample(dataset.trials, times, np.concatenate(parts), rate_hz, *np.concatenate(masks).T)
 
 
+def trial_rng(trial: Trial, seed: int) -> np.random.Generator:
+    """It depends on the seed and the trial's name alone, and so is the same in every fold."""
+    return np.random.default_rng([seed, zlib.crc32(trial.name.encode())])
+
+
 def near_change(dataset: Dataset, labels: StateLabels, times_s: Floats) -> Mask:
     """The moments around each change of an activity; all of them in a study that has no activity."""
     changing = np.full(len(times_s), not activities(dataset))
     for track in (labels.tracks[name] for name in activities(dataset)):
         changes_s = track.times_s[1:][np.diff(track.codes) != 0]
-        changing |= (
-            np.diff(np.searchsorted(changes_s, times_s[:, None] + [-_AFTER_CHANGE_S, _BEFORE_CHANGE_S]))[:, 0] > 0
-        )
+        first, end = np.searchsorted(changes_s, [times_s - _AFTER_CHANGE_S, times_s + _BEFORE_CHANGE_S])
+        changing |= end > first
     return changing
 
 

@@ -93,6 +93,7 @@ def mirror_partner(dataset: Dataset, output: Output, outputs: Sequence[Output]) 
     return partners[0] if partners else None
 
 
-def softmax(outputs: Sequence[Output], temperatures: Sequence[float]) -> Softmax:
+def softmax(outputs: Sequence[Output], temperatures: Sequence[float] = ()) -> Softmax:
+    """With no temperatures, each is 1."""
     spans = [(output.span.start, output.span.stop) for output in outputs]
-    return Softmax(np.array(spans, dtype=np.int64), np.array(temperatures, dtype=float))
+    return Softmax(np.array(spans, dtype=np.int64), np.array(temperatures or [1] * len(spans), dtype=float))

@@ -85,13 +85,13 @@ class _Fitter:
         horizons_s = sorted({output.horizon_ms / 1000 for output in outputs if output.quantity != "rate"})
         gait = any(output.kind == "cycle" for output in outputs)
         activity = any(output.interval_columns or (output.classes and not output.joint) for output in outputs)
-        readings = [read_features(plan, horizons_s, gait, activity) for plan in plans.values()]
+        uses = [read_features(plan, horizons_s, gait, activity) for plan in plans.values()]
         for plan in plans.values() if kinds.own_encoders(dataset) else ():
             read_levels(plan)
         self.features = features = FeatureSet(plans, decision_rate_hz(dataset), _SETTLE_S)
         motion, of_rates, of_gait, of_activity = (
-            np.flatnonzero([any(one in getattr(reading, part) for reading in readings) for one in features.features])
-            for part in ("motion", "rates", "gait", "activity")
+            np.flatnonzero([any(one in read for read in by_stream) for one in features.features])
+            for by_stream in zip(*uses, strict=True)
         )
         self.questions = kinds.questions_of(dataset, outputs, settings.mirror and bool(features.mirror), features)
         activities = [i for i, output in enumerate(outputs) if output.classes and not output.joint]
@@ -110,7 +110,7 @@ class _Fitter:
         self.varieties += [REFITTED] * (2 * any(isinstance(one, Number) for one in self.questions))
         most_rows = round(_PRACTICE_ROWS * settings.most_rows)
         self.practice = practice(dataset, features, self.questions, self.varieties, most_rows, seed)
-        self.networks = []
+        self.networks: dict[type[Question], _Network] = {}
         for kind, columns in {Rate: of_rates, Turn: of_gait, Classes: of_activity, Number: of_activity}.items():
             places = [i for i, one in enumerate(self.questions) if isinstance(one, kind)]
             if places := [i for i in places if not (kind is Classes and outputs[i].joint)]:
@@ -118,31 +118,31 @@ class _Fitter:
                 if kind is Rate:
                     more = _UNITS_A_JOINT * len({outputs[i].joint for i in places})
                     design = replace(design, units=(design.units[0] + more, design.units[1]))
-                self.networks.append(_Network(places, columns, design, self._chances(places, columns)))
+                self.networks[kind] = _Network(places, columns, design, self._chances(places, columns))
 
     def fit(self, left_out: set[str], share: float = 1.0) -> tuple[Chain, Rows]:
         """Blocks, and the matrix from the rows that they give to the questions' scores."""
-        fitted = side_by_side(lambda network: self._network(network, left_out, share), self.networks)
-        pairs = list(zip(self.networks, fitted, strict=True))
-        rates = [(network, block) for network, block in pairs if isinstance(self.questions[network.places[0]], Rate)]
-        chain: Chain = ()
+        networks = list(self.networks.values())
+        blocks = dict(
+            zip(networks, side_by_side(lambda one: self._network(one, left_out, share), networks), strict=True)
+        )
+        rates = self.networks.get(Rate)
+        chain: Chain = (blocks[rates],) if rates else ()
         trees: dict[Output, Boosted] = {}
         if self.phases is not None:
-            allowed = ~self.phases.sample.from_trials(self._only(left_out))
+            allowed = ~np.isin(self.phases.sample.trial_names, list(left_out))
             allowed &= np.random.default_rng(self.seed).random(len(allowed)) < share
-            forecast = [self.questions[place].output for network, _ in rates for place in network.places]
-            chain, trees = self.phases.fit(allowed, rates[0][1] if rates else None, forecast)
-        else:
-            chain = tuple(block for _, block in rates)
-        jobs = [(one, place) for one in self.networks for place in one.places if self.questions[place].output.classes]
+            forecast = [question.output for question in self.questions if isinstance(question, Rate)]
+            chain, trees = self.phases.fit(allowed, rates and blocks[rates], forecast)
+        jobs = [(one, place) for one in networks for place in one.places if self.questions[place].output.classes]
         boosted = side_by_side(lambda job: self._trees(*job, left_out, share), jobs)
         trees |= {self.questions[place].output: one for (_, place), one in zip(jobs, boosted, strict=True)}
         classed = [place for place, question in enumerate(self.questions) if question.output.classes]
         if classed:
             chain = *chain, forest([trees[self.questions[i].output] for i in classed], self.features, self.motion)
-        firsts = {network: len(self.features.features) for network, _ in rates}
+        firsts = {rates: len(self.features.features)} if rates else {}  # by network, the column of its first score
         width = trees_end = RunningChain(chain, len(self.features.features)).width
-        for network, block in pairs:
+        for network, block in blocks.items():
             if network not in firsts:
                 firsts[network], chain, width = width, (*chain, block), block.width(width)
         scores, rows = np.zeros((self.spans[-1].stop, width)), self._scores_of(classed)
@@ -154,7 +154,7 @@ class _Fitter:
 
     def can_leave_out(self, names: set[str]) -> bool:
         others = ~self._rows_of(names)
-        taught = all(network.chances[others].any() for network in self.networks)
+        taught = all(network.chances[others].any() for network in self.networks.values())
         return taught and bool(self.practice.weights[others].any(0).all())
 
     def calibrated(self, aside: set[str], probe: tuple[Chain, Rows]) -> list[Question]:
@@ -164,15 +164,14 @@ class _Fitter:
         given, scores = run_in_pieces(probe[0], table.rows[rows]), np.full(table.answers.shape, np.nan, np.float32)
         whole = np.isfinite(given).all(1)
         scores[np.flatnonzero(rows)[whole]] = given[whole] @ probe[1].T
-        subjects = np.unique([trial.subject for trial in self.dataset.trials], return_inverse=True)[1]
-        for network in self.networks:
-            if isinstance(self.questions[network.places[0]], Number) and not self.dataset.validation:
-                self._cross_fit(network, subjects if subjects.max() else np.arange(len(subjects)), scores)
+        people = self.dataset.people
+        if Number in self.networks and not self.dataset.validation:
+            self._cross_fit(self.networks[Number], people if people.max() else np.arange(len(people)), scores)
         favoured = table.in_focus | (rng.random(len(rows)) < OUT_OF_FOCUS)
         questions = []
         for place, (question, span) in enumerate(zip(self.questions, self.spans, strict=True)):
             weights = table.weights[:, place] * (favoured if question.output.classes and question.output.joint else 1)
-            tried = Tried(scores[:, span], table.answers[:, span], weights, subjects[table.trials], table.rate_hz)
+            tried = Tried(scores[:, span], table.answers[:, span], weights, people[table.trials], table.rate_hz)
             questions.append(question.calibrated(tried))
         return questions
 
@@ -235,9 +234,6 @@ class _Fitter:
 
     def _scores_of(self, places: list[int]) -> Indices:
         return np.array([i for place in places for i in range(self.spans[place].start, self.spans[place].stop)], int)
-
-    def _only(self, names: set[str]) -> Dataset:
-        return self.dataset.with_trials(trial for trial in self.dataset.trials if trial.name in names)
 
     def _rows_of(self, names: set[str]) -> Mask:
         return np.array([trial.name in names for trial in self.dataset.trials])[self.practice.trials]
