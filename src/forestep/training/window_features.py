@@ -1,4 +1,4 @@
-"""The second paper's sensor groups and window features, for either task."""
+"""What both tasks read of their signals, and the second paper's sensor groups and window features."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -59,14 +59,16 @@ class TurnedFeatures(FeatureSet):
     """Features whose plates follow the wearer's heading, where the study asks. A model's head begins with `turning`."""
 
     def __init__(self, plans: dict[str, StreamPlan], decision_rate_hz: float, settle_s: float) -> None:
-        guides = [(plates, markers) for plan in plans.values() for plates, markers in _headings(plans, plan).items()]
-        self._guiding = [f"{markers}.{part}_{axis}" for _, markers in guides for part in IN_THE_LAB for axis in "xyz"]
+        guides = _headings(plans)
+        self._guiding = [
+            f"{markers}.{part}_{axis}" for markers in guides.values() for part in IN_THE_LAB for axis in "xyz"
+        ]
         for plan in plans.values():
             plan.read(guiding := [signal for signal in plan.names if signal in self._guiding])
             plan.mirror_signs |= dict.fromkeys(guiding, 1.0)  # they are spent before any row is mirrored
         super().__init__(plans, decision_rate_hz, settle_s)
         sensors = {sensor.name: sensor for plan in plans.values() for sensor in plan.sensors}
-        self.turning: Chain = tuple(self._heading(cast(Plates, sensors[plates]), markers) for plates, markers in guides)
+        self.turning: Chain = tuple(self._heading(cast(Plates, sensors[plates])) for plates in guides)
 
     @property
     def usable(self) -> Indices:
@@ -76,25 +78,21 @@ class TurnedFeatures(FeatureSet):
         times_s, rows = super().table(dataset, trial)
         return times_s, run_chain(self.turning, rows.astype(float)).astype(np.float32) if self.turning else rows
 
-    def _heading(self, plates: Plates, markers: str) -> Heading:
+    def _heading(self, plates: Plates) -> Heading:
+        markers, pairs = plates.heading, []
         centre, facing = (np.array([self.newest(f"{markers}.{part}_{axis}") for axis in "xyz"]) for part in IN_THE_LAB)
-        pairs = [
-            (
-                column,
-                self.features.index(replace(x, signal="_y".join(x.signal.rsplit("_x", 1)))),
-                "_cop_x" in f"_{name}",
-            )
-            for column, x in enumerate(self.features)
-            if x.sensor == plates.name and "_x" in (name := x.signal.partition(".")[2])
-        ]
+        for column, x in enumerate(self.features):
+            if x.sensor == plates.name and "_x" in x.signal.partition(".")[2]:
+                y = replace(x, signal="_y".join(x.signal.rsplit("_x", 1)))
+                pairs.append((column, self.features.index(y), quantity(x.signal) == "cop"))
         return Heading(facing, centre, plates.rotation(3)[:2].astype(float), np.array(pairs, dtype=np.int64))
 
 
-def _headings(plans: dict[str, StreamPlan], plan: StreamPlan) -> dict[str, str]:
-    """By the name of each of the plan's plates that follows a heading, the markers that give it."""
-    known = {signal for other in plans.values() for signal in other.stream.signals}
-    named = {sensor.name: sensor.heading for sensor in plan.sensors if isinstance(sensor, Plates) and sensor.heading}
-    return {plates: markers for plates, markers in named.items() if f"{markers}.facing_x" in known}
+def _headings(plans: dict[str, StreamPlan]) -> dict[str, str]:
+    """By the name of each set of plates that follows a heading, the markers that give it."""
+    known = {signal for plan in plans.values() for signal in plan.stream.signals}
+    plates = [sensor for plan in plans.values() for sensor in plan.sensors if isinstance(sensor, Plates)]
+    return {one.name: str(one.heading) for one in plates if f"{one.heading}.facing_x" in known}
 
 
 def groups_in(dataset: Dataset) -> list[Group]:
@@ -136,7 +134,7 @@ def window_features(dataset: Dataset, window_s: float, step_s: float) -> TurnedF
         muscles = [signal for signal in signals if quantity(signal) == "emg"]
         others = [signal for signal in signals if quantity(signal) not in ("emg", "force")] + zeroed
         # Only means can be turned once they are taken.
-        turned = [s for s in others if s.partition(".")[0] in _headings(plans, plan) and "force_z" not in s]
+        turned = [s for s in others if s.partition(".")[0] in _headings(plans) and "force_z" not in s]
         for statistic in _OF_EMG:
             plan.read(muscles, statistic, window_s)
         plan.read(others)

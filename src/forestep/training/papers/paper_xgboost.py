@@ -47,13 +47,13 @@ def fit(dataset: Dataset, settings: RecipeSettings, seed: int) -> Model:
         scores = range(width, width := width + question.classes)
         places += scores if question.classes > 2 else [scores[question.scored_class]]
     # With a signal missing it decides nothing, rather than guess.
-    required = {features.features[column].signal: int(column) for part in parts for column in part.columns}
-    forest = to_forest(parts, list(required.values()))
+    by_signal = {features.features[column].signal: column for part in parts for column in part.columns}
+    forest = to_forest(parts, required := np.array(list(by_signal.values())))
     base = np.zeros(width)
     base[places] = forest.base
     forest = replace(forest, outputs=np.array(places)[forest.outputs], base=base)
     ending, outputs = _recipe(dataset).ending(dataset, settings)
-    head, inputs = (*features.turning, forest, ending), signals_read(features, np.array(list(required.values())))
+    head, inputs = (*features.turning, forest, ending), signals_read(features, required)
     return Model(dataset.study.task.kind, features.decision_rate_hz, features.streams, head, outputs, inputs)
 
 

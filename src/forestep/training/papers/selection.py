@@ -39,10 +39,9 @@ def inner_folds(training: Dataset, question: Question, seed: int) -> Inner:
     """By person; with one person, by trial. The rows are a bounded sample."""
     question = _sampled(question, seed)
     people = len(training.subjects)
+    kind, folds = ("kfold", min(people, INNER_FOLDS)) if people > 1 else ("trials", INNER_FOLDS)
     with about("inside a training fold"):
-        split = drawn_split(
-            training, "kfold" if people > 1 else "trials", min(people, INNER_FOLDS) if people > 1 else INNER_FOLDS, seed
-        )
+        split = drawn_split(training, kind, folds, seed)
     masks = [np.isin(question.trials, fold.test) for fold in split.folds]
     return [(question.among(~tested), question.among(tested)) for tested in masks if 0 < tested.sum() < len(tested)]
 

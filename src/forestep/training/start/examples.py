@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from typing import cast
 
 import numpy as np
 from scipy.ndimage import uniform_filter1d
@@ -11,7 +10,7 @@ from scipy.spatial.transform import Rotation
 from forestep.dataset.dataset import Dataset, Trial
 from forestep.dataset.start import directions, start_task
 from forestep.recording import Floats
-from forestep.signals.block import Indices, Rows
+from forestep.signals.block import Rows
 from forestep.signals.names import other_side
 from forestep.training.features import FeatureSet
 from forestep.training.start.features import TICK_S, is_velocity
@@ -76,7 +75,7 @@ class Examples:
             for example in self._originals:
                 if example.times_s[-1] < -_NULL_ONSET_S and copy >= _WAIT_COPIES:
                     continue
-                if self._mirror and copy % 2:
+                if copy % 2:
                     example = self._in_mirror(example)
                 if copy:
                     example = self._with_other_rest(self._paced(self._varied(example, rng), rng), rng)
@@ -87,12 +86,13 @@ class Examples:
         """Each whole, as it is and then mirrored and varied. An example holds only a part of one."""
         rng = np.random.default_rng(self._seed)
         for rest in self._long_rests:
-            for copy in (rest, self._varied(self._in_mirror(rest) if self._mirror else rest, rng)):
+            for copy in (rest, self._varied(self._in_mirror(rest), rng)):
                 yield np.ascontiguousarray(copy.rows, dtype=float)
 
     def _in_mirror(self, example: Example) -> Example:
-        columns, signs = cast(tuple[Indices, Floats], self._mirror)
-        way = example.direction
+        if self._mirror is None:
+            return example
+        (columns, signs), way = self._mirror, example.direction
         mirrored = -way % 360 if isinstance(way, float) else self._mirrored.get(str(way))
         return replace(example, rows=example.rows[:, columns] * signs, direction=mirrored)
 
@@ -142,9 +142,8 @@ class Examples:
         before, share = places.astype(int), places[:, None] % 1
         share = np.where(self._kinds == "emg", share.round(), share)  # a mean of two would calm EMG's noise
         rows = example.rows[before] * (1 - share) + example.rows[before + 1] * share
-        times_s = (
-            np.interp(places, np.arange(len(example.rows)), example.times_s) + self._lead_s
-        ) / pace - self._lead_s
+        since_due_s = np.interp(places, np.arange(len(example.rows)), example.times_s) + self._lead_s
+        times_s = since_due_s / pace - self._lead_s
         return replace(
             example, rows=rows, times_s=times_s, scored_s=example.scored_s / pace, moving_s=example.moving_s / pace
         )
@@ -156,9 +155,8 @@ class Examples:
         if resting > longest and times_s[-1] < -_LONGEST_S:
             kept = slice(first := rng.integers(resting - longest), first + longest)
         elif rng.random() < 0.5 or resting > longest:
-            kept = slice(
-                rng.integers(max(resting - longest, 0), max(int(np.sum(times_s < -0.2 - self._lead_s)), 1)), None
-            )
+            latest = max(int(np.sum(times_s < -0.2 - self._lead_s)), 1)
+            kept = slice(rng.integers(max(resting - longest, 0), latest), None)
         else:
             added = int(rng.integers(10, 130))
             whole = rows[min(1, resting - 1) : resting]  # a first tick holds one sample

@@ -12,18 +12,21 @@ from forestep.dataset.start import MOST_DISTINCT_ANGLES, directions, start_task
 from forestep.errors import ForestepError
 from forestep.recording import Floats
 from forestep.runtime.model import Output
-from forestep.signals.block import Chain, Indices
+from forestep.signals.block import Indices
 from forestep.signals.chain import run_chain
+from forestep.signals.heads.branches import Branches
 from forestep.signals.heads.rest import Rest
 from forestep.signals.heads.trigger import Trigger
 from forestep.signals.inputs.affine import Affine
 from forestep.training.boosting import Boosted, boost, to_forest
 from forestep.training.features import FeatureSet
-from forestep.training.start.examples import Examples
+from forestep.training.start.examples import Example, Examples
 from forestep.training.start.features import REST_TICKS, TICK_S, read_rest
 
 DIRECTION_S = 0.8  # from the detected start, how long the direction may still change
 TIMING_UNTIL_S = 0.55  # after the onset, the timing is learnt until then; the trigger holds the start from there on
+DIRECTION_FROM_S = -0.1  # the direction is learnt from then on, or from when a start is due if that is sooner
+ARMING_TICKS = 3 * REST_TICKS  # after another trial's end, rest is taken as seen by then
 LABEL_BLUR_S = 0.03  # no onset is known better, and a soft label teaches more than a hard one
 
 Threshold = Annotated[float, Field(gt=0, lt=1)]  # a start is called when `p_start` passes it
@@ -45,6 +48,11 @@ def start_outputs(dataset: Dataset) -> tuple[Output, ...]:
 def due_s(dataset: Dataset, step_s: float) -> float:
     """From the onset, when `started` should turn on. A decision holds for a step, so that is a step early."""
     return -start_task(dataset.study).lead_ms / 1000 - step_s
+
+
+def taught_ticks(example: Example) -> int:
+    """How many of its first ticks have a label that is learnt from."""
+    return int(np.sum(~(example.times_s > min(example.scored_s, DIRECTION_S))))
 
 
 def direction_answers(dataset: Dataset, given: Sequence[Any]) -> Floats:
@@ -72,8 +80,8 @@ def stream_trigger(dataset: Dataset, threshold: float, evidence_s: float = 0.04,
     )
 
 
-def fit_rest(examples: Examples, features: FeatureSet, columns: Indices, seed: int) -> Chain:
-    """Blocks that read `tick_features` and give one column: 1 at rest, else 0."""
+def fit_rest(examples: Examples, features: FeatureSet, columns: Indices, seed: int) -> Branches:
+    """A block that reads `tick_features` and appends one column: 1 at rest, else 0."""
     chain, usable = read_rest(features, columns, examples.spread)
     rng, inputs, answers = np.random.default_rng(seed), [], []
     for example in examples:
@@ -88,7 +96,7 @@ def fit_rest(examples: Examples, features: FeatureSet, columns: Indices, seed: i
         raise ForestepError("the trials need over 0.25 s of rest before an onset, and over 0.1 s after it.")
     parameters = {"objective": "binary:logistic", "max_depth": 4, "eta": 0.2}
     booster = boost_sparsely(np.concatenate(inputs), np.array(answers), None, parameters, 40, seed)
-    return (*chain, to_forest([Boosted(booster, usable)]), Rest(to_rest=12.0, to_move=16.0))
+    return Branches(((), (*chain, to_forest([Boosted(booster, usable)]), Rest(to_rest=12.0, to_move=16.0))))
 
 
 def boost_sparsely(
@@ -103,5 +111,6 @@ def boost_sparsely(
 
 
 def picking(columns: Iterable[int], width: int) -> Affine:
+    """A block that keeps only these columns of rows that wide."""
     matrix = np.eye(width)[list(columns)]
     return Affine(matrix, np.zeros(len(matrix)))

@@ -8,14 +8,22 @@ import numpy as np
 from scipy.special import expit
 
 from forestep.dataset.dataset import Dataset
-from forestep.dataset.start import start_task
+from forestep.dataset.start import directions, start_task
 from forestep.errors import ForestepError
 from forestep.recording import Floats
-from forestep.signals.block import Chain, Indices, Rows, Singles
+from forestep.signals.block import Block, Chain, Indices, Rows, Singles
 from forestep.signals.chain import RunningChain, run_chain
 from forestep.training.start.examples import Example, Examples
-from forestep.training.start.features import REST_TICKS, TICK_S, Reading
-from forestep.training.start.head import DIRECTION_S, LABEL_BLUR_S, TIMING_UNTIL_S, direction_answers, due_s
+from forestep.training.start.features import TICK_S, Reading
+from forestep.training.start.head import (
+    ARMING_TICKS,
+    DIRECTION_FROM_S,
+    LABEL_BLUR_S,
+    TIMING_UNTIL_S,
+    direction_answers,
+    due_s,
+    taught_ticks,
+)
 
 _NEAR_S, _FAR_S = 0.25, 1.2  # from when a start is due, and before its onset: most rows are drawn near, few far
 _NEAR_SHARE, _USUAL_SHARE = 0.6, 0.25
@@ -43,23 +51,22 @@ class Lesson:
 
 
 def draw_lessons(
-    dataset: Dataset, examples: Examples, rest: Chain, reading: Reading, seed: int
+    dataset: Dataset, examples: Examples, rest: Block, reading: Reading, seed: int
 ) -> tuple[Lesson, Lesson]:
     """Of the timing and of the direction. The timing's answers are the shares of rest and of each class of start."""
     rng, due, circular = np.random.default_rng(seed), due_s(dataset, TICK_S), start_task(dataset.study).circular
-    classes = 1 if circular else direction_answers(dataset, [None]).shape[1]
+    classes = 1 if circular else len(directions(dataset))
     timing, direction = [], []
     for example in examples:
-        end = int(np.sum(~(example.times_s > min(example.scored_s, DIRECTION_S))))
-        if end <= example.first:
+        if (end := taught_ticks(example)) <= example.first:
             continue
-        ticks = run_chain(rest, example.rows[:end])
+        ticks = run_chain((rest,), example.rows[:end])
         rows, times_s = run_chain(reading.chain, ticks), example.times_s[:end]
         way = np.full((1, classes), 1 / classes)
         if example.direction is not None:
             answer = direction_answers(dataset, [example.direction])
             shares = _USUAL_SHARE * np.where(times_s < _DIRECTION_EARLY_S, 4 / 3, 2 / 3)
-            drawn = (times_s > min(due, -0.1)) & (rng.random(end) < shares)
+            drawn = (times_s > min(due, DIRECTION_FROM_S)) & (rng.random(end) < shares)
             inputs = rows[drawn][:, reading.direction].astype(np.float32)
             direction.append((inputs, answer.repeat(len(inputs), 0), np.ones(len(inputs)), times_s[drawn]))
             way = way if circular else answer
@@ -115,5 +122,5 @@ def _armed(example: Example, at_rest: Floats) -> np.ndarray:
     """After a trial that was cut in mid-movement, nothing can start before rest is seen again."""
     ticks, first = np.arange(len(at_rest)), example.first
     if first and not at_rest[first - 1]:
-        first += min([*np.flatnonzero(at_rest[first:]), 3 * REST_TICKS])
+        first += min([*np.flatnonzero(at_rest[first:]), ARMING_TICKS])
     return ticks >= first

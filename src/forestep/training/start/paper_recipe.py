@@ -44,6 +44,5 @@ def questions(
 def ending(dataset: Dataset, settings: RecipeSettings) -> tuple[Block, tuple[Output, ...]]:
     circular = start_task(dataset.study).circular
     anchors_deg = np.array(directions(dataset) if circular else [], dtype=float)
-    return Trigger(
-        circular, anchors_deg=anchors_deg, anchor_spread_deg=0.0, threshold=settings.threshold
-    ), start_outputs(dataset)
+    trigger = Trigger(circular, anchors_deg=anchors_deg, anchor_spread_deg=0.0, threshold=settings.threshold)
+    return trigger, start_outputs(dataset)

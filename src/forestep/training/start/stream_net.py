@@ -10,7 +10,7 @@ from pydantic import Field
 from scipy.special import expit
 
 from forestep.dataset.dataset import Dataset
-from forestep.dataset.start import start_task
+from forestep.dataset.start import directions, start_task
 from forestep.recording import Floats
 from forestep.runtime.model import Model
 from forestep.signals.block import Chain, Indices, Singles
@@ -26,9 +26,10 @@ from forestep.training.networks.signals import moments, whole, whole_runs
 from forestep.training.networks.stream_settings import ASIDE_SHARE, CALIBRATED_AT, StreamSettings, fit_record
 from forestep.training.splits import kept_aside
 from forestep.training.start.examples import Examples
-from forestep.training.start.features import REST_TICKS, TICK_S, read_start, tick_features
+from forestep.training.start.features import TICK_S, read_start, tick_features
 from forestep.training.start.head import (
-    DIRECTION_S,
+    ARMING_TICKS,
+    DIRECTION_FROM_S,
     LABEL_BLUR_S,
     TIMING_UNTIL_S,
     Threshold,
@@ -38,6 +39,7 @@ from forestep.training.start.head import (
     picking,
     start_outputs,
     stream_trigger,
+    taught_ticks,
 )
 from forestep.training.start.probabilities import with_temperatures
 from forestep.training.temperature import fit_temperature
@@ -68,22 +70,21 @@ class _Lessons:
         """Also the tick at which each group ends."""
         rows, timing, direction, ends = [], [], [], []
         due, circular = due_s(dataset, TICK_S), start_task(dataset.study).circular
-        width = 2 if circular else len(start_outputs(dataset)[1].classes)
+        width = 2 if circular else len(directions(dataset))
         for examples in groups:
             for example in examples:
-                if not (end := int(np.sum(~(example.times_s > min(example.scored_s, DIRECTION_S))))):
+                if not (end := taught_ticks(example)):
                     continue
                 kept = slice(max(end - _MOST_TICKS, 0), end)
                 rows.append(run_chain(reading, example.rows[:end])[kept, columns].astype(np.float32))
                 times_s = example.times_s[kept, None]
                 # After another trial's end, nothing can start before rest has been seen.
-                armed = np.arange(end)[kept, None] >= example.first + 3 * REST_TICKS * bool(example.first)
+                armed = np.arange(end)[kept, None] >= example.first + ARMING_TICKS * bool(example.first)
                 started = expit((times_s - due) / LABEL_BLUR_S)
                 timing.append(np.where(armed & (times_s < TIMING_UNTIL_S), np.hstack([1 - started, started]), 0))
-                answer = (
-                    np.zeros(width) if example.direction is None else direction_answers(dataset, [example.direction])
-                )
-                direction.append((times_s > min(due, -0.1)) * answer)
+                way = example.direction
+                answer = np.zeros(width) if way is None else direction_answers(dataset, [way])
+                direction.append((times_s > min(due, DIRECTION_FROM_S)) * answer)
             ends.append(sum(map(len, rows)))
         join = partial(np.concatenate, dtype=np.float32)
         return cls(join(rows), join(timing), join(direction), whole_runs(rows)), ends
@@ -106,7 +107,7 @@ def fit(dataset: Dataset, settings: StartNetSettings, seed: int) -> Model:
     groups = [varied(fitting)]
     if aside.trials:  # first as they are, for the temperatures
         groups += [Examples(aside, features, 1, False, seed), *([varied(aside)] if everyone_teaches else [])]
-    rest = Branches(((), fit_rest(groups[0], features, features.usable, seed)))
+    rest = fit_rest(groups[0], features, features.usable, seed)
     reading = read_start(features, features.usable, groups[0].spread)
     lessons, ends = _Lessons.of(dataset, groups, (rest, *reading.chain), reading.direction)
     usable = whole(lessons.rows)
@@ -132,15 +133,10 @@ def fit(dataset: Dataset, settings: StartNetSettings, seed: int) -> Model:
     order = np.zeros((2 + width, 3 + width))
     order[0, :2], order[1, -1] = np.array([-1, 1]) / temperatures[0], 1
     order[2:, 2:-1] = np.eye(width) / temperatures[1]
-    at_rest = picking([len(features.features)], len(features.features) + 1)
+    at_rest = picking([-1], len(features.features) + 1)
     scored = Branches(((*reading.chain, scale, network), (at_rest,)))
-    head = (
-        *features.turning,
-        rest,
-        scored,
-        Affine(order, np.zeros(len(order))),
-        stream_trigger(dataset, settings.threshold),
-    )
+    trigger = stream_trigger(dataset, settings.threshold)
+    head = *features.turning, rest, scored, Affine(order, np.zeros(len(order))), trigger
     about = fit_record(network, device.type, steps)
     return Model("start", 1 / TICK_S, features.streams, head, start_outputs(dataset), about)
 

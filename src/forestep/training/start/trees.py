@@ -80,9 +80,9 @@ def fit(dataset: Dataset, settings: StartTreeSettings, seed: int) -> Model:
     features, circular = tick_features(dataset), start_task(dataset.study).circular
     columns = columns_of_groups(features, settings.groups)
     examples = Examples(dataset, features, settings.examples, settings.mirror, seed)
-    rest = Branches(((), fit_rest(examples, features, columns, seed)))
+    rest = fit_rest(examples, features, columns, seed)
     reading = read_start(features, columns, examples.spread)
-    timing, direction = draw_lessons(dataset, examples, (rest,), reading, seed)
+    timing, direction = draw_lessons(dataset, examples, rest, reading, seed)
     if examples.long_rest_s:
         timing = with_suspects(timing, examples, (rest, *reading.chain), _early(timing, seed, fits=1))
 
@@ -111,7 +111,7 @@ def fit(dataset: Dataset, settings: StartTreeSettings, seed: int) -> Model:
         mean = np.kron([_FIRST_MOVE_TREES, 1 - _FIRST_MOVE_TREES], np.eye(scores)).astype(float)
         chains.append((Branches(((to_forest([boosted]),), (perceptron,))), Affine(mean, np.zeros(scores))))
     models = (*reading.chain, Branches(tuple(chains)))
-    at_rest = picking([len(features.features)], len(features.features) + 1)
+    at_rest = picking([-1], len(features.features) + 1)
     trigger = stream_trigger(dataset, settings.threshold, settings.evidence_ms / 1000, settings.anchor_deg)
     head = (*features.turning, rest, Branches((models, (at_rest,))), *_blend(scores, mix, third_share), trigger)
     return Model("start", 1 / TICK_S, features.streams, head, start_outputs(dataset), signals_read(features, columns))
@@ -124,12 +124,9 @@ def fit_impulse(dataset: Dataset, settings: StartTreeSettings, seed: int) -> Mod
         raise ForestepError("impulse needs a [force] or [plates] sensor, and directions in degrees.")
     model = fit(dataset, settings, seed)
     timing = (*model.head[len(features.turning) : -1], picking([0, 1], 4))
-    trigger = replace(
-        stream_trigger(dataset, settings.threshold, settings.evidence_ms / 1000, anchor_deg=0), memory=1.0
-    )
-    return replace(
-        model, head=(*features.turning, Branches((timing, (picking(shear, len(features.features)),))), trigger)
-    )
+    trigger = stream_trigger(dataset, settings.threshold, settings.evidence_ms / 1000, anchor_deg=0)
+    both = Branches((timing, (picking(shear, len(features.features)),)))
+    return replace(model, head=(*features.turning, both, replace(trigger, memory=1.0)))
 
 
 def _is_first_move(since_onset_s: Floats) -> np.ndarray:
@@ -146,7 +143,7 @@ def _blend(scores: int, mix: _Timing, third_share: float) -> Chain:
     matrix = np.vstack([mix.early_share * early.sum(0) + (1 - mix.early_share) * both[0], both[0], rest, direction])
     offsets = np.array([-mix.caution, -_BEYOND_DOUBT, *np.zeros(1 + scores)])
     either = Pool(np.array([[Pooling.MAX, 0, 2]]), np.arange(2), np.zeros(1))
-    return Affine(matrix, offsets), either, picking([len(matrix), *range(2, len(matrix))], len(matrix) + 1)
+    return Affine(matrix, offsets), either, picking([-1, *range(2, len(matrix))], len(matrix) + 1)
 
 
 def _early(timing: Lesson, seed: int, fits: int) -> Chain:
@@ -162,7 +159,7 @@ def _early(timing: Lesson, seed: int, fits: int) -> Chain:
     mean = replace(parts[0], hidden=np.hstack([part.hidden for part in parts]), output=output[:, 1:] - output[:, :1])
     classes = mean.output.shape[1]
     any_class = Pool(np.array([[Pooling.LOG_SUM_EXP, 0, classes]]), np.arange(classes), np.zeros(1))
-    return mean, any_class, picking([classes], classes + 1)
+    return mean, any_class, picking([-1], classes + 1)
 
 
 def _learn(
