@@ -9,11 +9,10 @@ import math
 
 import numpy as np
 
-from forestep.errors import ForestepError
 from forestep.kernels import bare_kernel
 from forestep.runtime.model import Model
 from forestep.signals.block import Vector
-from forestep.signals.inputs.health import ANGLE, ANGULAR_RATE, FASTEST_JOINT_DEG_S, Health
+from forestep.signals.inputs.health import ANGLE, ANGULAR_RATE, FASTEST_JOINT_DEG_S
 from forestep.signals.timers import LONG_TIE_S
 from forestep.structs import Struct, Structs
 
@@ -59,8 +58,7 @@ def turning_axes(model: Model) -> tuple[Structs[Axis], list[str]]:
     """The model's gyro axes and angles, and the name of the sensor that each belongs to."""
     found, names = [], []
     for index, stream in enumerate(model.streams.values()):
-        if (health := next((block for block in stream.inputs if isinstance(block, Health)), None)) is None:
-            raise ForestepError("this model does not watch its sensors' health, so it may give no torque. Retrain it.")
+        health = stream.health
         quantity, sensor = health.quantity[health.group], health.sensor[health.group]
         # An IMU's own angle says nothing that its gyro does not.
         has_gyro = np.isin(sensor, sensor[quantity == ANGULAR_RATE])

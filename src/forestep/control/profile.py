@@ -72,12 +72,12 @@ class Profile:
     def share(self, mode: str, joint: str, percent: ArrayLike) -> Vector:
         """The torque of `joint` in `mode` at each `percent` of the stride, as a share of the peak; 0 with no curve."""
         percents = np.asarray(percent, float)
-        place = self._place(mode, joint)
+        place = self.place(mode, joint)
         return np.zeros_like(percents) if place is None else _periodic_pchip(*self._points[place], percents)
 
     def curve(self, mode: str, joint: str) -> Vector | None:
         """The same at each whole percent, or None where the profile has no curve."""
-        place = self._place(mode, joint)
+        place = self.place(mode, joint)
         return None if place is None else self._curves[place]
 
     def as_dict(self) -> dict[str, dict[str, dict[str, list[float]]]]:
@@ -108,8 +108,8 @@ class Profile:
     def __repr__(self) -> str:
         return f"Profile({self.as_dict()})"
 
-    def _place(self, mode: str, joint: str) -> tuple[str, str] | None:
-        """The table that says it most exactly."""
+    def place(self, mode: str, joint: str) -> tuple[str, str] | None:
+        """The mode and the joint of the table that applies most exactly, or None."""
         kind = joint.rpartition("_")[2]
         places = (mode, joint), (mode, kind), (ALL_MODES, joint), (ALL_MODES, kind)
         return next((place for place in places if place in self._points), None)

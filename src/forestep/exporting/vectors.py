@@ -4,7 +4,6 @@ import numpy as np
 
 from forestep.runtime.model import Model, ModelStream
 from forestep.runtime.pipeline import Raw, RawStream
-from forestep.signals.inputs.affine import Affine
 
 
 def beginning(raw: Raw, duration_s: float) -> Raw:
@@ -21,11 +20,10 @@ def made_up(model: Model, duration_s: float) -> Raw:
 def _swinging(stream: ModelStream, duration_s: float, rng: np.random.Generator) -> RawStream:
     """A second of rest and then a swing at 1 Hz, of about the size that each signal has, in the user's raw units."""
     times_s = np.arange(round(duration_s * stream.clock.rate_hz)) / stream.clock.rate_hz
-    affine = next(block for block in stream.inputs if isinstance(block, Affine))
-    matrix = affine.matrix[: -len(stream.sensors), : len(stream.channels)]
+    matrix = stream.affine.matrix[: -len(stream.sensors), : len(stream.channels)]
     sizes = {".gyro_z": 120, ".gyro": 20, ".acc": 0.3, ".angle": 30, ".tilt": 30, ".force": 50}
     named = stream.signals if len(stream.signals) == len(matrix) else ("",) * len(matrix)
     size = np.array([next((size for part, size in sizes.items() if part in name), 1) for name in named])
     swing = np.sin(2 * np.pi * (times_s[:, None] + rng.random(len(size)))) * np.clip(times_s[:, None] - 1, 0, 1)
     signals = size * (swing + rng.normal(0, 0.02, swing.shape)) + np.char.endswith(named, ".acc_y")
-    return RawStream(times_s, (signals - affine.offset[: len(size)]) @ np.linalg.pinv(matrix).T)
+    return RawStream(times_s, (signals - stream.affine.offset[: len(size)]) @ np.linalg.pinv(matrix).T)

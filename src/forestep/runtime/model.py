@@ -1,12 +1,17 @@
 """Everything needed to go from a user's raw columns to decisions."""
 
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
+from forestep.errors import ForestepError
 from forestep.files import PathLike
 from forestep.runtime.saving import save_model
 from forestep.signals.block import Chain, require
+from forestep.signals.inputs.affine import Affine
 from forestep.signals.inputs.clock import Clock
+from forestep.signals.inputs.health import Health
+
+_Block = TypeVar("_Block")
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +31,21 @@ class ModelStream:
         if not isinstance(clock, Clock):
             raise ValueError("a stream's inputs must end in its clock")
         return clock
+
+    @property
+    def health(self) -> Health:
+        return self._input_of(Health)
+
+    @property
+    def affine(self) -> Affine:
+        """What takes the user's units and axes to the signals'."""
+        return self._input_of(Affine)
+
+    def _input_of(self, kind: type[_Block]) -> _Block:
+        for block in self.inputs:
+            if isinstance(block, kind):
+                return block
+        raise ForestepError(f"this model lacks the {kind.__name__} block that checks or scales its input. Retrain it.")
 
 
 @dataclass(frozen=True)
