@@ -8,8 +8,9 @@ from itertools import pairwise
 import numpy as np
 
 import forestep
-from forestep.calibration.inputs import confirmed
 from forestep.control import core
+from forestep.signals.inputs.mounting import Mounting
+from forestep.signals.inputs.sides import Sides
 from forestep.simulation import ladder
 from forestep.units import GRAVITY_M_S2
 
@@ -53,6 +54,18 @@ def assist_model():
 def threshold_model():
     """The plain gyro rule on the two hips: the model that most readily feeds itself."""
     return forestep.train(study(), recordings(), model="threshold")
+
+
+def confirmed(model):
+    """The same model, with its sensors built in and taken as rightly worn from the first sample."""
+    trusting = {Mounting: {"confirmed": True}, Sides: {"trusted": True}}
+    streams = {
+        name: replace(stream, inputs=tuple(replace(block, **trusting.get(type(block), {})) for block in stream.inputs))
+        for name, stream in model.streams.items()
+    }
+    written = model.about.get("study", {})
+    imu = written.get("imu", {"sensors": SENSORS}) | {"built_in": True}
+    return replace(model, streams=streams, about=model.about | {"study": written | {"imu": imu}})
 
 
 def controller(model=None, **options):

@@ -12,7 +12,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import forestep
-from forestep.calibration.inputs import confirmed
 from forestep.control.reasons import WORDS, State, advice
 from forestep.control.replay import replay
 from forestep.errors import ForestepError
@@ -410,7 +409,7 @@ def test_a_start_gives_one_arm_event_and_then_a_direction():
     assert [command.started for command in commands] == started.tolist()
     assert {command.start_s for command in commands} == {None, *times[[first, *later]]}
     assert not rig.torques(commands).any()
-    unlimited = play(forestep.Controller(forestep.load(confirmed(model))), times, rows)
+    unlimited = play(forestep.Controller(forestep.load(rig.confirmed(model))), times, rows)
     assert [command.event for command in unlimited] == [command.event for command in commands]
     pulsed = play(
         rig.controller(model, modes="all", law=lambda intent: {"left_hip": 3 * intent["started"]}), times, rows
