@@ -11,7 +11,7 @@ from forestep.errors import ForestepError, about, did_you_mean
 from forestep.loading.binding import clock_of, find_stream, raw_columns
 from forestep.recording import Recording, Stream
 from forestep.runtime.model import Model, ModelStream
-from forestep.runtime.recognizer import as_model
+from forestep.runtime.recognizer import ModelLike, as_model
 from forestep.signals.inputs.health import ANGLE, POSITION, Health
 from forestep.signals.inputs.mounting import Mounting
 from forestep.signals.inputs.sides import Sides
@@ -24,7 +24,7 @@ from forestep.study.study import Study, StudyLike, read_study
 _ROUNDING_S = 1e-6
 
 
-def for_device(model: Any, study: StudyLike) -> Model:
+def for_device(model: ModelLike, study: StudyLike) -> Model:
     """Gives the same model, taking the columns of another device. It keeps its rate, filters and limits of health.
 
     `model`: as for `predict`. An earlier calibration is dropped with its device.

@@ -30,9 +30,9 @@ def with_block(stream: ModelStream, block: Any) -> ModelStream:
     return replace(stream, inputs=tuple(block if kept is old else kept for kept in stream.inputs))
 
 
-def signal_columns(stream: ModelStream, prefix: str) -> Indices:
+def signal_columns(stream: ModelStream, *prefixes: str) -> Indices:
     """Such as those of "left_thigh." or of "left_thigh.gyro_"."""
-    return np.flatnonzero([signal.startswith(prefix) for signal in stream.signals])
+    return np.flatnonzero([signal.startswith(prefixes) for signal in stream.signals])
 
 
 def watched(stream: ModelStream) -> list[str]:

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from forestep.calibration.inputs import signal_columns
 from forestep.errors import ForestepError
 from forestep.runtime.model import Model, ModelStream
 from forestep.signals.block import Rows, Times
@@ -92,11 +93,8 @@ class _Turns:
     """One stream's last seconds of rates and joint angles."""
 
     def __init__(self, stream: ModelStream) -> None:
-        self.columns = {}
-        for sensor in stream.sensors:
-            prefixes = (f"{sensor}.gyro_", f"{sensor}.angle")
-            if columns := [index for index, signal in enumerate(stream.signals) if signal.startswith(prefixes)]:
-                self.columns[sensor] = columns
+        found = {sensor: signal_columns(stream, f"{sensor}.gyro_", f"{sensor}.angle") for sensor in stream.sensors}
+        self.columns = {sensor: columns for sensor, columns in found.items() if len(columns)}
         last = next(index for index, block in enumerate(stream.inputs) if isinstance(block, Affine))
         self._chain = RunningChain(stream.inputs[: last + 1], len(stream.channels))
         self._times, self._rows = np.empty(0), np.empty((0, self._chain.width))
@@ -126,6 +124,5 @@ class _Turns:
             return float(flexed_deg[np.abs(flexed_deg).argmax()])
         if np.abs(bias_deg_s := np.median(values[resting], axis=0)).max() > LARGEST_BIAS_DEG_S:
             return np.nan
-        return float(
-            np.linalg.norm(np.cumsum((values[chosen] - bias_deg_s) * steps_s[:-1, None], axis=0), axis=1).max()
-        )
+        turns_deg = np.cumsum((values[chosen] - bias_deg_s) * steps_s[:-1, None], axis=0)
+        return float(np.linalg.norm(turns_deg, axis=1).max())

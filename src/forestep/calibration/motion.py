@@ -21,6 +21,9 @@ _BOUT_S = 3.5  # sitting down is over sooner
 _FASTEST_HZ = 200.0  # more rows than this add nothing but time
 _LONGEST_GAP_S = 0.1  # that a straight line can bridge
 _GRAVITY_S = 3.0  # all else averages out of the acceleration over a few strides
+_ACTIVITY_S = 0.8  # over which a rate's spread tells gait from rest: most of a stride
+_SWING_S = 4.0  # over which a limb's mean angle is taken: a few strides
+_LEAST_REACH_DEG, _BEYOND_SWING_DEG = 45.0, 20.0  # a standing pose lies this near the mean pose in gait, or its swing
 _AT_EASE_DEG = 35.0  # between two poses of standing
 _CLIMBING_DEG = 30.0  # a limb's spread about its mean angle: about 25 at most in walking and on stairs
 _CLIMBING_STRIDE_S = 1.0  # at the least
@@ -85,8 +88,8 @@ class Motion:
 
     def swing_deg(self, rate_deg_s: Floats) -> Floats:
         """A rate's angle, about its own mean over some strides."""
-        angle_deg = np.cumsum(rate_deg_s - self.mean(rate_deg_s, 4.0), axis=0) / self.rate_hz
-        return angle_deg - self.mean(angle_deg, 4.0)
+        angle_deg = np.cumsum(rate_deg_s - self.mean(rate_deg_s, _SWING_S), axis=0) / self.rate_hz
+        return angle_deg - self.mean(angle_deg, _SWING_S)
 
     def tilt_deg(self, acc: Floats, gyro: Floats) -> Floats:
         """A limb's angle from hanging straight down, forward positive, from its signals in its own frame.
@@ -111,7 +114,7 @@ class Motion:
     @cached_property
     def pieces(self) -> list[slice]:
         """Walking or climbing, or any movement that goes on as long without a pause, in pieces of some strides."""
-        activity = np.max([self.spread(rows, 0.8) for rows in self.gyro.values()], axis=0)
+        activity = np.max([self.spread(rows, _ACTIVITY_S) for rows in self.gyro.values()], axis=0)
         pieces: list[slice] = []
         for first, end in runs((activity > MOVING_DEG_S) & self.whole):
             if (length_s := (end - first) / self.rate_hz) >= _BOUT_S:
@@ -147,7 +150,7 @@ class Motion:
         standing = self.still.copy()
         for name, rows in self.acc.items():
             swing_deg = self.swing_deg(self.gyro[name])[self.gait] if name in self.gyro else np.zeros((1, 3))
-            reach_deg = max(45.0, 20 + np.quantile(np.linalg.norm(swing_deg, axis=1), 0.9))
+            reach_deg = max(_LEAST_REACH_DEG, _BEYOND_SWING_DEG + np.quantile(np.linalg.norm(swing_deg, axis=1), 0.9))
             standing &= unit(rows) @ unit(rows[self.gait].mean(0)) > np.cos(np.radians(reach_deg))
         if self.climbing:
             standing[self.pieces[0].start :] = False
@@ -168,6 +171,16 @@ def runs(rows: Mask) -> NDArray[np.intp]:
 
 def unit(vectors: Floats) -> Floats:
     return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-12)
+
+
+def standardised(values: Floats) -> Floats:
+    """With a mean of 0 and a standard deviation of 1, along the last axis."""
+    return (values - values.mean(-1, keepdims=True)) / (values.std(-1, keepdims=True) + 1e-9)
+
+
+def skewness(values: Floats) -> Floats:
+    """Along the last axis."""
+    return (standardised(values) ** 3).mean(-1)
 
 
 def _turns(vectors_rad: Floats) -> Floats:

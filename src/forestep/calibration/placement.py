@@ -12,7 +12,7 @@ from typing import cast
 
 import numpy as np
 
-from forestep.calibration.motion import Mask, Motion, unit
+from forestep.calibration.motion import Mask, Motion, skewness, standardised, unit
 from forestep.errors import ForestepError
 from forestep.recording import Floats
 
@@ -282,7 +282,7 @@ def _skews(motion: Motion, rates_deg_s: dict[str, Floats]) -> dict[str, Floats]:
     fastest = max(rates_deg_s, key=lambda name: rates_deg_s[name][motion.gait].std())
     scores = {}
     for name, rate in rates_deg_s.items():
-        skews = [np.mean(_standard(rate[piece]) ** 3) for piece in motion.pieces]
+        skews = [skewness(rate[piece]) for piece in motion.pieces]
         scores[name] = _CUE * np.clip(skews, -_CLEAR_SKEW, _CLEAR_SKEW) * (name == fastest or not motion.climbing)
     return scores
 
@@ -300,13 +300,9 @@ def _as_a_leg(motion: Motion, thigh: Floats, shank: Floats) -> tuple[Floats, Flo
     thigh_deg_s, shank_deg_s = thigh[:, 2], shank[:, 2]
     lead, faster = [], []
     for piece in motion.pieces:
-        first, second = _standard(thigh_deg_s[piece]), _standard(shank_deg_s[piece])
-        lead.append(np.mean(_standard(first.cumsum()) * second - _standard(second.cumsum()) * first) / 2)
+        first, second = standardised(thigh_deg_s[piece]), standardised(shank_deg_s[piece])
+        lead.append(np.mean(standardised(first.cumsum()) * second - standardised(second.cumsum()) * first) / 2)
         faster.append(np.log((shank_deg_s[piece].std() + 1) / (thigh_deg_s[piece].std() + 1)))
     if motion.climbing:  # there the thigh is the faster by far
         return _FOLLOWING * np.array(lead), -_FASTER_THIGH_ON_A_LADDER * np.array(faster)
     return _FOLLOWING * np.array(lead), _CUE * np.clip(faster, _SLOWER_SHANK, _FASTER_SHANK)
-
-
-def _standard(values: Floats) -> Floats:
-    return (values - values.mean()) / (values.std() + 1e-9)

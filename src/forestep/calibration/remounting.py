@@ -107,7 +107,9 @@ def _remounted(stream: ModelStream, turns: Mapping[str, Placement]) -> ModelStre
     health, affine = cast(Health, stream.inputs[0]), cast(Affine, block_of(stream, Affine))
     matrix, offset, group = affine.matrix.copy(), affine.offset.copy(), health.group.copy()
     centre, rail = health.centre.copy(), health.rail.copy()
-    for limb, turn in ((limb, turn) for limb, turn in turns.items() if limb in stream.sensors):
+    for limb, turn in turns.items():
+        if limb not in stream.sensors:
+            continue
         rows, worn = signal_columns(stream, f"{limb}."), signal_columns(stream, f"{turn.sensor}.")
         if [stream.signals[i].partition(".")[2] for i in rows] != [stream.signals[i].partition(".")[2] for i in worn]:
             raise ForestepError(f"the sensors {limb} and {turn.sensor} are on each other's limb. Exchange them.")
@@ -122,6 +124,5 @@ def _remounted(stream: ModelStream, turns: Mapping[str, Placement]) -> ModelStre
         for part, bias in (("acc", 0.0), ("gyro", turn.bias_deg_s)):
             if len(axes := signal_columns(stream, f"{limb}.{part}_")):
                 matrix[axes], offset[axes] = turn.rotation @ matrix[axes], turn.rotation @ (offset[axes] - bias)
-    return with_block(
-        with_block(stream, Affine(matrix, offset)), replace(health, group=group, centre=centre, rail=rail)
-    )
+    stream = with_block(stream, Affine(matrix, offset))
+    return with_block(stream, replace(health, group=group, centre=centre, rail=rail))
