@@ -1,11 +1,10 @@
 """Turns packets into the rows that a model takes: channels by name, in its units, on our clock."""
 
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from itertools import takewhile
-from operator import itemgetter
 from typing import Any, NamedTuple
 
 from forestep.errors import ForestepError, did_you_mean, printable
@@ -46,9 +45,8 @@ class Intake:
 
 class _Route(NamedTuple):
     intake: Intake
-    pick: Callable[[Sequence[Any]], Sequence[Any]]
-    columns: list[int]
-    factors: list[float] | None
+    columns: list[int]  # those of the intake that the sender gives
+    picks: list[tuple[int, float]]  # for each of these, its place in the sender's rows and the factor to its unit
 
 
 class _Sender(NamedTuple):
@@ -88,10 +86,7 @@ class Feed:
         self.arrived: list[Packet] = []  # while watched: every packet, on our clock; for the caller to clear
 
     def add(self, packet: Packet, now_s: float) -> None:
-        try:
-            plan = self._plans[packet.layout]
-        except KeyError:
-            plan = self._learn(packet.layout)
+        plan = self._plans[packet.layout] if packet.layout in self._plans else self._learn(packet.layout)
         if plan is None:
             return
         sender, shown, routes = plan
@@ -145,7 +140,7 @@ class Feed:
         return plan
 
     def _sender_of(self, layout: Layout, places: Mapping[str, int]) -> _Sender | None:
-        """The one that has sent any of the wanted channels before, or else most of the others."""
+        """The one that has sent any of the wanted channels before, or else one that may send these."""
         channels = frozenset(layout.channels)
         if places:
             known = [self._owners[name] for name in places if name in self._owners]
@@ -185,26 +180,19 @@ def _route(intake: Intake, units: Sequence[str | None], places: Mapping[str, int
     if len(intake.senders) > 1 and intake.merge is None:
         intake.merge = Merge(len(intake.channels), intake.rate_hz, intake.newest_s)
         intake.times_s, intake.rows = [], []
-    columns = [column for column, name in enumerate(intake.channels) if name in places]
-    at = [places[intake.channels[column]] for column in columns]
-    factors = [
-        conversion(intake.channels[column], units[place], intake.units[column])
-        for place, column in zip(at, columns, strict=True)
-    ]
-    pick = itemgetter(*at) if len(at) > 1 else itemgetter(slice(at[0], at[0] + 1))
-    return _Route(intake, pick, columns, factors if set(factors) != {1.0} else None)
+    columns, picks = [], []
+    for column, name in enumerate(intake.channels):
+        if name in places:
+            columns.append(column)
+            picks.append((places[name], conversion(name, units[places[name]], intake.units[column])))
+    return _Route(intake, columns, picks)
 
 
 def _deliver(route: _Route, clock: ClockMap, times_s: list[float], rows: list[Sequence[Any]]) -> bool:
     """Gives whether all the stamps were good enough to join with other senders'."""
-    (intake, pick, columns, factors), sound = route, True
+    (intake, columns, picks), sound = route, True
     for time_s, row in zip(times_s, rows, strict=True):
-        try:
-            values = list(map(float, pick(row)))
-        except (TypeError, ValueError, OverflowError):
-            values = list(map(as_number, pick(row)))
-        if factors is not None:
-            values = [value * factor for value, factor in zip(values, factors, strict=True)]
+        values = [as_number(row[place]) * factor for place, factor in picks]
         if intake.merge is not None:
             sound &= intake.merge.add(clock, time_s, columns, values)
             continue

@@ -11,7 +11,7 @@ from forestep.control.reasons import WORDS, Reason
 from forestep.live.observer import Observer
 from forestep.live.outputs import Outputs
 from forestep.live.recorder import Recorder
-from forestep.live.session import ACTIVITIES, IDLE_S, Session
+from forestep.live.session import ACTIVITIES, Session
 from forestep.live.source import Source
 from forestep.live.summary import Summary
 from forestep.live.wiring import Wiring
@@ -65,12 +65,12 @@ class Loop(Session):
         controller = self.controller
         self._receive(now_s)
         batches = [(name, batch) for name, intake in self._wiring.streams.items() if (batch := intake.take(now_s))[0]]
-        if not batches and now_s < self._answered_s + IDLE_S - 1e-9:
+        if not batches and not self._answer_is_due:
             return
         if self._disarming:
             self._disarming = False
             controller.disarm()
-        angles_deg = self._angles_deg(now_s) if self._wiring.angles else None
+        angles_deg = self._angles_deg(now_s)
         for name, (times_s, rows) in batches:
             self._flag(now_s)
             self._send(controller.push(name, rows, times_s, angles_deg=angles_deg, now_s=now_s), now_s)
@@ -89,8 +89,7 @@ class Loop(Session):
         if self._arming:
             self._arming = False
             controller.arm()
-        if self._feed.watched:
-            self._show(now_s, latency_s)
+        self._show(now_s, latency_s)
 
     def _angles_deg(self, now_s: float) -> dict[str, float]:
         angles_deg = {}

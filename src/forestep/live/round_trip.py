@@ -75,7 +75,7 @@ class PulseTest(Session):
 
     def cycle(self, now_s: float) -> None:
         self._receive(now_s)
-        if not self._follow(now_s) and now_s < self._answered_s + IDLE_S - 1e-9:
+        if not self._follow(now_s) and not self._answer_is_due:
             return
         joint, wanted_nm, doing = next(self._asked, ("", 0.0, "done"))
         step_nm = self.controller.settings.slew_nm_per_s * min(now_s - self._answered_s, IDLE_S)

@@ -89,9 +89,7 @@ class Session:
         began_s = now_s = time.perf_counter()
         check_s = began_s + min(wait_s, duration_s)
         while not self._stopping and now_s - began_s < duration_s:
-            until_s = self._answered_s + IDLE_S
-            for source in self._sources:
-                until_s = min(until_s, source.due_s)
+            until_s = min([self._answered_s + IDLE_S, *(source.due_s for source in self._sources)])
             timeout_s = max(until_s - time.perf_counter(), 0.0)
             if wakers:
                 select.select(wakers, (), (), timeout_s)
@@ -111,6 +109,11 @@ class Session:
             for packet in source.receive(now_s):
                 self._heard.add(source)
                 self._feed.add(packet, now_s)
+
+    @property
+    def _answer_is_due(self) -> bool:
+        """Whether a command must go out although no sample has come. A nanosecond allows for rounding."""
+        return self._now_s >= self._answered_s + IDLE_S - 1e-9
 
     def _show(self, now_s: float, latency_s: float | None) -> None:
         packets, self._feed.arrived = self._feed.arrived, []

@@ -58,8 +58,7 @@ class Writer(Generic[_Item]):
                 self._waiting.popleft()
                 self.dropped += 1
             self._waiting.append((now_s, item))
-        if not self._wake.is_set():
-            self._wake.set()
+        self._wake.set()
 
     def problem(self) -> str | None:
         since_s = self._busy_since_s

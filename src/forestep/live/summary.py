@@ -19,8 +19,7 @@ class Durations:
     def add(self, duration_s: float) -> None:
         index = int(_BINS_PER_DECADE * math.log10(duration_s / _SHORTEST_S)) if duration_s > _SHORTEST_S else 0
         self.counts[min(index, _BINS - 1)] += 1
-        if duration_s > self.longest_s:
-            self.longest_s = duration_s
+        self.longest_s = max(self.longest_s, duration_s)
 
     def quantile_s(self, share: float) -> float:
         below = np.cumsum(self.counts)
@@ -28,10 +27,8 @@ class Durations:
         return min(_SHORTEST_S * 10 ** ((index + 0.5) / _BINS_PER_DECADE), self.longest_s)
 
     def __str__(self) -> str:
-        median, high, longest = (
-            1000 * value for value in (self.quantile_s(0.5), self.quantile_s(0.99), self.longest_s)
-        )
-        return f"median {median:.3f} ms, 99% {high:.3f} ms, worst {longest:.3f} ms"
+        median_ms, high_ms = 1000 * self.quantile_s(0.5), 1000 * self.quantile_s(0.99)
+        return f"median {median_ms:.3f} ms, 99% {high_ms:.3f} ms, worst {1000 * self.longest_s:.3f} ms"
 
 
 @dataclass
@@ -51,14 +48,13 @@ class Summary:
     ended: str = ""  # the last state and its reasons, if torque was not allowed then
 
     def __str__(self) -> str:
-        lines = [
-            f"{self.duration_s:.1f} s: {self.samples} samples, {self.commands} commands, {self.assisting} with torque"
-        ]
+        counts = f"{self.samples} samples, {self.commands} commands, {self.assisting} with torque"
+        lines = [self.calibration, f"{self.duration_s:.1f} s: {counts}"]
         if self.samples:
             lines += [f"latency, sample in to command out: {self.latency}", f"age of a sample when read: {self.age}"]
         lines += [f"fault: {reason} ({count}x)" for reason, count in self.faults.most_common()] or ["faults: none"]
         lines += [f"discarded: {what}" for what in self.discarded]
         lines += [f"problem: {what}" for what in self.problems]
-        return "\n".join(
-            [self.calibration] * bool(self.calibration) + lines + [f"last state: {self.ended}"] * bool(self.ended)
-        )
+        if self.ended:
+            lines.append(f"last state: {self.ended}")
+        return "\n".join(filter(None, lines))

@@ -36,9 +36,8 @@ def _socket_for(address: str, lowest_port: int) -> tuple[socket.socket, Any]:
         parts = urlsplit(f"//{address}" if ":" in address else f"//:{address}")
         if parts.port is None or parts.port < lowest_port or parts.path or parts.query:
             raise ValueError
-        family, kind, _, _, place = socket.getaddrinfo(
-            parts.hostname or "127.0.0.1", parts.port, type=socket.SOCK_DGRAM
-        )[0]
+        host = parts.hostname or "127.0.0.1"
+        family, kind, _, _, place = socket.getaddrinfo(host, parts.port, type=socket.SOCK_DGRAM)[0]
     except (ValueError, OSError):
         raise ForestepError(f'"{address}" is no UDP address. Write udp:PORT or udp:HOST:PORT.') from None
     opened = socket.socket(family, kind)
@@ -51,7 +50,6 @@ class UdpSource(Source):
 
     def __init__(self, address: str) -> None:
         self.name, self._address = f"udp:{address}", address
-        self._layout = Layout(self.name, ())
         self._samples: deque[Any] = deque()  # the rest of a datagram that held many
 
     def open(self) -> None:
@@ -93,9 +91,7 @@ class UdpSource(Source):
 
     def _packet(self, sample: dict[str, Any]) -> Packet:
         stamp_s = float(sample.pop("time_s"))
-        if (channels := tuple(sample)) != self._layout.channels:
-            self._layout = Layout(self.name, channels, drift=self.drift)
-        return Packet(self._layout, (stamp_s,), (tuple(sample.values()),))
+        return Packet(Layout(self.name, tuple(sample), drift=self.drift), (stamp_s,), (tuple(sample.values()),))
 
 
 class UdpSink(Sink):

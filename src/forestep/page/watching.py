@@ -41,7 +41,6 @@ from forestep.runtime.model import Output
 
 _FRAME_S = 0.05  # twice as often as a browser draws
 _STEP_S = 0.009  # a chart needs no more than about 100 commands a second
-_SENDERS_S = 0.5
 _MOST_VALUES = 20_000  # in one frame, so that a flood of input costs the loop under a millisecond
 _SURE_OF_STRIDE = 0.5  # a stride of lower confidence is not drawn
 
@@ -96,8 +95,7 @@ class Page(Observer):
         self._controller: Controller | None = None
         self._process: PageProcess | None = None
         self._sent_settings: ControlSettings | None = None
-        self._senders: list[Any] = []
-        self._frame_s = self._step_s = self._senders_s = -math.inf
+        self._frame_s = self._step_s = -math.inf
         self._reasons: tuple[str, ...] = ()
         self._begin_frame()
 
@@ -192,17 +190,14 @@ class Page(Observer):
         self._room = _MOST_VALUES
 
     def _send(self, process: PageProcess, now_s: float) -> None:
-        marking = None
+        marking, senders = None, []
         if (desk := self._desk) is not None:
             marking = Marking(tuple(desk.activities), desk.activity, desk.prompt, desk.waiting_to_begin)
-            if now_s >= self._senders_s + _SENDERS_S:
-                self._senders, self._senders_s = [tuple(sender) for sender in desk.senders()], now_s
+            senders = [(name, rate_hz, lost) for name, rate_hz, lost in desk.senders()]
         settings, tuning = self._sent_settings, None
         if self._controller is not None and self._controller.settings is not settings:
             settings, tuning = self._controller.settings, _tuning(self._controller)
-        frame = Frame(
-            now_s, self._samples, [], self._latencies_s, [], (), tuning, self._senders, marking, self._refusals
-        )
+        frame = Frame(now_s, self._samples, [], self._latencies_s, [], (), tuning, senders, marking, self._refusals)
         if process.send(partial(_completed, frame, self._setup.device, self._steps)):
             self._sent_settings = settings
         self._frame_s = now_s
