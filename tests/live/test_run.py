@@ -172,9 +172,10 @@ def test_the_loop_arms_again_on_request():
     assert "fault: left_thigh: impact (1x)" in str(loop.summary)
 
 
-def test_bench_pulses_each_joint_in_turn():
+def test_bench_pulses_each_joint_in_turn(monkeypatch):
+    monkeypatch.setattr("forestep.live.pulses.PULSE_S", 0.3)
     memory = links.Memory()
-    pulse_motors(rig.controller(motor_signs={"left_knee": -1}), memory, pulse_s=0.3)
+    pulse_motors(rig.controller(motor_signs={"left_knee": -1}), memory, pulse_nm=None, lsl_network=False)
     rig.assert_within_limits(memory.commands, peak_nm=1)
     torque = rig.torques(memory.commands)
     assert torque.min() == 0 and np.all(torque.max(0) > 0) and np.count_nonzero(torque, axis=1).max() == 1

@@ -139,7 +139,7 @@ def _test_motors(
     from forestep.live.round_trip import measure_round_trips
 
     if not sources:
-        pulse_motors(controller, sinks, pulse_nm=pulse_nm, lsl_network=inputs["lsl_network"])
+        pulse_motors(controller, sinks, pulse_nm, inputs["lsl_network"])
         return
     found = measure_round_trips(controller, sources, sinks, pulse_nm=pulse_nm, **inputs)
     print(found, file=sys.stderr)

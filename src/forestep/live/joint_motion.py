@@ -17,7 +17,7 @@ _GRID_S = 0.001  # on which the joint is simulated
 _SEGMENTS = {"hip": {"thigh": 1}, "knee": {"thigh": 1, "shank": -1}, "ankle": {"foot": 1, "shank": -1}}
 
 
-class Trace:
+class JointTrace:
     """One signal of one stream: an angle in degrees, or a rate in deg/s. Its times are when the loop had each value."""
 
     def __init__(self, stream: str, weights: Rows, is_rate: bool) -> None:
@@ -54,10 +54,10 @@ class Trace:
         del self._times_s[:old], self._values[:old]
 
 
-def traces_of(joint: str, controller: Controller, wiring: Wiring) -> list[Trace]:
+def traces_of(joint: str, controller: Controller, wiring: Wiring) -> list[JointTrace]:
     """The signals that add up to a joint's flexion: its measured angle, its encoder, or its segments' gyros."""
     if joint in wiring.angles:
-        return [Trace(f"angle of {joint}", np.array([wiring.to_flexion_deg[joint]]), is_rate=False)]
+        return [JointTrace(f"angle of {joint}", np.array([wiring.to_flexion_deg[joint]]), is_rate=False)]
     targets = (wiring.study or {}).get("task", {}).get("targets", {}).values()
     named = {key: name for target in targets if target.get("joint") == joint for key, name in target.items()}
     side, _, kind = joint.rpartition("_")
@@ -68,13 +68,13 @@ def traces_of(joint: str, controller: Controller, wiring: Wiring) -> list[Trace]
             matrix = next(block for block in stream.inputs if isinstance(block, Affine)).matrix
             for signal in signs.keys() & stream.signals:
                 weights = signs[signal] * matrix[stream.signals.index(signal), : len(stream.channels)]
-                traces.append(Trace(name, weights, is_rate=signs is gyros))
+                traces.append(JointTrace(name, weights, is_rate=signs is gyros))
         if traces:
             return traces
     raise ForestepError(f"none of the model's sensors shows how {joint} moves. Name its encoder with --angle.")
 
 
-def flexed_deg(traces: Sequence[Trace], first_s: float, rested_s: float, last_s: float) -> tuple[Times, Times]:
+def flexed_deg(traces: Sequence[JointTrace], first_s: float, rested_s: float, last_s: float) -> tuple[Times, Times]:
     (times_s, flexion_deg), *others = (trace.turned_deg(first_s, rested_s, last_s) for trace in traces)
     return times_s, flexion_deg + sum(np.interp(times_s, *other) for other in others)
 

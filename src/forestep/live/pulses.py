@@ -28,18 +28,12 @@ def pulse_heights_nm(controller: Controller, pulse_nm: float | None) -> dict[str
 
 
 def pulse_motors(
-    controller: Controller,
-    sinks: Iterable[SinkLike] | SinkLike,
-    *,
-    pulse_nm: float | None = None,
-    pulse_s: float = PULSE_S,
-    lsl_network: bool = False,
+    controller: Controller, sinks: Iterable[SinkLike] | SinkLike, pulse_nm: float | None, lsl_network: bool
 ) -> None:
     """One slow pulse for the eye, after a pause of half its length. The named joint should flex, and no other move."""
     slew_nm_per_s, first = controller.settings.slew_nm_per_s, controller.command._replace(state="bench")
     heights_nm = pulse_heights_nm(controller, pulse_nm)
-    require_number("pulse_s", pulse_s, 0.1, 60)
-    pulse_s = max(pulse_s, math.pi * max(heights_nm.values()) / slew_nm_per_s)
+    pulse_s = max(PULSE_S, math.pi * max(heights_nm.values()) / slew_nm_per_s)
     pause_s, joints, stopping = pulse_s / 2, list(heights_nm), threading.Event()
     opened = make_sinks(sinks, max(heights_nm.values()), lsl_network)
     refuse_needless_network(lsl_network, opened)

@@ -1,7 +1,7 @@
 """Measures each motor's sign, and the time from a command to the motion that the sensors report."""
 
 import math
-from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -18,6 +18,7 @@ from forestep.live.replay import ReplaySource
 from forestep.live.session import IDLE_S, WAIT_S, Session
 from forestep.live.source import Source
 from forestep.live.wiring import Wiring
+from forestep.signals.names import other_side
 
 _WAYS = (1, -1, 1, -1)  # flexion and extension in turn, so that a joint at its end stop moves too, and none creeps
 _REST_S, _REST_DEG = 0.8, 0.25  # a joint is at rest when its angle has had this standard deviation for this long
@@ -145,7 +146,7 @@ class PulseTest(Session):
         self.done = True
         self.stop()
 
-    def _rest(self, joint: str) -> Generator[tuple[str, float, str], None, None]:
+    def _rest(self, joint: str) -> Iterator[tuple[str, float, str]]:
         began_s = self._now_s
         look_s = began_s + _REST_S
         while True:
@@ -167,8 +168,9 @@ class PulseTest(Session):
                 return joint
         return None
 
-    def _pulse(self, joint: str, height_nm: float) -> Generator[tuple[str, float, str], None, None]:
+    def _pulse(self, joint: str, height_nm: float) -> Iterator[tuple[str, float, str]]:
         began_s, sent = self._now_s, []
+        both_sides = {joint, other_side(joint)} & self._traces.keys()  # since the motors may be crossed
         ends_s = began_s + _LONGEST_PULSE_S + abs(height_nm) / self.controller.settings.slew_nm_per_s
 
         def moved(which: str) -> tuple[np.ndarray, np.ndarray]:
@@ -176,7 +178,7 @@ class PulseTest(Session):
 
         while (now_s := self._now_s) < ends_s + _AFTER_S or self._torque_nm:
             self._require_links()
-            if any(abs(moved(which)[1][-1]) > _ENOUGH_DEG for which in {joint, _twin(joint)} & self._traces.keys()):
+            if any(abs(moved(which)[1][-1]) > _ENOUGH_DEG for which in both_sides):
                 ends_s = min(ends_s, now_s)
             yield joint, height_nm * (now_s < ends_s), f"{joint} should {'flex' if height_nm > 0 else 'extend'}"
             sent.append((now_s - began_s, self._torque_nm))
@@ -190,9 +192,8 @@ class PulseTest(Session):
             times_s, flexion_deg = moved(joint)
             last = np.argmax(abs(flexion_deg) >= min(_FITTED_DEG, furthest_deg[joint]))
             sent_s, torque_nm = np.transpose(sent)
-            self._responses[joint].append(
-                Response(sent_s, torque_nm, times_s[: last + 1] - began_s, flexion_deg[: last + 1])
-            )
+            response = Response(sent_s, torque_nm, times_s[: last + 1] - began_s, flexion_deg[: last + 1])
+            self._responses[joint].append(response)
 
     def _require_links(self) -> None:
         problems = self._outputs.problems() + [reason for reason, lasting in self._feed.faults.items() if lasting]
@@ -201,11 +202,6 @@ class PulseTest(Session):
                 problems.append(f"the sensor of {joint} fell silent")
         if problems:
             raise ForestepError(f"the bench test was stopped: {problems[0]}.")
-
-
-def _twin(joint: str) -> str:
-    side, _, kind = joint.partition("_")
-    return f"{'right' if side == 'left' else 'left'}_{kind}"
 
 
 def measure_round_trips(
