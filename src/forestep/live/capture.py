@@ -41,6 +41,8 @@ class Captured:
 
 
 class Capture(Session):
+    _recorder: Recorder
+
     def __init__(
         self,
         feed: Feed,
@@ -52,7 +54,7 @@ class Capture(Session):
     ) -> None:
         super().__init__(feed, sources, recorder, observers, activities)
         self.captured = Captured(recorder.path, problems=self.problems)
-        self._file, self._script = recorder, list(script)
+        self._script = list(script)
         self._script_began_s = math.inf
         self._scripted = ""
 
@@ -77,8 +79,8 @@ class Capture(Session):
         if self._script:
             self._follow_script(now_s)
         self._show(now_s, None)
-        if failure := self._file.failure():
-            raise ForestepError(f"writing {self._file.path} {failure}. It holds what came before that.")
+        if failure := self._recorder.failure():
+            raise ForestepError(f"writing {self._recorder.path} {failure}. It holds what came before that.")
 
     def _follow_script(self, now_s: float) -> None:
         if self._script_began_s == math.inf:

@@ -6,6 +6,7 @@ from forestep.live.source import Layout
 from forestep.runtime.stamps import MOST_AHEAD_S, RESTART_S
 
 CRYSTAL_DRIFT = 5e-4  # as a share: more than two crystals differ by, and as much as NTP may bend our clock
+_LARGEST_STAMP_S = 1e15  # beyond it, a float no longer holds a fraction of a second
 _JUMP_AHEAD_S = 0.15  # a stamp this far in our future means that the sender's clock jumped
 _BACKWARD_RUN = 3  # and so do this many stamps that are old but rising
 _CATCH_UP = 0.1  # the most that the mapped clock is slowed, as a share; the stamps then still count as steady
@@ -32,7 +33,7 @@ class ClockMap:
 
     def map(self, stamp_s: float, last_s: float, now_s: float) -> float | None:
         """None for a stamp that is far backward or no number. `last_s` is the last stamp that came with it."""
-        if not abs(stamp_s) < 1e15:
+        if not abs(stamp_s) < _LARGEST_STAMP_S:
             return None
         if self._exact:
             return stamp_s

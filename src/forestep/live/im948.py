@@ -77,34 +77,23 @@ class Im948Source(ThreadedSource):
     """One serial port. `sensors` names the sensor at each address, or under None the only one on the port."""
 
     def __init__(self, port: str, sensors: Mapping[int | None, str], rate_hz: float) -> None:
-        self.name, self._port = f"im948:{port}", port
+        self.name, self._port, self._sensors = f"im948:{port}", port, sensors
         self._rate_hz = min(math.ceil(rate_hz - 1e-6), MAX_RATE_HZ)
         if len(sensors) * self._rate_hz * _FRAME_BYTES > _PORT_BYTES_PER_S:
             raise ForestepError(
                 f"{port} cannot carry {len(sensors)} IM948 sensors at {self._rate_hz} Hz. Spread them over more ports, "
                 f"or give a --rate-hz of {int(_PORT_BYTES_PER_S / _FRAME_BYTES / len(sensors))} or less."
             )
-        units = tuple(unit for _, unit, _ in _BLOCKS.values() for _ in "xyz")
-        self._layouts = {
-            address: Layout(
-                name, tuple(f"{name}_{block}_{axis}" for block, _, _ in _BLOCKS.values() for axis in "xyz"), units
-            )
-            for address, name in sensors.items()
-        }
         self._only_address: int | None = None
         self._serial: Any = None
 
     def open(self) -> None:
-        self._layouts = {
-            address: layout._replace(rate_hz=self._rate_hz, drift=self.drift)
-            for address, layout in self._layouts.items()
-        }
+        self._layouts = {address: self._layout(name) for address, name in self._sensors.items()}
         try:
             self._connect()
         except (OSError, ValueError) as error:
-            raise ForestepError(
-                f"the serial port {self._port} cannot be opened: {getattr(error, 'strerror', None) or error}"
-            ) from None
+            why = getattr(error, "strerror", None) or error
+            raise ForestepError(f"the serial port {self._port} cannot be opened: {why}") from None
         super().open()
 
     def read(self) -> list[Packet]:
@@ -135,6 +124,10 @@ class Im948Source(ThreadedSource):
     def close(self) -> None:
         super().close()
         self._disconnect()
+
+    def _layout(self, name: str) -> Layout:
+        units = {f"{name}_{block}_{axis}": unit for block, unit, _ in _BLOCKS.values() for axis in "xyz"}
+        return Layout(name, tuple(units), tuple(units.values()), rate_hz=self._rate_hz, drift=self.drift)
 
     def _connect(self) -> None:
         import serial

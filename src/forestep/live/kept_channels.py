@@ -16,7 +16,9 @@ MOST_CHANNELS = 1024  # in a recording; a sender that invents names must not fil
 
 
 @dataclass
-class _Sender:
+class _Kept:
+    """What the file holds of one sender."""
+
     streams: dict[str, list[str]] = field(default_factory=dict)  # the channels of each stream of numbers
     worded: set[str] = field(default_factory=set)  # the channels of text
     words: dict[str, str] = field(default_factory=dict)  # their streams, by label
@@ -29,7 +31,7 @@ class KeptChannels:
 
     def __init__(self, chunks: XdfChunks, kept_elsewhere: Collection[str]) -> None:
         self._chunks, self._kept_elsewhere = chunks, frozenset(kept_elsewhere)
-        self._senders: dict[str, _Sender] = {}
+        self._senders: dict[str, _Kept] = {}
         self._room, self._text_numbers = MOST_CHANNELS, count(1)
         self.overflowed = False
 
@@ -41,7 +43,7 @@ class KeptChannels:
                 self._add_rows(layout, np.concatenate(stamps), [row for some in rows for row in some])
 
     def _add_rows(self, layout: Layout, times_s: np.ndarray, rows: list[Sequence[Any]]) -> None:
-        sender = self._senders.setdefault(layout.sender, _Sender(known=set(self._kept_elsewhere)))
+        sender = self._senders.setdefault(layout.sender, _Kept(known=set(self._kept_elsewhere)))
         columns = dict(zip(layout.channels, zip(*rows, strict=True), strict=True))
         if not sender.known.issuperset(columns):
             self._declare(sender, layout, {name: cells for name, cells in columns.items() if name not in sender.known})
@@ -61,7 +63,7 @@ class KeptChannels:
                 self._add_word(sender, name, time_s, "" if cell is None else str(cell), again=len(columns) == 1)
 
     def _add_text_among_numbers(
-        self, sender: _Sender, times_s: np.ndarray, columns: Iterable[tuple[str, Sequence[Any]]]
+        self, sender: _Kept, times_s: np.ndarray, columns: Iterable[tuple[str, Sequence[Any]]]
     ) -> None:
         """As from a channel of text that began with null."""
         for name, cells in columns:
@@ -69,14 +71,14 @@ class KeptChannels:
                 if _is_text(cell):
                     self._add_word(sender, f"{name}_text", time_s, str(cell), again=False)
 
-    def _add_word(self, sender: _Sender, label: str, time_s: float, word: str, again: bool) -> None:
+    def _add_word(self, sender: _Kept, label: str, time_s: float, word: str, again: bool) -> None:
         if label not in sender.words:
             sender.words[label] = f"forestep-text-{next(self._text_numbers)}"
         if again or word != sender.last_words.get(label):
             sender.last_words[label] = word
             self._chunks.add_text(sender.words[label], label, time_s, word)
 
-    def _declare(self, sender: _Sender, layout: Layout, new: dict[str, Sequence[Any]]) -> None:
+    def _declare(self, sender: _Kept, layout: Layout, new: dict[str, Sequence[Any]]) -> None:
         if len(new) > self._room:
             self.overflowed = True
             return

@@ -25,6 +25,7 @@ KnownPeers = {127.0.0.1}
 [log]
 level = -3
 """
+_KEYS = ("name", "type", "source_id", "hostname", "uid")  # by which a stream can be chosen
 _LISTEN_S = 1.0  # long enough to hear from every stream, so that a second match is not missed
 _BUFFER_S = 5  # of samples that liblsl keeps for us during a stall
 
@@ -55,14 +56,10 @@ class LslSource(ThreadedSource):
     def __init__(self, query: str, wanted: Collection[str], wait_s: float, network: bool = False) -> None:
         self.name = f"lsl:{query}" if query else "lsl"
         self._wanted, self._wait_s, self._network = set(wanted), wait_s, network
-        pairs = (
-            [pair.partition("=") for pair in query.split(",")] if "=" in query else [("name", "=", query)] * bool(query)
-        )
-        self._query = {key.strip(): value for key, _, value in pairs}
-        if unknown := self._query.keys() - {"name", "type", "source_id", "hostname", "uid"}:
-            raise ForestepError(
-                f'{self.name}: choose by name, type, source_id, hostname or uid, not "{unknown.pop()}".'
-            )
+        pairs = query.split(",") if "=" in query else [f"name={query}"] if query else []
+        self._query = {key.strip(): value for key, _, value in (pair.partition("=") for pair in pairs)}
+        if unknown := [key for key in self._query if key not in _KEYS]:
+            raise ForestepError(f'{self.name}: choose by name, type, source_id, hostname or uid, not "{unknown[0]}".')
 
     def open(self) -> None:
         lsl = _library(self._network)
@@ -91,12 +88,13 @@ class LslSource(ThreadedSource):
 
     def _find(self, lsl: Any) -> tuple[Any, Any]:
         give_up_s = time.perf_counter() + self._wait_s
+        by_channels = self._wanted and not self._query
         while True:
             seen = lsl.resolve_streams(_LISTEN_S)
             found = [info for info in seen if all(getattr(info, key)() == value for key, value in self._query.items())]
             inlets = [lsl.StreamInlet(info, _BUFFER_S, processing_flags=lsl.proc_clocksync) for info in found]
             matches = [(inlet, inlet.info(self._wait_s)) for inlet in inlets]
-            if self._wanted and not self._query:
+            if by_channels:
                 matches = [(inlet, info) for inlet, info in matches if self._wanted.intersection(_channels(info)[0])]
             if len(matches) > 1:
                 raise ForestepError(
@@ -107,17 +105,12 @@ class LslSource(ThreadedSource):
                 return matches[0]
             if time.perf_counter() > give_up_s:
                 hint = "" if self._network else " Only this machine was searched; --lsl-network searches the network."
-                what = (
-                    f"matches {self.name}"
-                    if self._query or not self._wanted
-                    else "labels its channels as the model does"
-                )
+                what = "labels its channels as the model does" if by_channels else f"matches {self.name}"
                 raise ForestepError(f"no LSL stream {what}. Seen: {_listed(seen) or 'none'}.{hint}")
 
 
 def _listed(infos: list[Any]) -> str:
-    keys = ("name", "type", "source_id", "hostname", "uid")
-    return "; ".join(sorted(" ".join(f"{key}={getattr(info, key)()!r}" for key in keys) for info in infos))
+    return "; ".join(sorted(" ".join(f"{key}={getattr(info, key)()!r}" for key in _KEYS) for info in infos))
 
 
 def _channels(info: Any) -> tuple[tuple[str, ...], tuple[str | None, ...]]:
@@ -136,9 +129,8 @@ class LslSink(Sink):
 
     def __init__(self, name: str, network: bool = False, model: Model | None = None) -> None:
         self._starts = model is not None and model.task == "start"
-        self._directions = [
-            name for output in (model.outputs if model else ()) if output.key == "direction" for name in output.classes
-        ]
+        outputs = model.outputs if model else ()
+        self._directions = next((output.classes for output in outputs if output.key == "direction"), ())
         self._stream_name, self._network = name or "forestep", network
         self.name = f"lsl:{self._stream_name}"
         self._was_read = False

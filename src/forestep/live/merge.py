@@ -1,7 +1,7 @@
 """Makes one stream's rows from several senders, each on its own beat."""
 
 import math
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Hashable, Sequence
 
 import numpy as np
@@ -21,17 +21,15 @@ class Merge:
     def __init__(self, channels: int, rate_hz: float, after_s: float) -> None:
         self._channels, self._rate_hz, self._after_s = channels, rate_hz, after_s
         self._queues: dict[Hashable, deque[tuple[float, Sequence[int], Sequence[float]]]] = {}
-        self._stamps: dict[Hashable, Structs[Stamps]] = {}
+        self._stamps: dict[Hashable, Structs[Stamps]] = defaultdict(lambda: Stamps.many(1))
         self._given_s, self._even_s = np.empty(1), np.empty(1)
         self._origin_s, self._tick = math.nan, 0
 
     def add(self, sender: Hashable, time_s: float, columns: Sequence[int], values: Sequence[float]) -> bool:
         """False, and nothing is added, if the stamp is bad."""
         self._given_s[0] = time_s
-        while sender not in self._stamps or not arrive(
-            self._given_s, self._even_s, 0, 1 / self._rate_hz, self._stamps[sender]
-        ):
-            self._stamps[sender] = Stamps.many(1)
+        while not arrive(self._given_s, self._even_s, 0, 1 / self._rate_hz, self._stamps[sender]):
+            del self._stamps[sender]  # its clock has begun anew
         if math.isnan(time_s := self._even_s.item()):
             return False
         if math.isnan(self._origin_s):

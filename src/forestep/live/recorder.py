@@ -26,7 +26,7 @@ from forestep.signals.block import Rows, Times
 
 _DECISIONS, _COMMANDS, _STATES = "forestep-decisions", "forestep-commands", "forestep-states"
 _MARKS, _NOTES = "forestep-marks", "forestep-notes"
-_PACKETS, _SETTINGS = "forestep-packets", "forestep-settings"  # kinds of item that are no streams
+_PACKETS = "forestep-packets"  # a kind of item that is no stream
 _LABELS = {_MARKS: "mode", _NOTES: "note"}
 _GATHER_S = 0.01  # between writes. With the wait for the next cycle, this is what a kill loses.
 _SYNC_S = 1.0  # and this is what a power cut loses
@@ -81,7 +81,7 @@ class Recorder(Observer):
     def tick(self, now_s: float, latency_s: float | None) -> None:
         if self._controller is not None and self._controller.settings is not self._settings:
             self._settings = self._controller.settings
-            self._items.append((_SETTINGS, now_s, self._settings))
+            self._items.append((_NOTES, now_s, {"settings": self._settings}))  # the writer's thread makes the JSON
         # Woken just after a command, the writer's thread works while the loop waits for the next sample.
         if now_s - self._handed_s >= _GATHER_S:
             self._handed_s = now_s
@@ -142,13 +142,9 @@ class Recorder(Observer):
             self._channels.add([packet for (packet,) in content])
         elif name == _COMMANDS:
             self._add_commands([command for (command,) in content])
-        elif name == _SETTINGS:
-            for time_s, settings in content:
-                self._chunks.add_text(
-                    _NOTES, _LABELS[_NOTES], time_s, json.dumps({"settings": settings}, default=_plain)
-                )
         elif name in _LABELS:
-            for time_s, text in content:
+            for time_s, said in content:
+                text = said if isinstance(said, str) else json.dumps(said, default=_plain)
                 self._chunks.add_text(name, _LABELS[name], time_s, text)
         elif name == _DECISIONS:
             self._add_decisions(*map(np.concatenate, zip(*content, strict=True)))
