@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from itertools import pairwise
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from forestep.errors import printable
 from forestep.live.source import as_number
@@ -30,7 +31,8 @@ class Trace:
         self.times_s: Floats = np.empty(0)
         self.values: Floats = np.empty((0, len(names)))
 
-    def add(self, times_s: Floats, values: Floats, now_s: float) -> None:
+    def add(self, stamps_s: ArrayLike, rows: Floats | Sequence[Sequence[float | None]], now_s: float) -> None:
+        times_s, values = np.asarray(stamps_s, float), np.asarray(rows, float)
         after_s = self.times_s[-1] if len(self.times_s) else now_s - KEPT_S
         # Stamps may be anything. Only those that go forward, and do not lie in the future, can be drawn.
         times_s = np.where(times_s < now_s + _GAP_S, times_s, np.nan)
@@ -125,19 +127,16 @@ class History:
         decided = [step for last, step in pairwise([self.step, *steps]) if step and _decides(last, step)]
         self.step = steps[-1]
         self.last_fault = next((step for step in reversed(steps) if step.state == "fault"), self.last_fault)
-        for trace, rows, kept in (
-            (self.torques, [step.torques_nm for step in steps], steps),
-            (self.strides, [step.strides for step in decided], decided),
-        ):
-            if kept and trace.names:
-                trace.add(np.array([step.time_s for step in kept]), np.array(rows, float), now_s)
+        self.torques.add([step.time_s for step in steps], [step.torques_nm for step in steps], now_s)
+        if decided and device.strides:
+            self.strides.add([step.time_s for step in decided], [step.strides for step in decided], now_s)
         if decided:
             self._decided_s = decided[-1].time_s
             codes = [
                 output.classes.index(decision.value) if decision.value in output.classes else math.nan
                 for output, decision in zip(device.decisions, self.decisions, strict=True)
             ]
-            self.classes.add(np.array([now_s]), np.array([codes], float), now_s)
+            self.classes.add([now_s], [codes], now_s)
 
 
 def _decides(last: Step | None, step: Step) -> bool:

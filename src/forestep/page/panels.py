@@ -22,7 +22,7 @@ from forestep.page.status import sentence
 Change = Callable[..., bool]  # takes an action and its arguments, and says whether they were passed on to the loop
 
 _PERCENTS = np.linspace(0, 100, 201)
-_FIELD = "dense outlined options-dense"
+FIELD = "dense outlined options-dense"
 _LAWS = {
     "follow": "Torque rises and falls with the joint's forecast motion.",
     "profile": "Torque follows the profile below.",
@@ -43,6 +43,10 @@ def card(title: str, hint: str = "") -> Iterator[ui.element]:
             if hint:
                 ui.label(hint).classes("hint")
         yield box
+
+
+def heading_of(box: ui.element) -> ui.element:
+    return box.default_slot.children[0]
 
 
 def complain(why: str) -> None:
@@ -153,18 +157,18 @@ class ProfilePanel:
         self._channel_is_chosen = False
         kinds = list(dict.fromkeys(joint.rpartition("_")[2] for joint in device.strides))
         with card("Profile") as box:
-            self._about = ui.label().classes("hint").move(box.default_slot.children[0])
+            self._about = ui.label().classes("hint").move(heading_of(box))
             with ui.element().classes("fields"):
                 modes = {mode: printable(mode) for mode in (ALL_MODES, *device.mode_names)}
-                self._mode = ui.select(modes, label="Mode", value=ALL_MODES, on_change=self._choose).props(_FIELD)
+                self._mode = ui.select(modes, label="Mode", value=ALL_MODES, on_change=self._choose).props(FIELD)
                 joints = [*kinds, *device.strides]
-                self._joint = ui.select(joints, label="Joint", value=kinds[0], on_change=self._choose).props(_FIELD)
-                self._channel = ui.select([], label="Strides show").props(_FIELD)
+                self._joint = ui.select(joints, label="Joint", value=kinds[0], on_change=self._choose).props(FIELD)
+                self._channel = ui.select([], label="Strides show").props(FIELD)
                 self._channel.on("update:model-value", self._choose_channel)
             self._chart = ui.echart(charts.over_the_stride()).classes("editor")
             with ui.element().classes("fields"):
-                self._percent = ui.number("Point at", min=0, max=99, suffix="%").props(_FIELD)
-                self._share = ui.number("Share", min=-1, max=1, step=0.05).props(_FIELD)
+                self._percent = ui.number("Point at", min=0, max=99, suffix="%").props(FIELD)
+                self._share = ui.number("Share", min=-1, max=1, step=0.05).props(FIELD)
                 for field in (self._percent, self._share):
                     field.on("change", self._type)
                 _button("Add a point", lambda: self._edit(Curve.with_a_new_point))
@@ -279,7 +283,7 @@ class MarksPanel:
         with card("Marks", "Each lasts until the next, and becomes a label in the recording.") as self._box:
             self._buttons = ui.element().classes("marks")
             with ui.element().classes("fields"):
-                self._name = ui.input("Another activity").props(f"{_FIELD} maxlength=40").on("keydown.enter", self._add)
+                self._name = ui.input("Another activity").props(f"{FIELD} maxlength=40").on("keydown.enter", self._add)
                 _button("Mark", self._add)
                 _button("End the mark", partial(self._mark, ""))
         self._box.set_visibility(False)

@@ -57,10 +57,9 @@ def _running(history: History, device: Device, step: Step, tuning: Tuning) -> Ba
     if step.reasons:
         return Banner("idle", "No torque", why, what_to_do)
     if not device.gives_torque:
-        flags = [
-            one.value for output, one in zip(device.decisions, history.decisions, strict=True) if output.kind == "flag"
-        ]
-        return Banner("good", "Started") if any(flags) else Banner("idle", "Ready", "No movement has started.")
+        decided = zip(device.decisions, history.decisions, strict=True)
+        started = any(decision.value for output, decision in decided if output.kind == "flag")
+        return Banner("good", "Started") if started else Banner("idle", "Ready", "No movement has started.")
     if not tuning.peak_nm or not any(tuning.gains.values()):
         return Banner("idle", "No torque", "The peak or the gains are at zero.", "Raise them slowly.")
     if device.mode is not None and (mode := history.decisions[device.mode].value) and not tuning.modes.get(str(mode)):

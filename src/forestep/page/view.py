@@ -7,6 +7,7 @@ up for a slow browser, and a late answer is never taken for a live one.
 import math
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +20,7 @@ from forestep.page import charts, status
 from forestep.page.draft import Draft
 from forestep.page.history import History
 from forestep.page.messages import LOST_AFTER_S, Device, Marking
-from forestep.page.panels import MarksPanel, ProfilePanel, TuningPanel, card, complain
+from forestep.page.panels import FIELD, MarksPanel, ProfilePanel, TuningPanel, card, complain, heading_of
 
 _WORDS_S = 0.3  # numbers that change more often cannot be read
 _STRIDES_S = 0.5
@@ -93,18 +94,16 @@ class View:
             peak_nm = device.highest_peak_nm
             axes = charts.over_time(min=-peak_nm, max=peak_nm, interval=peak_nm, axisLabel={"formatter": "{value} Nm"})
             with card("Torque", "flexion is positive"):
-                self._add_chart(axes, 170, lambda now_s: charts.torque_lines(history, device, now_s))
+                self._add_chart(axes, 170, partial(charts.torque_lines, history, device))
         classed = [printable(output.target) for output in device.decisions if output.classes]
         if device.strides or classed:
             with card("Decisions"):
                 if device.strides:
                     axes = charts.over_time(min=0, max=100, interval=50, axisLabel={"formatter": "stride {value}%"})
-                    self._add_chart(axes, 105, lambda now_s: charts.stride_lines(history, device, now_s))
+                    self._add_chart(axes, 105, partial(charts.stride_lines, history, device))
                 if classed:
                     axes = charts.over_time(type="category", data=classed, inverse=True, axisLine={"show": False})
-                    self._add_chart(
-                        axes, 50 + 17 * len(classed), lambda now_s: charts.class_lines(history, device, now_s)
-                    )
+                    self._add_chart(axes, 50 + 17 * len(classed), partial(charts.class_lines, history, device))
         return tiles
 
     def _add_signals(self, place: int) -> tuple[ui.element, ui.select]:
@@ -113,11 +112,7 @@ class View:
             return charts.signal_lines(self._history, names, now_s)
 
         with card("Signals") as box:
-            choice = (
-                ui.select([])
-                .props("dense outlined options-dense aria-label=Signals")
-                .move(box.default_slot.children[0])
-            )
+            choice = ui.select([]).props(f"{FIELD} aria-label=Signals").move(heading_of(box))
             self._add_chart(charts.over_time(scale=True), 150, lines)
         box.set_visibility(place == 0)
         return box, choice
@@ -157,10 +152,11 @@ class View:
         self._marks.show(marking)
         if self._tuning is not None and history.tuning is not None:
             self._tuning.show(history.tuning)
-        for time_s, refusal in list(history.refusals):
-            if time_s > self._refused_s:
+        shown_until_s = self._refused_s
+        for time_s, refusal in history.refusals:
+            if time_s > shown_until_s:
+                self._refused_s = time_s
                 self._refuse(refusal)
-        self._refused_s = max([self._refused_s, *(time_s for time_s, _ in history.refusals)])
 
     def _show_words(self) -> None:
         history = self._history

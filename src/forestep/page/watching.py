@@ -118,9 +118,8 @@ class Page(Observer):
 
     def show(self, values: Mapping[str, float]) -> None:
         """Draw channels that the model does not read, such as a motor's measured torque. Call it from the loop."""
-        self._keep(
-            Samples("shown", tuple(values), [time.perf_counter()], [list(map(as_number, values.values()))], None)
-        )
+        row = list(map(as_number, values.values()))
+        self._keep(Samples("shown", tuple(values), [time.perf_counter()], [row], None))
 
     def take(self, packet: Packet) -> None:
         self._keep(Samples(packet.layout.sender, packet.layout.channels, packet.stamps_s, packet.rows, None))
@@ -156,10 +155,9 @@ class Page(Observer):
 
     def _start(self, controller: Controller | None) -> PageProcess:
         if controller is not None:
-            for joint in self._setup.measured.keys() - set(controller.joints):
-                raise ForestepError(
-                    f'no joint "{joint}" has a motor to measure. {did_you_mean(joint, controller.joints)}'
-                )
+            if joint := next((joint for joint in self._setup.measured if joint not in controller.joints), None):
+                hint = did_you_mean(joint, controller.joints)
+                raise ForestepError(f'no joint "{joint}" has a motor to measure. {hint}')
             simulated = self._setup.simulated or bool(controller.recognizer.model.about.get("simulated"))
             self._setup = self._setup._replace(device=_device(controller), simulated=simulated)
         self._controller, self._process = controller, PageProcess(self._setup)
