@@ -8,6 +8,15 @@ from numpy.typing import NDArray
 Floats = NDArray[np.float64]
 
 
+@dataclass(frozen=True)
+class Origin:
+    """What was taken off a clock to start it at zero, so that files on that clock can be lined up again."""
+
+    clock: str
+    start_s: float
+    wraps_after_s: float | None = None
+
+
 @dataclass(frozen=True, eq=False)
 class Stream:
     """Channels that share one time base, in the file's own names and units.
@@ -22,6 +31,10 @@ class Stream:
     times_s: Floats | None  # None where the file has no clock and states no rate
     rate_hz: float | None  # None where the file gives no single rate
     text: dict[str, NDArray[np.object_]] = field(default_factory=dict)  # columns of words; None for a blank
+    origin: Origin | None = None
+    repeated_rows: int = 0  # exact copies of the row before, left out
+    quoted_rate_hz: float | None = None  # what the file or its maker's tools call the rate, where that is not it
+    notes: tuple[str, ...] = ()  # which become its recording's
 
     @property
     def samples(self) -> int:
@@ -43,3 +56,6 @@ class Recording:
     name: str
     streams: dict[str, Stream]
     events: tuple[Event, ...] = ()
+    format: str = "table"
+    notes: tuple[str, ...] = ()  # what a user should know of how the file was read
+    doubts: tuple[str, ...] = ()  # signs that the file is not whole

@@ -10,7 +10,6 @@ import numpy as np
 from forestep import readers
 from forestep.errors import ForestepError, about, did_you_mean
 from forestep.loading import alignment
-from forestep.readers.streams import FileRecording
 from forestep.recording import Floats, Recording, Stream
 from forestep.study.parts import Part, alignment_order
 from forestep.study.study import Study
@@ -31,7 +30,7 @@ class Alignment:
 
 
 @dataclass(frozen=True, eq=False)
-class Assembled(FileRecording):
+class Assembled(Recording):
     files: tuple[Path, ...] = ()
     alignments: tuple[Alignment, ...] = ()
 
@@ -43,9 +42,9 @@ def streams_of(recording: Recording, part: str) -> list[Stream]:
 
 def on_one_clock(study: Study, recording: Recording, files: tuple[Path, ...] = ()) -> Assembled:
     """Streams that the recording lacks are passed over: one that serves only the labels is not there in use."""
-    known = recording if isinstance(recording, FileRecording) else FileRecording("", {})
+    streams = dict(recording.streams)  # which are moved one by one
     result = Assembled(
-        recording.name, dict(recording.streams), recording.events, known.format, known.notes, known.doubts, files
+        recording.name, streams, recording.events, recording.format, recording.notes, recording.doubts, files
     )
     present = [name for name in alignment_order(study.streams) if streams_of(result, name)]
     done = []
@@ -55,7 +54,7 @@ def on_one_clock(study: Study, recording: Recording, files: tuple[Path, ...] = (
         done.append(how)
         for stream in streams_of(result, name):
             if stream.times_s is not None and (how.offset_s or scale != 1):
-                result.streams[stream.name] = replace(stream, times_s=scale * stream.times_s + how.offset_s)
+                streams[stream.name] = replace(stream, times_s=scale * stream.times_s + how.offset_s)
     return replace(result, alignments=tuple(done))
 
 

@@ -12,7 +12,8 @@ from forestep.errors import ForestepError
 from forestep.readers import limits
 from forestep.readers.columns import first_column_name, is_time_name, positional_names, table_stream
 from forestep.readers.names import folded, numbered, tidy
-from forestep.readers.streams import TABLE, FileRecording, FileStream, left_out_note, recording_of, stream_of
+from forestep.readers.streams import TABLE, left_out_note, recording_of, stream_of
+from forestep.recording import Recording, Stream
 
 FEWEST_SAMPLES = 10  # a shorter array is a setting or a calibration
 _FEWEST_NESTED_SAMPLES = 100
@@ -28,7 +29,7 @@ class _Table(NamedTuple):
     columns: np.ndarray | list[np.ndarray]
 
 
-def read(path: Path, rate_hz: float | None, column_names: Sequence[str] = ()) -> FileRecording:
+def read(path: Path, rate_hz: float | None, column_names: Sequence[str] = ()) -> Recording:
     if zipfile.is_zipfile(path):
         with np.load(path, allow_pickle=False) as archive:
             unpacked = sum(item.file_size for item in archive.zip.infolist())
@@ -45,7 +46,7 @@ def read(path: Path, rate_hz: float | None, column_names: Sequence[str] = ()) ->
     return recording_of("NumPy", [table_stream(names, columns, rate_hz)])
 
 
-def from_tree(format: str, tree: Mapping[str, Any], rate_hz: float | None) -> FileRecording:
+def from_tree(format: str, tree: Mapping[str, Any], rate_hz: float | None) -> Recording:
     notes: list[str] = []
     unread: list[str] = []
     streams = list(_walk(dict(tree), (), rate_hz, notes, unread))
@@ -81,7 +82,7 @@ def by_channel(array: np.ndarray) -> np.ndarray:
 
 def _walk(
     node: dict | list, path: tuple[str, ...], rate_hz: float | None, notes: list[str], unread: list[str]
-) -> Iterator[FileStream]:
+) -> Iterator[Stream]:
     limits.within(len(path), limits.MAX_NESTING, "levels of nesting")
     if isinstance(node, list):
         node = {str(number): item for number, item in enumerate(node, 1)}
@@ -115,7 +116,7 @@ def _siblings(
     path: tuple[str, ...],
     rate_hz: float | None,
     notes: list[str],
-) -> Iterator[FileStream]:
+) -> Iterator[Stream]:
     """The arrays of each length are on the clock, or at the rate, that lies beside them."""
     lengths = list(dict.fromkeys(rows.shape[1] for rows in signals.values()))
     words = {name: value for name, value in node.items() if _is_words(value)}
@@ -172,7 +173,7 @@ def _stream(
     clock: dict[str, np.ndarray],
     rate_hz: float | None,
     stated_hz: float | None,
-) -> FileStream:
+) -> Stream:
     if clock or not isinstance(columns, np.ndarray) or any(map(is_time_name, labels)):
         names, columns = numbered([*clock, *labels]), [*clock.values(), *columns]
         return table_stream(names, columns, rate_hz, stated_rate_hz=stated_hz, name=title)

@@ -12,7 +12,8 @@ from forestep.readers import limits
 from forestep.readers.cells import Column, word
 from forestep.readers.columns import is_time_name, may_place_rows, table_stream
 from forestep.readers.names import tidy
-from forestep.readers.streams import FileRecording, left_out_note, recording_of
+from forestep.readers.streams import left_out_note, recording_of
+from forestep.recording import Recording
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
 _MANY_ROWS = 2**19  # 4 MB a column
 
 
-def read(path: Path, rate_hz: float | None) -> FileRecording:
+def read(path: Path, rate_hz: float | None) -> Recording:
     with path.open("rb") as handle:
         file = parquet.ParquetFile(handle, buffer_size=2**20)
         limits.check_shape(rows := file.metadata.num_rows, file.metadata.num_columns)
@@ -30,7 +31,7 @@ def read(path: Path, rate_hz: float | None) -> FileRecording:
         return _recording("Parquet", schema.names, schema.types, file.reader.read_column, rows, rate_hz)
 
 
-def read_frame(frame: "pd.DataFrame", rate_hz: float | None) -> FileRecording:
+def read_frame(frame: "pd.DataFrame", rate_hz: float | None) -> Recording:
     labels = ["/".join(map(str, label)) if isinstance(label, tuple) else str(label) for label in frame.columns]
     series = [frame.iloc[:, index] for index in range(len(labels))]
     timed_index = frame.index.dtype.kind in "mM" or is_time_name(str(frame.index.name))
@@ -55,7 +56,7 @@ def _recording(
     load: Callable[[int], pa.Array | pa.ChunkedArray],
     rows: int,
     rate_hz: float | None,
-) -> FileRecording:
+) -> Recording:
     """Loads one column at a time, and the channels straight into one array, so that nothing is held twice."""
     kinds = [kind.value_type if pa.types.is_dictionary(kind) else kind for kind in kinds]
     kept = [index for index, kind in enumerate(kinds) if not (pa.types.is_nested(kind) or pa.types.is_binary(kind))]

@@ -10,15 +10,15 @@ from forestep.readers.c3d_file import C3dFile, plain
 from forestep.readers.force_plates import CHANNELS, Plate, ground_reaction
 from forestep.readers.markers import hide_unseen_markers
 from forestep.readers.names import numbered, padded, without_people
-from forestep.readers.streams import FileRecording, FileStream, recording_of, stream_of
-from forestep.recording import Event, Floats
+from forestep.readers.streams import recording_of, stream_of
+from forestep.recording import Event, Floats, Recording, Stream
 
 _MODEL_OUTPUTS = ("ANGLE", "FORCE", "MOMENT", "POWER", "SCALAR", "REACTION")
 
 
-def read(path: Path, rate_hz: float | None) -> FileRecording:
+def read(path: Path, rate_hz: float | None) -> Recording:
     file = C3dFile(path)
-    streams: list[FileStream] = []
+    streams: list[Stream] = []
     notes = ["The segments' rotations are left out."] * bool(file.number("ROTATION", "USED"))
     # A cropped trial keeps its place on the clock of the whole capture, as its events do.
     start_s = (file.first_frame - 1) / file.frame_rate_hz if file.frame_rate_hz else 0.0
@@ -48,7 +48,7 @@ def _labels(file: C3dFile, group: str, count: int) -> list[str]:
     return without_people(labels) if group == "POINT" else labels
 
 
-def _points(file: C3dFile, start_s: float) -> FileStream:
+def _points(file: C3dFile, start_s: float) -> Stream:
     values, rate_hz = file.points, file.frame_rate_hz
     count, _, frames = values.shape
     output_units = {

@@ -13,9 +13,9 @@ from forestep.readers import limits, timing
 from forestep.readers.cells import Column, all_blank, blank
 from forestep.readers.markers import hide_unseen_in_table
 from forestep.readers.names import all_numbered, folded, split_unit
-from forestep.readers.streams import TABLE, FileStream, left_out_note, side_by_side, stream_of
+from forestep.readers.streams import TABLE, left_out_note, side_by_side, stream_of
 from forestep.readers.text import NO_ROWS
-from forestep.recording import Floats
+from forestep.recording import Floats, Origin, Stream
 
 _TICKS_S = {
     **dict.fromkeys(("s", "sec", "secs", "second", "seconds"), 1.0),
@@ -55,7 +55,7 @@ def table_stream(
     units: Sequence[str | None] | None = None,
     stated_rate_hz: float | None = None,
     name: str = TABLE,
-) -> FileStream:
+) -> Stream:
     """`rate_hz` is the user's and `stated_rate_hz` the header's. A clock in the table overrules both."""
     rows = len(columns[0]) if columns else 0
     if not rows:
@@ -134,7 +134,7 @@ def positional_names(columns: Sequence[Column], given: Sequence[str] = ()) -> li
     return list(given) or [first_column_name(columns[0]), *(f"column_{i + 1}" for i in range(1, len(columns)))]
 
 
-def _calendar_origin(times_s: Floats, names: Sequence[str], columns: Sequence[Column]) -> timing.Origin | None:
+def _calendar_origin(times_s: Floats, names: Sequence[str], columns: Sequence[Column]) -> Origin | None:
     """When a clock that counts from zero began, if another column has the date or Unix time of each row."""
     rows = np.linspace(0, len(times_s) - 1, 50).astype(int)
     for name, column in zip(names, columns, strict=True) if 0 <= times_s[0] < _FROM_ZERO_S else ():
@@ -193,9 +193,7 @@ def _counts(key: str, column: Column) -> Floats | None:
     return timing.unwrapped(column.astype(float), (2.0**8, 2.0**10, 2.0**12, *_WRAPS))
 
 
-def _seconds(
-    name: str, column: Column, tick_s: float | None, rate_hz: float | None
-) -> tuple[Floats, timing.Origin | None]:
+def _seconds(name: str, column: Column, tick_s: float | None, rate_hz: float | None) -> tuple[Floats, Origin | None]:
     if column.dtype == object:
         times_s, origin = timing.from_dates(column, name)
         rising = False
@@ -214,10 +212,10 @@ def _seconds(
     return times_s if rising else _finer(name, times_s, rate_hz), origin
 
 
-def _from_stamps(stamps: Floats, tick_s: float, wraps: bool) -> tuple[Floats, timing.Origin | None]:
+def _from_stamps(stamps: Floats, tick_s: float, wraps: bool) -> tuple[Floats, Origin | None]:
     origin = None
     if wraps or timing.unix_tick_s(stamps[0]) == tick_s:
-        origin = timing.Origin(timing.DEVICE if wraps else timing.CALENDAR, stamps[0] * tick_s)
+        origin = Origin(timing.DEVICE if wraps else timing.CALENDAR, stamps[0] * tick_s)
         stamps = stamps - stamps[0]
     if tick_s != 1:
         stamps = stamps / round(1 / tick_s, 6) if tick_s < 1 else stamps * tick_s

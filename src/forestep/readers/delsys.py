@@ -12,8 +12,9 @@ from forestep.readers import timing
 from forestep.readers.cells import Column, stated_number
 from forestep.readers.names import filled_forward, padded, split_unit
 from forestep.readers.rows import RowParser
-from forestep.readers.streams import FileRecording, FileStream, recording_of, stream_of
+from forestep.readers.streams import recording_of, stream_of
 from forestep.readers.text import Text
+from forestep.recording import Recording, Stream
 
 _EMGWORKS_HEADER = r"X ?\[s\]"
 _EMGWORKS_CLOCK = re.compile(_EMGWORKS_HEADER, re.IGNORECASE)
@@ -39,7 +40,7 @@ def matches(text: Text) -> bool:
     return text.find(_EMGWORKS_HEADER, within=600 if text.find("Label:", within=8) is not None else 8) is not None
 
 
-def read(text: Text, rate_hz: float | None) -> FileRecording:
+def read(text: Text, rate_hz: float | None) -> Recording:
     modes = text.find(_DISCOVER_MODES, within=12)
     channels = _emgworks(text) if modes is None else _discover(text, modes)
     groups: list[list[_Channel]] = []
@@ -156,7 +157,7 @@ def _on_one_clock(one: _Channel, other: _Channel) -> bool:
     return bool(apart_s * one.rate_hz < 0.5)
 
 
-def _stream(group: list[_Channel]) -> FileStream:
+def _stream(group: list[_Channel]) -> Stream:
     longest = max(group, key=lambda channel: len(channel.values))
     values = np.full((len(group), len(longest.values)), np.nan)
     for row, channel in zip(values, group, strict=True):

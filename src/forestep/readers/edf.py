@@ -9,11 +9,11 @@ import numpy as np
 from forestep.errors import ForestepError
 from forestep.readers import limits
 from forestep.readers.names import tidy
-from forestep.readers.streams import FileRecording, recording_of, stream_of
-from forestep.recording import Event
+from forestep.readers.streams import recording_of, stream_of
+from forestep.recording import Event, Recording
 
 
-def read(path: Path, rate_hz: float | None) -> FileRecording:
+def read(path: Path, rate_hz: float | None) -> Recording:
     limits.within(path.stat().st_size / 2, limits.MAX_CELLS, "values")
     with path.open("rb") as handle, warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")  # edfio warns of a cut file, or of a signal with no scale, and reads on

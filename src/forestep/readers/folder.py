@@ -5,8 +5,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from forestep.errors import ForestepError
-from forestep.readers.streams import TABLE, FileRecording, FileStream, on_shared_clock
-from forestep.readers.timing import DEVICE, Origin, since_earliest
+from forestep.readers.streams import TABLE, on_shared_clock
+from forestep.readers.timing import DEVICE, since_earliest
+from forestep.recording import Origin, Recording
 
 SUFFIXES = (
     ".csv", ".tsv", ".txt", ".asc", ".dat", ".parquet", ".pq", ".c3d", ".mot", ".sto", ".trc", ".xdf", ".bag", ".mcap",
@@ -25,7 +26,7 @@ def is_ros_bag(folder: Path) -> bool:
     return (folder / "metadata.yaml").is_file()
 
 
-def combined(parts: Mapping[str, FileRecording]) -> FileRecording:
+def combined(parts: Mapping[str, Recording]) -> Recording:
     """A file's only stream takes the name given to the file; several become `name/stream`."""
     origins = [origin for part in parts.values() for origin in _origins(part)]
     origins.append(Origin(DEVICE, 0.0))  # files whose clock did not wrap still count from there
@@ -41,10 +42,8 @@ def combined(parts: Mapping[str, FileRecording]) -> FileRecording:
         notes += [f"{stem}: {note}" for note in part.notes]
     doubts = tuple(f"{stem}: {doubt}" for stem, part in parts.items() for doubt in part.doubts)
     formats = ", ".join(dict.fromkeys(part.format for part in parts.values()))
-    return FileRecording(
-        "", streams, tuple(sorted(events, key=lambda event: event.time_s)), formats, tuple(notes), doubts
-    )
+    return Recording("", streams, tuple(sorted(events, key=lambda event: event.time_s)), formats, tuple(notes), doubts)
 
 
-def _origins(part: FileRecording) -> list[Origin]:
-    return [stream.origin for stream in part.streams.values() if isinstance(stream, FileStream) and stream.origin]
+def _origins(part: Recording) -> list[Origin]:
+    return [stream.origin for stream in part.streams.values() if stream.origin]

@@ -14,9 +14,10 @@ import numpy as np
 from forestep.errors import ForestepError, about, printable
 from forestep.readers import foreign, limits
 from forestep.readers.folder import combined, is_recording_file, is_ros_bag
-from forestep.readers.streams import NO_SIGNALS, FileRecording, left_out_note
+from forestep.readers.streams import NO_SIGNALS, left_out_note
 from forestep.readers.text import NO_NUMBERS, NO_ROWS, Text, open_text
 from forestep.readers.text_formats import read_text
+from forestep.recording import Recording
 
 # First bytes, the module that reads such a file, and the format's name.
 _BINARY = (
@@ -71,7 +72,7 @@ def binary_format(path: Path) -> tuple[str, str] | None:
     return found
 
 
-def read_path(path: Path, rate_hz: float | None, column_names: Sequence[str] = ()) -> FileRecording:
+def read_path(path: Path, rate_hz: float | None, column_names: Sequence[str] = ()) -> Recording:
     """`column_names` serve only a table or array that has no names."""
     if (is_folder := path.is_dir()) and not is_ros_bag(path):
         return _read_folder(path, rate_hz, column_names)
@@ -85,7 +86,7 @@ def read_path(path: Path, rate_hz: float | None, column_names: Sequence[str] = (
             return read_text(Text(source), rate_hz, column_names)
 
 
-def _read_folder(folder: Path, rate_hz: float | None, column_names: Sequence[str]) -> FileRecording:
+def _read_folder(folder: Path, rate_hz: float | None, column_names: Sequence[str]) -> Recording:
     with reading(folder):
         files = sorted(path for path in folder.iterdir() if (is_ros_bag if path.is_dir() else is_recording_file)(path))
         limits.within(len(files), limits.MAX_FILES, "files in one recording")

@@ -14,7 +14,8 @@ from forestep.readers.arrays import FEWEST_SAMPLES, LABELS, RATE, as_column, by_
 from forestep.readers.cells import Column
 from forestep.readers.columns import is_time_name, table_stream
 from forestep.readers.names import folded, tidy
-from forestep.readers.streams import TABLE, FileRecording, FileStream, left_out_note, recording_of
+from forestep.readers.streams import TABLE, left_out_note, recording_of
+from forestep.recording import Recording, Stream
 
 _PLACE = re.compile(r"label(?:_0)?|location|placement")  # where on the body a sensor sat
 _Columns = list[tuple[str, Column, str | None]]  # names, values and units
@@ -38,7 +39,7 @@ class Budget:
         limits.within(self._bytes, limits.MAX_UNPACKED_BYTES, "bytes when unpacked")
 
 
-def read(path: Path, rate_hz: float | None) -> FileRecording:
+def read(path: Path, rate_hz: float | None) -> Recording:
     left_out: list[str] = []
     with h5py.File(path) as root:
         streams = list(_walk(root, (), {}, None, rate_hz, Budget(), left_out))
@@ -54,7 +55,7 @@ def _walk(
     rate_hz: float | None,
     budget: Budget,
     left_out: list[str],
-) -> Iterator[FileStream]:
+) -> Iterator[Stream]:
     """A clock, by its length, and a stated rate also serve the groups below."""
     members = budget.members(group, len(path))
     groups = {name: item for name, item in members.items() if isinstance(item, h5py.Group)}

@@ -5,15 +5,16 @@ from forestep.readers import timing
 from forestep.readers.cells import is_word, stated_number
 from forestep.readers.names import padded, split_unit
 from forestep.readers.rows import RowParser
-from forestep.readers.streams import FileRecording, recording_of, stream_of
+from forestep.readers.streams import recording_of, stream_of
 from forestep.readers.text import Text
+from forestep.recording import Recording
 
 
 def matches(text: Text) -> bool:
     return text.find("BioWare", within=8) is not None
 
 
-def read(text: Text, rate_hz: float | None) -> FileRecording:
+def read(text: Text, rate_hz: float | None) -> Recording:
     header = text.find(r"(?:abs |rel )?time ?\(")
     if header is None:
         raise ForestepError('this BioWare export has no "abs time (s)" column. Export it again with absolute time.')

@@ -9,13 +9,13 @@ import numpy as np
 
 from forestep.readers import limits
 from forestep.readers.arrays import from_tree
-from forestep.readers.streams import FileRecording
+from forestep.recording import Recording
 
 _HEADER_BYTES = 128
 _COMPRESSED = 15
 
 
-def read(path: Path, rate_hz: float | None) -> FileRecording:
+def read(path: Path, rate_hz: float | None) -> Recording:
     with path.open("rb") as file:
         if file.read(10) == b"MATLAB 7.3":
             import h5py

@@ -10,8 +10,9 @@ from forestep.readers.cells import stated_number
 from forestep.readers.markers import hide_unseen_markers
 from forestep.readers.names import padded, without_people
 from forestep.readers.rows import RowParser
-from forestep.readers.streams import FileRecording, recording_of, stream_of
+from forestep.readers.streams import recording_of, stream_of
 from forestep.readers.text import Text
+from forestep.recording import Recording
 
 _END = r"endheader"
 _TRC = r"PathFileType"
@@ -39,7 +40,7 @@ def matches(text: Text) -> bool:
     return text.find(_TRC, within=8) is not None or text.find(_END, within=100) is not None
 
 
-def read(text: Text, rate_hz: float | None) -> FileRecording:
+def read(text: Text, rate_hz: float | None) -> Recording:
     return _storage(text) if text.find(_TRC, within=8) is None else _markers(text)
 
 
@@ -49,7 +50,7 @@ def _miscount(stated: str | None, rows: int) -> list[str]:
     return []
 
 
-def _storage(text: Text) -> FileRecording:
+def _storage(text: Text) -> Recording:
     end = text.find(_END, within=100) or 0
     pairs = (re.match(r'[\s"]*(\w+)\s*[= \t]\s*([\w.]+)', line) for line in text.lines[:end])
     keys = {pair[1].lower(): pair[2].lower() for pair in pairs if pair}
@@ -90,7 +91,7 @@ def _body_unit(name: str, unit: str | None, title: str) -> str | None:
     return "m/s^2" if "accel" in title.lower() else "m/s" if "veloc" in title.lower() else "m"
 
 
-def _markers(text: Text) -> FileRecording:
+def _markers(text: Text) -> Recording:
     keys_line, header = text.find("DataRate"), text.find("Frame#")
     if keys_line is None or header is None:
         raise ForestepError('a .trc file needs its "DataRate" and "Frame#" rows.')

@@ -10,8 +10,9 @@ from forestep.errors import ForestepError, listed
 from forestep.readers import limits
 from forestep.readers.columns import table_stream
 from forestep.readers.names import is_unit
-from forestep.readers.streams import TABLE, FileRecording, recording_of
+from forestep.readers.streams import TABLE, recording_of
 from forestep.readers.text import Text
+from forestep.recording import Recording
 
 _PAIR = re.compile(
     r"([A-Za-z_][\w ./()\[\]^-]{0,60}+)\"?\s*[=:]\s*([+-]?(?:\d+(?:\.\d*)?|\.\d+)(?:e[+-]?\d+)?|nan|-?inf)",
@@ -27,7 +28,7 @@ def matches(text: Text) -> bool:
     return kinds.total() >= 3 and max(kinds.values()) > 1
 
 
-def read(text: Text, rate_hz: float | None) -> FileRecording:
+def read(text: Text, rate_hz: float | None) -> Recording:
     """Each kind of line is a stream."""
     kinds: dict[_Names, _Names] = {}  # so that lines share one tuple
     lines: list[tuple[int, _Names, list[float]]] = []

@@ -15,14 +15,8 @@ from rosbags.typesys import Stores, get_typestore
 from forestep.errors import ForestepError, about
 from forestep.readers import limits, timing
 from forestep.readers.names import tidy
-from forestep.readers.streams import (
-    FileRecording,
-    FileStream,
-    left_out_note,
-    quoting_mean_rate,
-    recording_of,
-    stream_of,
-)
+from forestep.readers.streams import left_out_note, quoting_mean_rate, recording_of, stream_of
+from forestep.recording import Origin, Recording, Stream
 
 # By package too, as a lab's own type may be called Log or Marker and hold signals.
 _NOT_SIGNALS = re.compile(
@@ -91,7 +85,7 @@ class _Topic:
         return stamps + (behind_ns if abs(behind_ns) > 60 * 10**9 else 0)
 
 
-def read(path: Path, rate_hz: float | None) -> FileRecording:
+def read(path: Path, rate_hz: float | None) -> Recording:
     if path.is_file() and path.suffix not in (".bag", ".db3", ".mcap"):
         raise ForestepError("a ROS recording's name must end in .bag, .db3 or .mcap, in lower case. Rename it.")
     topics: dict[str, _Topic] = {}
@@ -160,7 +154,7 @@ def _only_overtaken(stamps_ns: np.ndarray) -> bool:
     return np.diff(stamps_ns).min() > -(10**9) and bool(np.mean(beside_moved < 0.6 * np.median(steps)) < 0.2)
 
 
-def _stream(name: str, topic: _Topic, times_ns: np.ndarray, start_ns: int) -> FileStream:
+def _stream(name: str, topic: _Topic, times_ns: np.ndarray, start_ns: int) -> Stream:
     values = np.array(topic.rows, float).reshape(len(times_ns), len(topic.scalars))
     if topic.no_orientation:
         values[:, 6:] = np.nan
@@ -182,6 +176,6 @@ def _stream(name: str, topic: _Topic, times_ns: np.ndarray, start_ns: int) -> Fi
             times_s=times_ns[order] / 1e9,
             irregular=not channels,
             text=text,
-            origin=timing.Origin(timing.CALENDAR, start_ns / 1e9),
+            origin=Origin(timing.CALENDAR, start_ns / 1e9),
         )
     return quoting_mean_rate(stream)

@@ -1,7 +1,7 @@
-"""What the readers build: a stream that also remembers how it was read."""
+"""What the readers build: streams whose times rise strictly, and recordings whose streams share a clock."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
@@ -11,27 +11,12 @@ from numpy.typing import NDArray
 from forestep.errors import ForestepError, listed
 from forestep.readers import limits, timing
 from forestep.readers.names import numbered
-from forestep.recording import Event, Floats, Recording, Stream
+from forestep.recording import Event, Floats, Origin, Recording, Stream
 
 TABLE = "table"
 NO_SIGNALS = "holds no signals."
 _MOST_LISTED = 200
 _WORTH_SHARING_ROWS = 10_000  # fewer are quicker to copy than to look at
-
-
-@dataclass(frozen=True, eq=False)
-class FileStream(Stream):
-    origin: timing.Origin | None = None
-    repeated_rows: int = 0  # exact copies of the row before, left out
-    quoted_rate_hz: float | None = None  # what the file or its maker's tools call the rate, where that is not it
-    notes: tuple[str, ...] = ()  # which become its recording's
-
-
-@dataclass(frozen=True, eq=False)
-class FileRecording(Recording):
-    format: str = TABLE
-    notes: tuple[str, ...] = ()  # what a user should know of how the file was read
-    doubts: tuple[str, ...] = ()  # signs that the file is not whole
 
 
 def recording_of(
@@ -40,21 +25,17 @@ def recording_of(
     events: Sequence[Event] = (),
     notes: Sequence[str] = (),
     doubts: Sequence[str] = (),
-) -> FileRecording:
+) -> Recording:
     """A recording that `read` has yet to name."""
     if not streams:
         raise ForestepError(" ".join([f"this {format} file {NO_SIGNALS}", *notes[:1]]))
     names = numbered(stream.name for stream in streams)
-    origins = list({stream.origin for stream in streams if isinstance(stream, FileStream) and stream.origin})
-    shifted = [on_shared_clock(stream, origins) for stream in streams]
+    origins = list({stream.origin for stream in streams if stream.origin})
     by_name = {
-        name: stream if stream.name == name else replace(stream, name=name)
-        for name, stream in zip(names, shifted, strict=True)
+        name: replace(on_shared_clock(stream, origins), name=name) for name, stream in zip(names, streams, strict=True)
     }
-    notes = list(dict.fromkeys([*notes, *(note for stream in streams for note in getattr(stream, "notes", ()))]))
-    return FileRecording(
-        "", by_name, tuple(sorted(events, key=lambda event: event.time_s)), format, tuple(notes), tuple(doubts)
-    )
+    notes = tuple(dict.fromkeys([*notes, *(note for stream in streams for note in stream.notes)]))
+    return Recording("", by_name, tuple(sorted(events, key=lambda event: event.time_s)), format, notes, tuple(doubts))
 
 
 def left_out_note(why: str, names: Sequence[str]) -> tuple[str, ...]:
@@ -62,9 +43,9 @@ def left_out_note(why: str, names: Sequence[str]) -> tuple[str, ...]:
     return (f"These are left out, as {why}: {listed(names, _MOST_LISTED)}.",) if names else ()
 
 
-def on_shared_clock(stream: Stream, origins: list[timing.Origin]) -> Stream:
+def on_shared_clock(stream: Stream, origins: list[Origin]) -> Stream:
     """Each reader starts a calendar or a counter at zero. Streams that share one start from the earliest of them."""
-    if not isinstance(stream, FileStream) or stream.origin is None or stream.times_s is None:
+    if stream.origin is None or stream.times_s is None:
         return stream
     if not (shift_s := timing.since_earliest(stream.origin, origins)):
         return stream
@@ -108,8 +89,8 @@ def stream_of(
     rate_hz: float | None = None,
     irregular: bool = False,
     text: Mapping[str, NDArray[np.object_]] | None = None,
-    origin: timing.Origin | None = None,
-) -> FileStream:
+    origin: Origin | None = None,
+) -> Stream:
     """A stream whose times rise strictly. Times follow from the rate, or the rate from the times."""
     text, repeated = dict(text or {}), 0
     if not isinstance(values, np.ndarray):
@@ -135,10 +116,10 @@ def stream_of(
                 raise ForestepError("every row has the same time. A spreadsheet may have rounded it: use the original.")
             times_s = timing.spread(times_s, 1 / (rate_hz or 1e3))
     stated = tuple(unit or None for unit in units or [None] * len(channels))
-    return FileStream(name, tuple(numbered(channels)), values, stated, times_s, rate_hz, text, origin, repeated)
+    return Stream(name, tuple(numbered(channels)), values, stated, times_s, rate_hz, text, origin, repeated)
 
 
-def quoting_mean_rate(stream: FileStream) -> FileStream:
+def quoting_mean_rate(stream: Stream) -> Stream:
     """The tools of ROS, x-io and Shimmer count the messages that arrived each second, lost ones not included."""
     if stream.rate_hz is None or stream.times_s is None or stream.samples < 2:
         return stream

@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 
 from forestep.readers import timing
-from forestep.readers.streams import FileRecording, FileStream
 from forestep.recording import Floats, Recording, Stream
 
 _LISTED_GAPS = 20
@@ -30,13 +29,12 @@ def describe(recording: Recording) -> dict[str, Any]:
 
     `recording`: from `forestep.read`.
     """
-    from_file = recording if isinstance(recording, FileRecording) else FileRecording("", {})
     return {
         "name": recording.name,
-        "format": from_file.format,
+        "format": recording.format,
         "streams": [_stream(stream) for stream in recording.streams.values()],
         "events": [{"label": event.label, "time_s": event.time_s} for event in recording.events],
-        "notes": [*from_file.doubts, *from_file.notes],
+        "notes": [*recording.doubts, *recording.notes],
     }
 
 
@@ -44,15 +42,12 @@ def _stream(stream: Stream) -> dict[str, Any]:
     times_s = stream.times_s if stream.samples else None
     duration_s = None if times_s is None else float(times_s[-1] - times_s[0])
     mean_rate_hz = (stream.samples - 1) / duration_s if duration_s else None
-    repeated_rows, quoted_hz = (
-        (stream.repeated_rows, stream.quoted_rate_hz) if isinstance(stream, FileStream) else (0, None)
-    )
     after_s, lost = lost_after(stream.times_s, stream.rate_hz)
     channels = [_range(stream.values[:, index]) for index in range(len(stream.channels))]
     return {
         "name": stream.name,
-        "rate_hz": quoted_hz or stream.rate_hz,
-        "samples": stream.samples + repeated_rows,
+        "rate_hz": stream.quoted_rate_hz or stream.rate_hz,
+        "samples": stream.samples + stream.repeated_rows,
         "channels": list(stream.channels or stream.text),
         "units": list(stream.units or [None] * len(stream.text)),
         "text_columns": list(stream.text),
@@ -60,7 +55,7 @@ def _stream(stream: Stream) -> dict[str, Any]:
         "mean_rate_hz": mean_rate_hz,
         "start_s": None if times_s is None else float(times_s[0]),
         "duration_s": duration_s,
-        "repeated_rows": repeated_rows,
+        "repeated_rows": stream.repeated_rows,
         "lost_rows": int(lost.sum()),
         "gaps": [
             {"after_s": float(after_s[index]), "lost_rows": int(lost[index])}

@@ -12,11 +12,12 @@ from forestep.readers.header import Header, first_data_line, header_above
 from forestep.readers.names import padded
 from forestep.readers.preamble import Preamble
 from forestep.readers.rows import RowParser
-from forestep.readers.streams import TABLE, FileRecording, FileStream, quoting_mean_rate, recording_of
+from forestep.readers.streams import TABLE, quoting_mean_rate, recording_of
 from forestep.readers.text import Text, split
+from forestep.recording import Recording, Stream
 
 
-def read(text: Text, rate_hz: float | None, given_names: Sequence[str] = ()) -> FileRecording:
+def read(text: Text, rate_hz: float | None, given_names: Sequence[str] = ()) -> Recording:
     """`given_names` serve only a table that has no names."""
     start, word_columns = first_data_line(text)
     header = header_above(text, start)
@@ -83,7 +84,7 @@ def _rate_under_names(header: Header) -> float | None:
 
 def _by_clock(
     names: list[str], columns: list[Column], units: list[str], rate_hz: float | None, stated_hz: float | None
-) -> list[FileStream]:
+) -> list[Stream]:
     """Where each group of columns has a time column, the groups whose times are equal make one stream."""
     repeated = next((name for name in names if is_time_name(name) and names.count(name) > 1), None)
     clocks = [index for index, name in enumerate(names) if name == repeated]
@@ -98,7 +99,7 @@ def _by_clock(
         members.setdefault(shared, [shared]).extend(
             i for i, owner in enumerate(owners) if owner == place and i != clock
         )
-    streams: list[FileStream] = []
+    streams: list[Stream] = []
     for clock, indices in members.items():
         rows = len(columns[clock]) - int(blank(columns[clock])[::-1].argmin())  # a group may end before the others
         if not all(blank(columns[i][rows:]).all() for i in indices if not may_place_rows(names[i])):

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from forestep.readers import delsys, kistler, opensim, pairs, table, vicon, visual3d, xsens
-from forestep.readers.streams import FileRecording
 from forestep.readers.text import Text
+from forestep.recording import Recording
 
 
-def read_text(text: Text, rate_hz: float | None, column_names: Sequence[str] = ()) -> FileRecording:
+def read_text(text: Text, rate_hz: float | None, column_names: Sequence[str] = ()) -> Recording:
     with np.errstate(all="ignore"):  # an infinite or missing stamp gets its own error, without a warning before it
         for reader in (vicon, delsys, xsens, opensim, kistler, visual3d, pairs):
             if reader.matches(text):

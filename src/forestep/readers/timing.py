@@ -1,14 +1,13 @@
 """From a file's stamps or counters to seconds and a rate."""
 
 import math
-from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
 from forestep.errors import ForestepError
 from forestep.readers import limits
-from forestep.recording import Floats
+from forestep.recording import Floats, Origin
 
 CALENDAR, DEVICE = "calendar", "device"
 SHARED_STAMP = 0.1  # of a step
@@ -17,15 +16,6 @@ _SPAN_ROWS = 50  # long enough to even out jitter, and short enough that most su
 _LONGEST_BURST = 250  # rows; a longer wait is a dropout
 _SECONDS = (1.0, 1e-3, 1e-6, 1e-9)
 _UNIX_S = (6e8, 4e9)  # the years 1989 to 2096
-
-
-@dataclass(frozen=True)
-class Origin:
-    """What was taken off a clock to start it at zero, so that files on that clock can be lined up again."""
-
-    clock: str
-    start_s: float
-    wraps_after_s: float | None = None
 
 
 def since_earliest(origin: Origin, origins: list[Origin]) -> float:

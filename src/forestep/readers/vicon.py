@@ -11,9 +11,9 @@ from forestep.readers.cells import stated_number
 from forestep.readers.markers import hide_unseen_markers
 from forestep.readers.names import filled_forward, padded, without_people
 from forestep.readers.rows import RowParser
-from forestep.readers.streams import FileRecording, FileStream, left_out_note, recording_of, stream_of
+from forestep.readers.streams import left_out_note, recording_of, stream_of
 from forestep.readers.text import Text
-from forestep.recording import Event
+from forestep.recording import Event, Recording, Stream
 
 _TITLE = r"(?:Devices|Joints|Model Outputs|Segments|Trajectories|Events|Gait Cycle Parameters)\"?[\",;\t\r ]*"
 _SECTION = re.compile(rf'[" ]*{_TITLE}\n'.encode(), re.IGNORECASE)
@@ -26,7 +26,7 @@ def matches(text: Text) -> bool:
     )
 
 
-def read(text: Text, rate_hz: float | None) -> FileRecording:
+def read(text: Text, rate_hz: float | None) -> Recording:
     whole = b"".join(text.blocks(0))
     starts = _section_starts(whole)
     limits.within(len(starts), 100, "sections")
@@ -60,7 +60,7 @@ def _section_starts(whole: bytes) -> list[tuple[int, int]]:
     ]
 
 
-def _stream(section: Text, title: str, header: int, lines_before: int) -> FileStream:
+def _stream(section: Text, title: str, header: int, lines_before: int) -> Stream:
     rate_line = section.next_filled(1)
     rate_hz = limits.checked_rate(stated_number(section.row(rate_line)[0], "the rate"))
     above, below = section.filled_above(header, 1)[0], section.next_filled(header + 1)

@@ -5,8 +5,9 @@ import numpy as np
 from forestep.readers.columns import table_stream
 from forestep.readers.names import numbered, padded
 from forestep.readers.rows import RowParser
-from forestep.readers.streams import TABLE, FileRecording, recording_of
+from forestep.readers.streams import TABLE, recording_of
 from forestep.readers.text import Text
+from forestep.recording import Recording
 
 _ANALOG_TYPES = ("ANALOG", "FORCE", "COFP", "FREEMOMENT")
 
@@ -20,7 +21,7 @@ def matches(text: Text) -> bool:
     return header >= 4 and [text.row(line)[0] for line in text.filled_above(header, 4)] == [""] * 4
 
 
-def read(text: Text, rate_hz: float | None) -> FileRecording:
+def read(text: Text, rate_hz: float | None) -> Recording:
     header = _header(text)
     text.separate_like(header)
     top: list[list[str]] = [[]] * 5

@@ -14,9 +14,10 @@ from python_calamine import CalamineWorkbook
 from forestep.errors import ForestepError
 from forestep.readers import limits
 from forestep.readers.columns import is_time_name
-from forestep.readers.streams import FileRecording, recording_of
+from forestep.readers.streams import recording_of
 from forestep.readers.text import Text
 from forestep.readers.text_formats import read_text
+from forestep.recording import Recording
 
 _HEADER_ROWS = 30  # these get no quotes that they do not need
 _FAR_CELL = re.compile(rb'<(?:\w+:)?c r="([A-Z]{2,3})\d')
@@ -77,8 +78,8 @@ def _check_size(path: Path) -> None:
                     limits.within(rows * columns, limits.MAX_WORKBOOK_CELLS, "cells in one sheet")
 
 
-def read(path: Path, rate_hz: float | None, column_names: Sequence[str] = ()) -> FileRecording:
-    parts: dict[str, FileRecording] = {}
+def read(path: Path, rate_hz: float | None, column_names: Sequence[str] = ()) -> Recording:
+    parts: dict[str, Recording] = {}
     notes: list[str] = []
     found = sheets(path)
     for name, text in found.items():

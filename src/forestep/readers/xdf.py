@@ -12,8 +12,8 @@ import pyxdf
 from forestep.errors import ForestepError, about
 from forestep.readers import limits, timing
 from forestep.readers.names import tidy
-from forestep.readers.streams import FileRecording, FileStream, recording_of, stream_of
-from forestep.recording import Event, Floats
+from forestep.readers.streams import recording_of, stream_of
+from forestep.recording import Event, Floats, Origin, Recording, Stream
 
 RECORDED_FORMAT = "XDF from forestep"
 LOOP_STREAMS = ("forestep-decisions", "forestep-commands", "forestep-states", "forestep-notes")  # these hold no sensor
@@ -30,7 +30,7 @@ class _Damage(logging.Handler):
         self.found |= record.levelno >= logging.ERROR
 
 
-def read(path: Path, rate_hz: float | None) -> FileRecording:
+def read(path: Path, rate_hz: float | None) -> Recording:
     logger, damage = logging.getLogger("pyxdf"), _Damage()
     logger.addHandler(damage)
     try:
@@ -79,7 +79,7 @@ def _whole_chunks(file: IO[bytes]) -> int | None:
     return None
 
 
-def _with_held_words(streams: list[FileStream]) -> list[FileStream]:
+def _with_held_words(streams: list[Stream]) -> list[Stream]:
     """The marks of activity, and a sender's words, become columns of the first stream that has samples."""
     held = [stream for stream in streams if stream.name.startswith(_HELD_STREAMS)]
     first = next((s for s in streams if s.channels and s.samples and s.name not in LOOP_STREAMS), None)
@@ -100,7 +100,7 @@ def _child(element: Any, *path: str) -> Any:
     return element
 
 
-def _stream(entry: dict[str, Any], start_s: float) -> FileStream:
+def _stream(entry: dict[str, Any], start_s: float) -> Stream:
     info = entry["info"]
     name = tidy(_child(info, "name") or "stream")
     count = int(_child(info, "channel_count"))
@@ -130,7 +130,7 @@ def _stream(entry: dict[str, Any], start_s: float) -> FileStream:
             rate_hz=timing.confirmed(nominal_hz, times_s),
             irregular=nominal_hz is None and _child(info, "type") != _RECORDED.decode(),
             text=text,
-            origin=timing.Origin("LSL", start_s),
+            origin=Origin("LSL", start_s),
         )
     return replace(stream, quoted_rate_hz=None if stream.rate_hz == nominal_hz else nominal_hz)
 

@@ -11,9 +11,9 @@ from forestep.readers.cells import all_blank, stated_number
 from forestep.readers.columns import is_time_name
 from forestep.readers.names import all_numbered
 from forestep.readers.rows import RowParser
-from forestep.readers.streams import FileRecording, left_out_note, recording_of, stream_of
+from forestep.readers.streams import left_out_note, recording_of, stream_of
 from forestep.readers.text import Text
-from forestep.recording import Floats
+from forestep.recording import Floats, Origin, Recording
 
 _CLOCKS = ("packetcounter", "counter", "sampletimefine")
 _HEADER = rf"(?:{'|'.join(_CLOCKS)})\b"
@@ -32,7 +32,7 @@ def matches(text: Text) -> bool:
     return is_xsens and not any(is_time_name(name) for name in names if not _CALENDAR.fullmatch(name))
 
 
-def read(text: Text, rate_hz: float | None) -> FileRecording:
+def read(text: Text, rate_hz: float | None) -> Recording:
     header = text.find(_HEADER) or 0
     text.separate_like(header)
     preamble = "\n".join(text.lines[:header])
@@ -66,7 +66,7 @@ def read(text: Text, rate_hz: float | None) -> FileRecording:
     return recording_of("Xsens MT" if is_mt else "Movella DOT", [stream], notes=notes)
 
 
-def _from_fine(fine: Floats, stated_hz: float | None, is_mt: bool) -> tuple[Floats, timing.Origin, float | None]:
+def _from_fine(fine: Floats, stated_hz: float | None, is_mt: bool) -> tuple[Floats, Origin, float | None]:
     """SampleTimeFine counts tenths of a millisecond on an MT and in some DOT logs, and microseconds in DOT's app."""
     wrap = _DAY_WRAP if fine.max() < _DAY_WRAP and (fine[1:] < fine[:-1]).any() else _FINE_WRAP
     fine = timing.unwrapped(fine, (wrap,))
@@ -74,5 +74,5 @@ def _from_fine(fine: Floats, stated_hz: float | None, is_mt: bool) -> tuple[Floa
     step = timing.typical_step(fine)
     ticks_per_s = 1e6 if (step * stated_hz > 1e5 if stated_hz else step > 4000 and not is_mt) else 1e4
     agrees = stated_hz and abs(step * stated_hz / ticks_per_s - 1) < 0.01
-    origin = timing.Origin("SampleTimeFine", fine[0] / ticks_per_s, wrap / ticks_per_s)
+    origin = Origin("SampleTimeFine", fine[0] / ticks_per_s, wrap / ticks_per_s)
     return (fine - fine[0]) / ticks_per_s, origin, stated_hz if agrees else None

@@ -66,7 +66,7 @@ def run_checks(dataset: Dataset) -> CheckResults:
 
 def _of_files(study: Study, trial: Trial, readings: Sequence[Reading]) -> Iterator[Finding]:
     """What the readers noted, and files that nothing puts on one clock."""
-    for doubt in getattr(trial.recording, "doubts", ()):
+    for doubt in trial.recording.doubts:
         yield Finding("file", False, trial.name, None, doubt)
     stated = {
         stream.name
@@ -74,7 +74,7 @@ def _of_files(study: Study, trial: Trial, readings: Sequence[Reading]) -> Iterat
         if part.align_to or "offset_s" in part.model_fields_set
         for stream in streams_of(trial.recording, name)
     }
-    origins = {r.stream: getattr(trial.recording.streams[r.stream], "origin", None) for r in readings}
+    origins = {reading.stream: trial.recording.streams[reading.stream].origin for reading in readings}
     clocks = {origin and origin.clock: name for name, origin in origins.items() if name not in stated}
     if len(clocks.keys() - {"device"}) > 1:
         message = f"{' and '.join(clocks.values())} keep unrelated clocks, and are taken to start together."

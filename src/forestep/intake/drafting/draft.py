@@ -19,7 +19,6 @@ from forestep.intake.drafting.vocabulary import line
 from forestep.loading.assembly import streams_of
 from forestep.readers.folder import combined, is_ros_bag
 from forestep.readers.formats import read_path
-from forestep.readers.streams import FileRecording
 from forestep.readers.xdf import LOOP_STREAMS, RECORDED_FORMAT
 from forestep.recording import Recording
 from forestep.study.study import UNANSWERED, unanswered
@@ -57,7 +56,7 @@ def init(
     layout = folder_layout(folder, only, columns)
     unplaced = {name for stream in layout.streams for name in layout.unplaced(stream)}
     sampled = [files for name, files in layout.recordings.items() if name not in unplaced]
-    recordings: list[FileRecording] = []
+    recordings: list[Recording] = []
     for files in sampled[:: 1 + (len(sampled) - 1) // _SAMPLED]:
         parts = {stream: read_path(folder / file.path, rate_hz, columns) for stream, file in files.items()}
         recordings.append(parts[""] if "" in parts else combined(parts))
@@ -96,7 +95,7 @@ def init(
     return Draft(text, list(layout.recordings), names, questions, unused, list(layout.unused))
 
 
-def _encoders(sensors: Sequence[Spotted], recording: FileRecording) -> list[Spotted]:
+def _encoders(sensors: Sequence[Spotted], recording: Recording) -> list[Spotted]:
     """The angles that a device measures itself: not those of motion capture, or of other files than its IMUs'."""
     with_imus = {stream for sensor in sensors if sensor.kind == "imu" for stream in sensor.found_at.values()}
     one_file = ", " not in recording.format and recording.format.startswith(("XDF", "ROS"))
@@ -236,7 +235,7 @@ def _unused(recordings: Sequence[Recording], used: Sequence[Spotted], task: Draf
     return list(unused)
 
 
-def _left_out(unused: Sequence[str], recording: FileRecording) -> Iterator[str]:
+def _left_out(unused: Sequence[str], recording: Recording) -> Iterator[str]:
     if unused:
         yield from ("", "# These columns are not used. docs/study.md shows how to make one a sensor or a target.")
         yield from (f"#   {column}" for column in unused)

@@ -119,8 +119,8 @@ def folder_layout(folder: Path, only: Path | None, column_names: Sequence[str]) 
         streams = [stream for stream in recording.streams.values() if stream.channels] or [*recording.streams.values()]
         columns = frozenset(folded(channel) for stream in streams for channel in stream.channels)
         longest = max(streams, key=lambda stream: stream.values.size)
-        origin, format = getattr(longest, "origin", None), getattr(recording, "format", "")
-        files.append(File(name, format, columns, longest.samples, longest.times_s is not None, origin and origin.clock))
+        timed, clock = longest.times_s is not None, longest.origin and longest.origin.clock
+        files.append(File(name, recording.format, columns, longest.samples, timed, clock))
     if not files:
         likeliest = sorted(unused, key=lambda name: "not that of" in unused[name])[:1]
         reason = "".join(f" {name}: {unused[name]}" for name in likeliest)
