@@ -2,7 +2,8 @@
 
 import re
 import zipfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -17,9 +18,7 @@ from forestep.recording import Recording, Stream
 
 FEWEST_SAMPLES = 10  # a shorter array is a setting or a calibration
 _FEWEST_NESTED_SAMPLES = 100
-_NESTED = (dict, list)
 RATE = r"(?:fs|sr|srate|rate|rate_hz|hz|freq|frequency|(?:sampl(?:e|ing)|frame)_?(?:rate|freq|frequency))"
-_SOME_RATE = rf"{RATE}.*|.*{RATE}"
 LABELS = re.compile(r"(?:channel|column|col|ch|var|variable)?_?(?:labels?|names|headers?)|channels|columns")
 
 
@@ -29,7 +28,7 @@ class _Table(NamedTuple):
     columns: np.ndarray | list[np.ndarray]
 
 
-def read(path: Path, rate_hz: float | None, column_names: Sequence[str] = ()) -> Recording:
+def read(path: Path, rate_hz: float | None, column_names: Sequence[str]) -> Recording:
     if zipfile.is_zipfile(path):
         with np.load(path, allow_pickle=False) as archive:
             unpacked = sum(item.file_size for item in archive.zip.infolist())
@@ -47,16 +46,15 @@ def read(path: Path, rate_hz: float | None, column_names: Sequence[str] = ()) ->
 
 
 def from_tree(format: str, tree: Mapping[str, Any], rate_hz: float | None) -> Recording:
-    notes: list[str] = []
-    unread: list[str] = []
-    streams = list(_walk(dict(tree), (), rate_hz, notes, unread))
-    if not streams:
+    walk = _Walk(rate_hz)
+    walk.visit(dict(tree), ())
+    if not walk.streams:
         raise ForestepError(
             f"this {format} file holds no array of {FEWEST_SAMPLES} or more samples. A MATLAB table or timetable "
             "cannot be read: save table2struct(T, 'ToScalar', true), or use writetable."
         )
-    notes += left_out_note("they are short, have over two dimensions, or are objects such as tables", unread)
-    return recording_of(format, streams, notes=notes)
+    unread = left_out_note("they are short, have over two dimensions, or are objects such as tables", walk.unread)
+    return recording_of(format, walk.streams, notes=[*walk.notes, *unread])
 
 
 def is_signal(value: Any, fewest: int = FEWEST_SAMPLES) -> bool:
@@ -80,28 +78,62 @@ def by_channel(array: np.ndarray) -> np.ndarray:
     return np.asarray(rows, None if rows.dtype == np.float32 else float)
 
 
-def _walk(
-    node: dict | list, path: tuple[str, ...], rate_hz: float | None, notes: list[str], unread: list[str]
-) -> Iterator[Stream]:
-    limits.within(len(path), limits.MAX_NESTING, "levels of nesting")
-    if isinstance(node, list):
-        node = {str(number): item for number, item in enumerate(node, 1)}
-    # Deep in a struct, the short arrays are lists of events and results.
-    fewest = FEWEST_SAMPLES if len(path) < 4 else _FEWEST_NESTED_SAMPLES
-    signals, branches = {}, {}
-    for name, value in node.items():
-        if name.startswith("__"):  # MATLAB's header, and the bytes of its objects
-            continue
-        if is_signal(value, fewest):
-            signals[name] = by_channel(value)
-        elif isinstance(value, _NESTED):
-            branches[name] = value
-        elif value is None or (isinstance(value, np.ndarray) and value.size > 1 and not _is_words(value)):
-            unread.append(".".join((*path, name)))
-    if signals:
-        yield from _siblings(node, signals, path, rate_hz, notes)
-    for name, branch in branches.items():
-        yield from _walk(branch, (*path, name), rate_hz, notes, unread)
+@dataclass
+class _Walk:
+    """Gathers the streams of a tree, and what it leaves out."""
+
+    rate_hz: float | None  # the user's
+    streams: list[Stream] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    unread: list[str] = field(default_factory=list)
+
+    def visit(self, node: dict | list, path: tuple[str, ...]) -> None:
+        limits.within(len(path), limits.MAX_NESTING, "levels of nesting")
+        if isinstance(node, list):
+            node = {str(number): item for number, item in enumerate(node, 1)}
+        # Deep in a struct, the short arrays are lists of events and results.
+        fewest = FEWEST_SAMPLES if len(path) < 4 else _FEWEST_NESTED_SAMPLES
+        signals, branches = {}, {}
+        for name, value in node.items():
+            if name.startswith("__"):  # MATLAB's header, and the bytes of its objects
+                continue
+            if is_signal(value, fewest):
+                signals[name] = by_channel(value)
+            elif isinstance(value, dict | list):
+                branches[name] = value
+            elif value is None or (isinstance(value, np.ndarray) and value.size > 1 and not _is_words(value)):
+                self.unread.append(".".join((*path, name)))
+        if signals:
+            self._add_streams(node, signals, path)
+        for name, branch in branches.items():
+            self.visit(branch, (*path, name))
+
+    def _add_streams(self, node: Mapping[str, Any], signals: dict[str, np.ndarray], path: tuple[str, ...]) -> None:
+        """The arrays of each length are on the clock, or at the rate, that lies beside them."""
+        lengths = list(dict.fromkeys(rows.shape[1] for rows in signals.values()))
+        # One rate for arrays of very different lengths cannot be right for them all.
+        long = [length for length in lengths if length > max(lengths) / 50]
+        shared_hz = scalar(node, RATE) if min(long) > 0.98 * max(long) else None
+        for length in lengths:
+            group = {name: rows for name, rows in signals.items() if rows.shape[1] == length}
+            clock = {name: group.pop(name)[0] for name in list(group) if len(group[name]) == 1 and is_time_name(name)}
+            for title, table in _tables(node, group, length, path, among_others=len(lengths) > 1).items():
+                stated_hz = _rate_named_after(node, table.name) or (shared_hz if length in long else None)
+                try:
+                    self.streams.append(self._stream(title, table, clock, stated_hz))
+                except ForestepError as error:
+                    if len(path) < 2:
+                        raise ForestepError(f"{title}: {error}") from None
+                    self.notes.append(f"{title} is left out: {error}")
+
+    def _stream(self, title: str, table: _Table, clock: dict[str, np.ndarray], stated_hz: float | None) -> Stream:
+        _, labels, columns = table
+        if clock or not isinstance(columns, np.ndarray) or any(map(is_time_name, labels)):
+            names = numbered([*clock, *labels])
+            return table_stream(names, [*clock.values(), *columns], self.rate_hz, stated_rate_hz=stated_hz, name=title)
+        if len(columns[0]) > 30 and first_column_name(columns[0]) == "time":
+            return table_stream(["time", *labels[1:]], list(columns), self.rate_hz, name=title)
+        return stream_of(title, labels, columns.T, rate_hz=stated_hz or self.rate_hz)
 
 
 def _is_words(value: Any) -> bool:
@@ -110,42 +142,11 @@ def _is_words(value: Any) -> bool:
     return isinstance(value, list) and bool(value) and all(isinstance(word, str) for word in value)
 
 
-def _siblings(
-    node: Mapping[str, Any],
-    signals: dict[str, np.ndarray],
-    path: tuple[str, ...],
-    rate_hz: float | None,
-    notes: list[str],
-) -> Iterator[Stream]:
-    """The arrays of each length are on the clock, or at the rate, that lies beside them."""
-    lengths = list(dict.fromkeys(rows.shape[1] for rows in signals.values()))
-    words = {name: value for name, value in node.items() if _is_words(value)}
-    rates = {name: value for name, value in node.items() if _matches(_SOME_RATE, name)}
-    # One rate for arrays of very different lengths cannot be right for them all.
-    long = [length for length in lengths if length > max(lengths) / 50]
-    shared_hz = scalar(rates, RATE) if min(long) > 0.98 * max(long) else None
-    for length in lengths:
-        group = {name: rows for name, rows in signals.items() if rows.shape[1] == length}
-        clock = {name: group.pop(name)[0] for name in list(group) if len(group[name]) == 1 and is_time_name(name)}
-        for title, (name, labels, columns) in _tables(group, length, words, rates, path, len(lengths) > 1).items():
-            stated_hz = _own_rate(rates, name) or (shared_hz if length in long else None)
-            try:
-                yield _stream(title, labels, columns, clock, rate_hz, stated_hz)
-            except ForestepError as error:
-                if len(path) < 2:
-                    raise ForestepError(f"{title}: {error}") from None
-                notes.append(f"{title} is left out: {error}")
-
-
 def _tables(
-    group: dict[str, np.ndarray],
-    length: int,
-    words: Mapping[str, Any],
-    rates: Mapping[str, Any],
-    path: tuple[str, ...],
-    among_others: bool,
+    node: Mapping[str, Any], group: dict[str, np.ndarray], length: int, path: tuple[str, ...], among_others: bool
 ) -> dict[str, _Table]:
-    """By title. Each matrix is a table, and the vectors together make one."""
+    """By title. Of the node's arrays of one length, each matrix is a table, and the vectors together make one."""
+    words = {name: value for name, value in node.items() if _is_words(value)}
     vectors = {name: rows[0] for name, rows in group.items() if len(rows) == 1}
     vectors |= {name: as_column(np.array(value)) for name, value in words.items() if len(value) == length}
     tables = {
@@ -155,7 +156,7 @@ def _tables(
     }
     # An IMU's accelerometer and gyro are saved apart, and a study needs them in one stream.
     triads = {name: rows for name, rows in group.items() if len(rows) == 3}
-    if len(triads) > 1 and len({_own_rate(rates, name) for name in triads}) == 1:
+    if len(triads) > 1 and len({_rate_named_after(node, name) for name in triads}) == 1:
         axes = {f"{name}.{axis}": row for name, rows in triads.items() for axis, row in zip("xyz", rows, strict=True)}
         columns = axes | vectors
         tables[".".join(path) or TABLE] = _Table(next(iter(triads)), list(columns), list(columns.values()))
@@ -164,22 +165,6 @@ def _tables(
         title = ".".join((*path, *vectors) if alone else path) or TABLE
         tables[title] = _Table(next(iter(vectors)), list(vectors), list(vectors.values()))
     return tables
-
-
-def _stream(
-    title: str,
-    labels: list[str],
-    columns: Any,
-    clock: dict[str, np.ndarray],
-    rate_hz: float | None,
-    stated_hz: float | None,
-) -> Stream:
-    if clock or not isinstance(columns, np.ndarray) or any(map(is_time_name, labels)):
-        names, columns = numbered([*clock, *labels]), [*clock.values(), *columns]
-        return table_stream(names, columns, rate_hz, stated_rate_hz=stated_hz, name=title)
-    if len(columns[0]) > 30 and first_column_name(columns[0]) == "time":
-        return table_stream(["time", *labels[1:]], list(columns), rate_hz, name=title)
-    return stream_of(title, labels, columns.T, rate_hz=stated_hz or rate_hz)
 
 
 def _matches(pattern: str, name: str) -> bool:
@@ -193,11 +178,11 @@ def scalar(node: Mapping[str, Any], pattern: str) -> float | None:
     return None
 
 
-def _own_rate(node: Mapping[str, Any], name: str) -> float | None:
+def _rate_named_after(node: Mapping[str, Any], name: str) -> float | None:
     """From `Fs.Acc`, `fs_acc` or `accFs`."""
     key = re.escape(folded(name))
-    for field, value in node.items():
-        if isinstance(value, dict) and _matches(RATE, field):
+    for sibling, value in node.items():
+        if isinstance(value, dict) and _matches(RATE, sibling):
             return scalar(value, key)
     return scalar(node, rf"{RATE}_?{key}|{key}_?{RATE}")
 

@@ -81,33 +81,21 @@ def _recording(
 
 
 def _holds_numbers(kind: pa.DataType) -> bool:
-    return (
-        pa.types.is_floating(kind)
-        or pa.types.is_integer(kind)
-        or pa.types.is_boolean(kind)
-        or pa.types.is_decimal(kind)
-        or pa.types.is_null(kind)
-    )
-
-
-def _chunks(array: pa.Array | pa.ChunkedArray) -> list[pa.Array]:
-    return array.chunks if isinstance(array, pa.ChunkedArray) else [array]
+    tests = (pa.types.is_floating, pa.types.is_integer, pa.types.is_boolean, pa.types.is_decimal, pa.types.is_null)
+    return any(is_such(kind) for is_such in tests)
 
 
 def _numbers(array: pa.Array | pa.ChunkedArray, kind: pa.DataType, column: Column | None) -> Column:
     if column is None:
         column = np.empty(len(array), np.float32 if kind == pa.float32() else np.float64)
-    start = 0
-    for chunk in _chunks(array):
-        floats = chunk if pa.types.is_floating(chunk.type) else chunk.cast(pa.float64(), safe=False)
-        column[start : start + len(chunk)] = floats.to_numpy(zero_copy_only=False)
-        start += len(chunk)
+    floats = array if pa.types.is_floating(array.type) else array.cast(pa.float64(), safe=False)
+    column[:] = floats.to_numpy(zero_copy_only=False)
     return column
 
 
 def _words(array: pa.Array | pa.ChunkedArray) -> Column:
     column, start = np.empty(len(array), object), 0
-    for chunk in _chunks(array):
+    for chunk in array.chunks if isinstance(array, pa.ChunkedArray) else [array]:
         coded = chunk if pa.types.is_dictionary(chunk.type) else chunk.dictionary_encode()
         words = [word(cell or "") for cell in coded.dictionary.cast(pa.string()).to_pylist()]
         codes = coded.indices.cast(pa.int32()).fill_null(-1) if coded.null_count else coded.indices

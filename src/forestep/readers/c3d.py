@@ -101,10 +101,8 @@ def _plates(
 def _events(file: C3dFile) -> list[Event]:
     times = file.numbers("EVENT", "TIMES")
     if not times.size:
-        pairs = file.header_events()
-        return [
-            Event(label, time_s) for label, time_s in pairs if label and label.isprintable() and np.isfinite(time_s)
-        ]
+        events = file.header_events()
+        return [event for event in events if event.label and event.label.isprintable() and np.isfinite(event.time_s)]
     minutes, seconds = times.reshape(2, -1)
     labels, contexts = (padded(file.words("EVENT", name), len(seconds)) for name in ("LABELS", "CONTEXTS"))
     return [

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from forestep.errors import ForestepError
 from forestep.readers import limits
 from forestep.readers.names import tidy
-from forestep.recording import Floats
+from forestep.recording import Event, Floats
 
 _BLOCK_BYTES = 512
 _MOST_PARAMETER_BLOCKS = 2048
@@ -81,11 +81,11 @@ class C3dFile:
     def words(self, group: str, name: str) -> list[str]:
         return [word for part in self._continued(group, name) if isinstance(part, list) for word in part]
 
-    def header_events(self) -> list[tuple[str, float]]:
+    def header_events(self) -> list[Event]:
         times_s = self._floats(self._header[304:376])
         labels = [self._header[at : at + 4].decode("latin-1") for at in range(396, 468, 4)]
         labels = labels[: self._header_words(300, 1)[0]]
-        return [(tidy(label), plain(time_s)) for label, time_s in zip(labels, times_s, strict=False)]
+        return [Event(tidy(label), plain(time_s)) for label, time_s in zip(labels, times_s, strict=False)]
 
     def _continued(self, group: str, name: str) -> list[Any]:
         """A list of more than 255 goes on in NAME2, NAME3 and so on."""

@@ -55,17 +55,8 @@ def blank(column: Column) -> NDArray[np.bool_]:
     return np.equal(column, np.array(None)) if column.dtype == object else np.isnan(column)
 
 
-def all_blank(column: Column) -> bool:
-    first = column[0] if len(column) else None
-    return bool((first is None or first != first) and blank(column).all())
-
-
 def is_word(cell: str) -> bool:
-    return bool(cell) and not _PLAIN.fullmatch(cell) and number(cell) is None and not is_decorated(cell)
-
-
-def word_places(row: list[str]) -> list[int]:
-    return [index for index, plain in enumerate(map(_PLAIN.fullmatch, row)) if not plain and is_word(row[index])]
+    return number(cell) is None and not is_decorated(cell)
 
 
 def is_decorated(cell: str) -> bool:

@@ -4,13 +4,12 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import lru_cache
 
 import numpy as np
 
 from forestep.errors import ForestepError, listed
 from forestep.readers import limits, timing
-from forestep.readers.cells import Column, all_blank, blank
+from forestep.readers.cells import Column, blank
 from forestep.readers.markers import hide_unseen_in_table
 from forestep.readers.names import all_numbered, folded, split_unit
 from forestep.readers.streams import TABLE, left_out_note, side_by_side, stream_of
@@ -72,7 +71,9 @@ def table_stream(
     times_s, origin, notes = None, None, []
     if time is not None:
         times_s, origin = _seconds(names[time], columns[time], tick_s, rate_hz)
-        origin = origin or _calendar_origin(times_s, names, columns)
+        times_s = _finer(names[time], times_s, rate_hz)
+        if origin is None and 0 <= times_s[0] < _FROM_ZERO_S:
+            origin = _calendar_origin(times_s, names, columns)
         rate_hz = timing.confirmed(stated_rate_hz, times_s)
         counts = next((counts for index, counts in counters.items() if keys[index]), None)
         if stated_rate_hz and counts is not None and timing.came_in_bursts(times_s * stated_rate_hz, counts):
@@ -81,11 +82,8 @@ def table_stream(
     elif counters and rate_hz:
         index = max(counters, key=lambda index: bool(keys[index]))
         times_s, origin = timing.from_counts(counters[index], limits.checked_rate(rate_hz), names[index])
-    unused = {
-        time,
-        *counters,
-        *(index for index, label in enumerate(names) if not label and all_blank(columns[index])),
-    }
+    empty = [index for index, label in enumerate(names) if not label and blank(columns[index]).all()]
+    unused = {time, *counters, *empty}
     labels = all_numbered([label or f"column_{index + 1}" for index, label in enumerate(names)])
     numeric = [index for index, column in enumerate(columns) if column.dtype != object and index not in unused]
     text = {labels[i]: column for i, column in enumerate(columns) if column.dtype == object and i not in unused}
@@ -102,13 +100,11 @@ def table_stream(
     return replace(stream, notes=tuple(notes))
 
 
-@lru_cache(maxsize=4096)
 def is_time_name(name: str) -> bool:
     key = folded(split_unit(name)[0])
     return bool(key) and any(pattern.fullmatch(key) for pattern in _TIME_NAMES)
 
 
-@lru_cache(maxsize=4096)
 def may_place_rows(name: str) -> bool:
     """Whether a column of this name could be a clock or a counter."""
     return is_time_name(name) or _COUNTER.fullmatch(folded(split_unit(name)[0])) is not None
@@ -118,7 +114,7 @@ def first_column_name(column: Column) -> str:
     """Where nothing names the columns, a first one that rises evenly is a clock or a counter."""
     if column.dtype == object:
         return "time" if MOMENT.match(column[0] or "") else "column_1"
-    steps = column[1:] - column[:-1]
+    steps = np.diff(column)
     if len(steps) < 2 or np.count_nonzero(steps > 0) < 0.98 * len(steps) or not np.isfinite(steps).all():
         return "column_1"
     step = np.median(steps)
@@ -137,7 +133,7 @@ def positional_names(columns: Sequence[Column], given: Sequence[str] = ()) -> li
 def _calendar_origin(times_s: Floats, names: Sequence[str], columns: Sequence[Column]) -> Origin | None:
     """When a clock that counts from zero began, if another column has the date or Unix time of each row."""
     rows = np.linspace(0, len(times_s) - 1, 50).astype(int)
-    for name, column in zip(names, columns, strict=True) if 0 <= times_s[0] < _FROM_ZERO_S else ():
+    for name, column in zip(names, columns, strict=True):
         if not re.search("time|epoc|date|utc|unix|stamp", name, re.IGNORECASE):
             continue
         with suppress(ForestepError):
@@ -159,7 +155,7 @@ def _time_column(
     """The position of the clock, and its tick where the header gives it."""
     for pattern in _TIME_NAMES:
         for index, key in enumerate(keys):
-            if not key or not (match := pattern.fullmatch(key)) or all_blank(column := columns[index]):
+            if not key or not (match := pattern.fullmatch(key)) or blank(column := columns[index]).all():
                 continue
             tick_s = _TICKS_S.get(folded(units[index] or ""), _TICKS_S.get(match[1] or ""))
             if column.dtype == object and key == "date" and ":" not in str(column[0]):
@@ -186,7 +182,7 @@ def _counts(key: str, column: Column) -> Floats | None:
         return None
     if not np.isfinite(column).all() or (np.floor(column) != column).any():
         return None
-    if 2 * np.count_nonzero(column[1:] - column[:-1] == 1) < len(column) - 1:
+    if 2 * np.count_nonzero(np.diff(column) == 1) < len(column) - 1:
         return None
     if key == "nseq" and column.max() < 16:  # BITalino's four bits, which any loss may wrap
         return np.concatenate([[0.0], np.cumsum((np.diff(column) - 1) % 16 + 1)])
@@ -195,21 +191,15 @@ def _counts(key: str, column: Column) -> Floats | None:
 
 def _seconds(name: str, column: Column, tick_s: float | None, rate_hz: float | None) -> tuple[Floats, Origin | None]:
     if column.dtype == object:
-        times_s, origin = timing.from_dates(column, name)
-        rising = False
-    else:
-        stamps = np.require(column, float, ["OWNDATA"])  # a view would keep all the table's numbers alive
-        rising = timing.shortest_step(stamps) > 0 and -_LARGEST_STAMP < stamps[0] <= stamps[-1] < _LARGEST_STAMP
-        if not rising and not (known := np.abs(stamps) < _LARGEST_STAMP).all():
-            raise ForestepError(
-                f'data row {known.argmin() + 1} has no time in "{name}". Fill it in, or delete the row.'
-            )
-        if wraps := not rising and bool((stamps[1:] < stamps[:-1]).any()):
-            if tick_s != 1 and not (stamps % 1).any():
-                stamps = timing.unwrapped(stamps, _WRAPS)
-            timing.refuse_backwards(stamps, f'"{name}"')
-        times_s, origin = _from_stamps(stamps, tick_s or timing.unstated_tick_s(stamps, name, rate_hz), wraps)
-    return times_s if rising else _finer(name, times_s, rate_hz), origin
+        return timing.from_dates(column, name)
+    stamps = column.astype(float)  # a copy, as a view would keep all the table's numbers alive
+    if not (known := np.abs(stamps) < _LARGEST_STAMP).all():
+        raise ForestepError(f'data row {known.argmin() + 1} has no time in "{name}". Fill it in, or delete the row.')
+    if wraps := bool((stamps[1:] < stamps[:-1]).any()):
+        if tick_s != 1 and not (stamps % 1).any():
+            stamps = timing.unwrapped(stamps, _WRAPS)
+        timing.refuse_backwards(stamps, f'"{name}"')
+    return _from_stamps(stamps, tick_s or timing.unstated_tick_s(stamps, name, rate_hz), wraps)
 
 
 def _from_stamps(stamps: Floats, tick_s: float, wraps: bool) -> tuple[Floats, Origin | None]:
@@ -217,11 +207,9 @@ def _from_stamps(stamps: Floats, tick_s: float, wraps: bool) -> tuple[Floats, Or
     if wraps or timing.unix_tick_s(stamps[0]) == tick_s:
         origin = Origin(timing.DEVICE if wraps else timing.CALENDAR, stamps[0] * tick_s)
         stamps = stamps - stamps[0]
-    if tick_s != 1:
-        stamps = stamps / round(1 / tick_s, 6) if tick_s < 1 else stamps * tick_s
-    if origin:  # the digits below are the rounding of a large number
-        stamps.round(6, out=stamps)
-    return stamps, origin
+    times_s = stamps / round(1 / tick_s, 6) if tick_s < 1 else stamps * tick_s
+    # The digits below a microsecond are the rounding of a large number.
+    return times_s.round(6) if origin else times_s, origin
 
 
 def _finer(name: str, times_s: Floats, rate_hz: float | None) -> Floats:

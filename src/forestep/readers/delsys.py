@@ -2,7 +2,6 @@
 
 import re
 from dataclasses import replace
-from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -45,11 +44,10 @@ def read(text: Text, rate_hz: float | None) -> Recording:
     channels = _emgworks(text) if modes is None else _discover(text, modes)
     groups: list[list[_Channel]] = []
     for channel in channels:
-        group = next((group for group in groups if _on_one_clock(group[0], channel)), None)
-        if group is None:
-            groups.append([channel])
-        else:
+        if group := next((group for group in groups if _on_one_clock(group[0], channel)), None):
             group.append(channel)
+        else:
+            groups.append([channel])
     streams = [_stream(group) for group in groups]
     notes = []
     if any(stream.quoted_rate_hz for stream in streams):
@@ -65,9 +63,7 @@ def _parse(text: Text, names: list[str], start: int) -> list[Column]:
 
 def _filled(column: Column) -> int:
     """The length without the blanks that follow a slow channel's last sample."""
-    if column[-1] == column[-1]:
-        return len(column)
-    known = (column == column).nonzero()[0]
+    known = np.flatnonzero(~np.isnan(column))
     return int(known[-1]) + 1 if len(known) else 0
 
 
@@ -102,9 +98,8 @@ def _emgworks(text: Text) -> list[_Channel]:
             if key not in rates_hz:
                 rates_hz[key] = timing.rate_of(times_s)
             rate_hz = rates_hz[key]
-        channels.append(
-            _Channel(name, unit, rate_hz and _exact(rate_hz, 2e-5 * rate_hz), column[: len(times_s)], times_s)
-        )
+        exact_hz = rate_hz and _exact(rate_hz, 2e-5 * rate_hz)
+        channels.append(_Channel(name, unit, exact_hz, column[: len(times_s)], times_s))
     return channels
 
 
@@ -140,7 +135,6 @@ def _discover(text: Text, modes: int) -> list[_Channel]:
     return channels
 
 
-@lru_cache(maxsize=64)
 def _exact(rate_hz: float, rounding_hz: float) -> float:
     exact_hz = round(rate_hz * _FRAME_S) / _FRAME_S
     return round(exact_hz, 8) if abs(exact_hz - rate_hz) <= rounding_hz and rate_hz % 50 else rate_hz

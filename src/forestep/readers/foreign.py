@@ -5,10 +5,11 @@ from pathlib import Path
 
 _TO_CSV = "Export it as CSV from"
 _UNPACK = "a compressed archive", "Unpack it, and give the files inside"
+_HPF = "a Delsys EMGworks recording (.hpf)", f"{_TO_CSV} the Delsys File Utility"
 _NO_RECORDING = "Give the file that holds the signals"
 # The first bytes, what the file is, and what to do.
 _BY_CONTENT = (
-    (rb".{16}datx", "a Delsys EMGworks recording (.hpf)", f"{_TO_CSV} the Delsys File Utility"),
+    (rb".{16}datx", *_HPF),
     (
         rb"U[\x50-\x5a].{9}U[\x50-\x5a].{9}U|Ua.{18}Ua.{18}U|Ua.{26}Ua.{26}U",
         "a WitMotion binary log",
@@ -36,7 +37,7 @@ _BY_CONTENT = (
 _BY_SUFFIX = {
     ".zip": _UNPACK,
     ".json": ("a JSON document", "Save the samples as CSV, with a row for each"),
-    ".hpf": _BY_CONTENT[0][1:],
+    ".hpf": _HPF,
     ".shpf": ("a Delsys Trigno Discover recording", f"{_TO_CSV} Trigno Discover"),
     ".mvn": ("an Xsens MVN recording", "Export it as Excel or C3D from MVN Analyze"),
     ".qtm": ("a Qualisys measurement", "Export it as C3D from QTM"),

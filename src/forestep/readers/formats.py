@@ -38,7 +38,8 @@ _SNIFFED_BYTES = 2**14
 @contextmanager
 def reading(path: Path) -> Iterator[None]:
     """Whatever keeps a file from being read becomes one line that starts with its path."""
-    with about(path):
+    # An infinite or missing number gets its own error, without NumPy's warning before it.
+    with about(path), np.errstate(all="ignore"):
         try:
             yield
         except ForestepError as error:  # it may quote a cell that holds line breaks
@@ -72,16 +73,16 @@ def binary_format(path: Path) -> tuple[str, str] | None:
     return found
 
 
-def read_path(path: Path, rate_hz: float | None, column_names: Sequence[str] = ()) -> Recording:
+def read_path(path: Path, rate_hz: float | None, column_names: Sequence[str]) -> Recording:
     """`column_names` serve only a table or array that has no names."""
     if (is_folder := path.is_dir()) and not is_ros_bag(path):
         return _read_folder(path, rate_hz, column_names)
     with reading(path):
-        found = ("ros", "ROS bag") if is_folder else binary_format(path)
-        if found:
-            reader = importlib.import_module(f"forestep.readers.{found[0]}")
-            with through_library(found[1]):
-                return reader.read(path, rate_hz, *[column_names] * (found[0] in _MAY_LACK_NAMES))
+        if found := ("ros", "ROS bag") if is_folder else binary_format(path):
+            module, format = found
+            read = importlib.import_module(f"forestep.readers.{module}").read
+            with through_library(format):
+                return read(path, rate_hz, column_names) if module in _MAY_LACK_NAMES else read(path, rate_hz)
         with open_text(path) as source:
             return read_text(Text(source), rate_hz, column_names)
 
@@ -111,12 +112,10 @@ def _read_folder(folder: Path, rate_hz: float | None, column_names: Sequence[str
 @contextmanager
 def through_library(name: str) -> Iterator[None]:
     try:
-        with np.errstate(all="ignore"):
-            yield
+        yield
     except (ForestepError, MemoryError, PermissionError):
         raise
     except Exception as error:  # each library has its own errors for a damaged file, and lets others through
         detail = " ".join(str(error).split())[:160] or type(error).__name__
-        raise ForestepError(
-            f"this {name} file is cut off, damaged or of a kind that cannot be read ({detail})."
-        ) from error
+        message = f"this {name} file is cut off, damaged or of a kind that cannot be read ({detail})."
+        raise ForestepError(message) from error

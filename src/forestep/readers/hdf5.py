@@ -99,13 +99,12 @@ def _columns(name: str, array: Any, attributes: dict[str, Any], siblings: dict[s
     """Nothing for a dataset that is no signal."""
     unit = next((_text(value) for key, value in attributes.items() if folded(key) in ("unit", "units")), None)
     if isinstance(array, np.ndarray) and array.dtype.names and array.ndim == 1 and len(array) >= FEWEST_SAMPLES:
-        fields = [field for field in array.dtype.names if array[field].dtype.kind in "fiubS"]
-        if len(fields) < len(array.dtype.names):
+        if any(array[field].dtype.kind not in "fiubS" for field in array.dtype.names):
             return []
-        columns = [
-            _columns(field, array[field], {}, {}) or [(field, as_column(array[field]), None)] for field in fields
-        ]
-        return [column for found in columns for column in found]
+        columns: _Columns = []
+        for field in array.dtype.names:
+            columns += _columns(field, array[field], {}, {}) or [(field, as_column(array[field]), None)]
+        return columns
     if not is_signal(array):
         return []
     rows = by_channel(array)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 
 from forestep.errors import ForestepError
-from forestep.readers.cells import is_word, number, word_places
+from forestep.readers.cells import is_word, number
 from forestep.readers.columns import MOMENT, is_time_name, may_place_rows
 from forestep.readers.names import filled_forward, folded, is_unit, padded
 from forestep.readers.text import NO_NUMBERS, NO_ROWS, Text, is_comment, split
@@ -29,7 +29,7 @@ class Header:
 
 def first_data_line(text: Text) -> tuple[int, set[int]]:
     """Where the rows begin that look like the last ones seen, and which of their columns hold words."""
-    last = [(row, word_places(row)) for row in map(text.row, text.last_lines)]
+    last = [(row, [index for index, cell in enumerate(row) if is_word(cell)]) for row in map(text.row, text.last_lines)]
     values = [len(row) - row.count("") - sum(_is_label(row[index]) for index in words) for row, words in last]
     last = [pair for pair, count in zip(last, values, strict=True) if 2 * count >= max(values) > 0]
     if not last:
@@ -188,9 +188,10 @@ def _groups(row: list[str], names: list[str]) -> list[str]:
             starts.append(place)
             seen.clear()
         seen.add(name)
-    rounds = [list(filter(None, row[first:end])) for first, end in pairwise([*starts, len(names)])]
+    spans = list(pairwise([*starts, len(names)]))
+    rounds = [list(filter(None, row[first:end])) for first, end in spans]
     cells = [cell for found in rounds for cell in found]
     if len(set(cells)) == len(cells) and all(row[first] for first in starts[1:]) and any(r[1:] for r in rounds[1:]):
-        spans = zip(rounds, pairwise([*starts, len(names)]), strict=True)
-        return ["".join(found[-1:]) for found, (first, end) in spans for _ in range(first, end)]
+        groups = ["".join(found[-1:]) for found in rounds]
+        return [group for group, (first, end) in zip(groups, spans, strict=True) for _ in range(first, end)]
     return filled_forward(row, len(names))

@@ -20,9 +20,8 @@ _JUMP_STEPS = 5  # times a marker's usual move from one sample to the next
 def hide_unseen_markers(columns: Sequence[NDArray] | NDArray) -> None:
     """Make them gaps, in place. The columns are x, y, z, x, y, z..."""
     for x, y, z in zip(columns[::3], columns[1::3], columns[2::3], strict=True):
-        if not x.all():
-            unseen = (x == 0) & (y == 0) & (z == 0)
-            x[unseen] = y[unseen] = z[unseen] = np.nan
+        unseen = (x == 0) & (y == 0) & (z == 0)
+        x[unseen] = y[unseen] = z[unseen] = np.nan
 
 
 def hide_unseen_in_table(names: Sequence[str], values: NDArray, units: Sequence[str | None]) -> list[str]:

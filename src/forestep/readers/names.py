@@ -5,6 +5,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
+from itertools import accumulate
 
 from forestep.errors import ForestepError
 
@@ -22,7 +23,6 @@ def tidy(text: str) -> str:
     return unicodedata.normalize("NFC", text.strip(" \t\r\n\0\xa0\u200b\ufeff"))
 
 
-@lru_cache(maxsize=4096)
 def is_unit(text: str) -> bool:
     return len(text) < 30 and _UNIT.fullmatch(unicodedata.normalize("NFKC", text).casefold()) is not None
 
@@ -30,7 +30,7 @@ def is_unit(text: str) -> bool:
 @lru_cache(maxsize=4096)
 def split_unit(name: str, *, any_unit: bool = False) -> tuple[str, str | None]:
     """`Gyr_Y (deg/s)` as name and unit. `Mat[1][2]` and `Knee (left)` have no unit, unless `any_unit`."""
-    name = name if name.isascii() else name.replace("\uff08", "(").replace("\uff09", ")")
+    name = name.replace("\uff08", "(").replace("\uff09", ")")  # full-width brackets
     if name.endswith((")", "]")) and len(name) < 300 and (match := _BRACKETED.fullmatch(name)):
         unit = (match[2] or match[3] or "").strip()
         if any_unit or (is_unit(unit) and unit != "1"):
@@ -94,19 +94,8 @@ def axis_groups(names: Sequence[str], axes: str = "xyz") -> dict[str, list[int]]
     return found
 
 
-def refuse_repeats(names: Sequence[str]) -> None:
-    if len(set(names)) == len(names):
-        return
-    for name, count in Counter(names).items():
-        if name and count > 1:
-            raise ForestepError(f'the column "{name}" is repeated ({count} times). Give each column its own name.')
-
-
 def numbered(names: Iterable[str]) -> list[str]:
     """Tell apart the labels that a device repeats: `Fx`, `Fx #2`."""
-    names = list(names)
-    if len(set(names)) == len(names):
-        return names
     seen: Counter[str] = Counter()
     result = []
     for name in names:
@@ -130,10 +119,7 @@ def all_numbered(names: Sequence[str]) -> list[str]:
 
 def filled_forward(cells: Sequence[str], width: int) -> list[str]:
     """A row in which a name stands once, over all of its columns."""
-    result = list(padded(cells, width))
-    for index in range(1, width):
-        result[index] = result[index] or result[index - 1]
-    return result
+    return list(accumulate(padded(cells, width), lambda before, cell: cell or before))
 
 
 def padded(cells: Sequence[str], width: int) -> list[str]:

@@ -64,11 +64,12 @@ def _storage(text: Text) -> Recording:
         names = [f"{name}.{part}" for name in names for part in parts]
         units: list[str | None] = ["1" if parts == "wxyz" else None] * len(names)
     else:
-        has_angles = not _NO_ANGLES.search(text.lines[text.next_filled(0)][:200])
+        title = text.lines[text.next_filled(0)]
+        has_angles = not _NO_ANGLES.search(title[:200])
         angle = {"yes": "deg", "no": "rad"}.get(keys.get("indegrees", "")) if has_angles else None
         speeds = bool(re.match(r"\W*speeds", text.lines[0], re.IGNORECASE))
         units = [_unit(name, angle, speeds) for name in names]
-        if _POSITIONS.match(title := text.lines[text.next_filled(0)]) or any(map(_BODY_ANGLE.search, names)):
+        if _POSITIONS.match(title) or any(map(_BODY_ANGLE.search, names)):
             units = [_body_unit(name, unit, title) for name, unit in zip(names, units, strict=True)]
     parser = RowParser(text, header + 1, ["time", *names], numbers_only=True)
     unpacked = bytes.maketrans(b",", text.separator.encode())

@@ -1,5 +1,6 @@
 """Serial logs in which every line names its values: `time=0.31 pitch=1.8`, with `=` or `:`."""
 
+import io
 import re
 from collections import Counter
 from dataclasses import replace
@@ -23,7 +24,7 @@ _Names = tuple[str, ...]
 
 
 def matches(text: Text) -> bool:
-    found = (_pairs(line) for line in map(text.lines.__getitem__, text.last_lines) if _PAIR.search(line[:400]))
+    found = (_pairs(text.lines[index]) for index in text.last_lines if _PAIR.search(text.lines[index][:400]))
     kinds = Counter(tuple(name for name, _ in pairs) for pairs in found if pairs)
     return kinds.total() >= 3 and max(kinds.values()) > 1
 
@@ -33,11 +34,9 @@ def read(text: Text, rate_hz: float | None) -> Recording:
     kinds: dict[_Names, _Names] = {}  # so that lines share one tuple
     lines: list[tuple[int, _Names, list[float]]] = []
     damaged = set()
-    written = (
-        line for block in text.blocks(0) for line in block.decode(errors="replace").removesuffix("\n").split("\n")
-    )
+    written = (line.decode(errors="replace") for block in text.blocks(0) for line in io.BytesIO(block))
     for number, line in enumerate(written, 1):
-        if line.strip('\r\t ,;"'):
+        if line.strip('\r\n\t ,;"'):
             if not (pairs := _pairs(line)) and _PAIR.search(line):
                 damaged.add(number)
             names = tuple(name for name, _ in pairs)

@@ -2,6 +2,7 @@
 
 import csv
 import io
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +12,7 @@ from forestep.errors import ForestepError, about, did_you_mean
 from forestep.readers import limits
 from forestep.readers.cells import decimal_mark, number
 from forestep.readers.formats import through_library
-from forestep.readers.names import find_channel, folded, is_unit, padded, refuse_repeats, tidy
+from forestep.readers.names import find_channel, folded, is_unit, padded, tidy
 from forestep.readers.text import Text, is_comment, open_text
 from forestep.recording import Floats
 
@@ -45,7 +46,9 @@ def _frame(text: Text) -> pd.DataFrame:
     full = [line for line, row in rows.items() if sum(map(bool, row)) >= usual - (usual > 2 and not row[0])]
     header = next((line for line in full if not rows[line][0].endswith(":")), min(rows))
     names = [folded(name) for name in rows[header]]
-    refuse_repeats(names)
+    for name, count in Counter(names).items():
+        if name and count > 1:
+            raise ForestepError(f'the column "{name}" is repeated ({count} times). Give each column its own name.')
     body = {line: row for line, row in rows.items() if line > header}
     first = body.get(header + 1, [])
     if first and all(is_unit(cell.strip("[]()")) and number(cell) is None for cell in first if cell not in ("", "-")):

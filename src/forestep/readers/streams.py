@@ -16,6 +16,7 @@ from forestep.recording import Event, Floats, Origin, Recording, Stream
 TABLE = "table"
 NO_SIGNALS = "holds no signals."
 _MOST_LISTED = 200
+_LONGEST_S = 1e12  # beyond any date
 _WORTH_SHARING_ROWS = 10_000  # fewer are quicker to copy than to look at
 
 
@@ -69,12 +70,8 @@ def _in_place(columns: Sequence[NDArray]) -> NDArray[np.floating] | None:
         return None
     layouts = {(id(column.base), column.dtype, column.shape, column.strides) for column in columns}
     steps = {after - before for before, after in pairwise(column.ctypes.data for column in columns)}
-    if (
-        len(layouts) > 1
-        or len(steps) > 1
-        or 0 in steps
-        or 2 * len(columns) * first.nbytes <= np.size(first.base) * first.itemsize
-    ):
+    most_of_it = 2 * len(columns) * first.nbytes > np.size(first.base) * first.itemsize
+    if len(layouts) > 1 or len(steps) > 1 or 0 in steps or not most_of_it:
         return None
     return as_strided(first, (len(columns), len(first)), (max(steps, default=first.nbytes), first.strides[0]))
 
@@ -100,18 +97,15 @@ def stream_of(
     if times_s is None:
         times_s = None if rate_hz is None else np.arange(len(values)) / rate_hz
     elif len(times_s):
-        if not (shortest_s := timing.shortest_step(times_s)) > 0 or not -1e12 < times_s[0] <= times_s[-1] < 1e12:
-            if not (known := np.abs(times_s) < 1e12).all():
-                raise ForestepError(f"data row {known.argmin() + 1} has no usable time. Fill it in, or delete the row.")
-            timing.refuse_backwards(times_s, "the time in seconds")
-            keep = _not_copies(times_s, values, text)
-            repeated = int((~keep).sum())
-            times_s, values = times_s[keep], values[keep]
-            text = {key: column[keep] for key, column in text.items()}
-            shortest_s = timing.shortest_step(times_s)
+        if not (known := np.abs(times_s) < _LONGEST_S).all():
+            raise ForestepError(f"data row {known.argmin() + 1} has no usable time. Fill it in, or delete the row.")
+        timing.refuse_backwards(times_s, "the time in seconds")
+        if repeated := len(copies := _copied_rows(times_s, values, text)):
+            times_s, values = np.delete(times_s, copies), np.delete(values, copies, axis=0)
+            text = {key: np.delete(column, copies) for key, column in text.items()}
         if rate_hz is None and not irregular:
             rate_hz = timing.rate_of(times_s)
-        if shortest_s <= (timing.SHARED_STAMP / rate_hz if rate_hz else 0):
+        if timing.shortest_step(times_s) <= (timing.SHARED_STAMP / rate_hz if rate_hz else 0):
             if not irregular and times_s[-1] == times_s[0]:
                 raise ForestepError("every row has the same time. A spreadsheet may have rounded it: use the original.")
             times_s = timing.spread(times_s, 1 / (rate_hz or 1e3))
@@ -126,12 +120,11 @@ def quoting_mean_rate(stream: Stream) -> Stream:
     return replace(stream, quoted_rate_hz=(stream.samples - 1) / float(stream.times_s[-1] - stream.times_s[0]))
 
 
-def _not_copies(times_s: Floats, values: NDArray, text: Mapping[str, NDArray]) -> NDArray[np.bool_]:
-    keep = np.ones(len(times_s), bool)
+def _copied_rows(times_s: Floats, values: NDArray, text: Mapping[str, NDArray]) -> NDArray[np.intp]:
+    """Those that repeat the row before, with its stamp."""
     rows = np.flatnonzero(times_s[1:] == times_s[:-1]) + 1
     same = ((values[rows] == values[rows - 1]) | (np.isnan(values[rows]) & np.isnan(values[rows - 1]))).all(axis=1)
     for column in text.values():
         same &= column[rows] == column[rows - 1]
-    if same.mean() > 0.5:  # otherwise the stamps are coarse, and equal rows are a sensor at rest
-        keep[rows[same]] = False
-    return keep
+    # Unless most are copies, the stamps are coarse, and equal rows are a sensor at rest.
+    return rows[same] if 2 * same.sum() > len(same) else rows[:0]

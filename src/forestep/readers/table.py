@@ -17,7 +17,7 @@ from forestep.readers.text import Text, split
 from forestep.recording import Recording, Stream
 
 
-def read(text: Text, rate_hz: float | None, given_names: Sequence[str] = ()) -> Recording:
+def read(text: Text, rate_hz: float | None, given_names: Sequence[str]) -> Recording:
     """`given_names` serve only a table that has no names."""
     start, word_columns = first_data_line(text)
     header = header_above(text, start)
@@ -25,30 +25,26 @@ def read(text: Text, rate_hz: float | None, given_names: Sequence[str] = ()) -> 
     names, preamble = header.names, Preamble(text, header.line)
     if (header.is_comment or len(names) < width) and (stated := Preamble(text, start).names(width)):
         names, preamble = stated, Preamble(text, start)
-    elif names:
-        width = (
-            len(names) if len(names) >= width else max(len(names), len(split(text.lines[header.line], text.separator)))
-        )
+    elif len(names) >= width:
+        width = len(names)
+    elif names:  # the header may end in blank names
+        width = max(len(names), len(split(text.lines[header.line], text.separator)))
     names = padded(names, width) if names else []
     parser = RowParser(text, start, names or ["?"] * width, {index for index in word_columns if index < width})
     columns = parser.parse()
     notes = []
     if not names:
         names = positional_names(columns, given_names)
-        notes += ["The file has no header: columns are named by their position, and units are unknown."] * (
-            not given_names
-        )
+        if not given_names:
+            notes.append("The file has no header: columns are named by their position, and units are unknown.")
     elif header.settings:  # the first cell of each row then says what the row is
         names[0] = names[0] if may_place_rows(names[0]) else first_column_name(columns[0])
         notes.append(f"The values are as written, and the rows {listed(list(header.settings))} do not scale them.")
     units = padded(header.units, width) if header.units else _beside_clock(preamble.units(names), names)
     streams = _by_clock(names, columns, units, rate_hz, _rate_under_names(header) or preamble.rate_hz())
     first = streams[0]
-    if (
-        parser.first_empty_row
-        and first.origin is None
-        and len(first.channels) + len(first.text) == sum(map(bool, names))
-    ):
+    has_no_clock = first.origin is None and len(first.channels) + len(first.text) == sum(map(bool, names))
+    if parser.first_empty_row and has_no_clock:
         raise ForestepError(
             f"there is an empty row after data row {parser.first_empty_row}, and no clock to say whether a sample was "
             "lost there. Delete the row, or write NaN in it for a lost sample."
@@ -72,9 +68,8 @@ def _format(names: list[str]) -> str:
 
 def _beside_clock(units: list[str], names: list[str]) -> list[str]:
     """A unit that is stated for the whole table is not the clock's."""
-    return [
-        "" if len(set(units)) == 1 and is_time_name(name) else unit for unit, name in zip(units, names, strict=True)
-    ]
+    for_all = len(set(units)) == 1
+    return ["" if for_all and is_time_name(name) else unit for unit, name in zip(units, names, strict=True)]
 
 
 def _rate_under_names(header: Header) -> float | None:
@@ -96,9 +91,8 @@ def _by_clock(
     members: dict[int, list[int]] = {}
     for place, clock in enumerate(clocks):
         shared = next((other for other in members if _are_equal(columns[other], columns[clock])), clock)
-        members.setdefault(shared, [shared]).extend(
-            i for i, owner in enumerate(owners) if owner == place and i != clock
-        )
+        group = [index for index, owner in enumerate(owners) if owner == place and index != clock]
+        members.setdefault(shared, [shared]).extend(group)
     streams: list[Stream] = []
     for clock, indices in members.items():
         rows = len(columns[clock]) - int(blank(columns[clock])[::-1].argmin())  # a group may end before the others

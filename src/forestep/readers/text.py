@@ -4,8 +4,8 @@ import csv
 import io
 import re
 from collections.abc import Iterator
-from functools import cache, cached_property
-from itertools import accumulate, compress
+from functools import cached_property
+from itertools import accumulate
 from pathlib import Path
 from typing import IO, Any
 
@@ -18,7 +18,7 @@ from forestep.readers.names import tidy
 
 NO_ROWS = "there is a header but no data rows."
 NO_NUMBERS = "no rows of numbers were found. See docs/formats.md for what forestep reads."
-COMMENTS = ("#", "//", "%", "```")
+_COMMENTS = ("#", "//", "%", "```")
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # the stricter, the earlier
 _ENCODING_SAMPLE_BYTES = 2**16
 _HEAD_BYTES = 2**14
@@ -60,7 +60,7 @@ def count_of(byte: bytes, block: bytes) -> int:
 
 def is_comment(line: str) -> bool:
     line = line.lstrip(' "')
-    return line.startswith(COMMENTS) and not line.startswith(("#N/A", "#DIV", "#VALUE", "#NUM", "#REF"))
+    return line.startswith(_COMMENTS) and not line.startswith(("#N/A", "#DIV", "#VALUE", "#NUM", "#REF"))
 
 
 def _ends_in_data(head: str) -> bool:
@@ -79,11 +79,6 @@ def _unwrap_header(lines: list[str]) -> None:
                 lines[index : index + count] = [" ".join(lines[index : index + count])] + [""] * (count - 1)
 
 
-@cache
-def _line_start(pattern: str) -> re.Pattern[str]:
-    return re.compile(rf'[\s"]*+(?:{pattern})', re.IGNORECASE)
-
-
 class Text:
     """Reads its source once: `lines` holds the start, and `blocks` goes on from any of them."""
 
@@ -93,18 +88,14 @@ class Text:
         # A long preamble must be passed before the last lines can be taken for data.
         while len(head) < _LONGEST_HEAD and not _ends_in_data(head) and (more := self._read(len(head))):
             head += more.decode()
-        if "\0" in head and head.count("\0") > len(head) // 20:
+        if head.count("\0") > len(head) // 20:
             raise ForestepError("this is neither text nor a format that forestep reads. See docs/formats.md.")
         if not head.strip():
             raise ForestepError("the file is empty.")
-        self.lines = head.split("\n")
-        if "\r" in head:
-            self.lines = [line.removesuffix("\r") for line in self.lines]
-        if '"' in head:
-            _unwrap_header(self.lines)
+        self.lines = [line.removesuffix("\r") for line in head.split("\n")]
+        _unwrap_header(self.lines)
         if _STATED_SEPARATOR.match(self.lines[0]):  # only a hint to Excel, and stale once Excel has saved the file
             self.lines[0] = ""
-        self._rows: dict[int, list[str]] = {}
         if separator:
             self.separator = separator
 
@@ -141,21 +132,15 @@ class Text:
 
     @cached_property
     def last_lines(self) -> list[int]:
-        """A few filled lines from the end of the start, which are data in any format."""
-        found = []
-        for index in range(len(self.lines) - 1, -1, -1):
-            if self.lines[index].strip(_SEPARATORS + '"') and not is_comment(self.lines[index]):
-                found.append(index)
-                if len(found) == 5:
-                    break
-        return found
+        """A few filled lines from the end of `lines`, the last first. They are data in any format."""
+        filled = [index for index, line in enumerate(self.lines) if line.strip(_SEPARATORS + '"')]
+        return [index for index in reversed(filled) if not is_comment(self.lines[index])][:5]
 
     def separate_like(self, header: int) -> None:
         """Take the separator from a header, which is surer than rows that may be blank or hold decimal commas."""
         line = re.sub(r'"[^"]*"', "", self.lines[header] if header < len(self.lines) else "")
-        commonest = max(_SEPARATORS.replace("|", "").strip(" "), key=line.count)
+        commonest = max("\t;,", key=line.count)
         self.separator = commonest if commonest in line else " " if " " in line.strip() and "(" not in line else ","
-        self._rows.clear()
 
     @cached_property
     def separator(self) -> str:
@@ -173,17 +158,16 @@ class Text:
 
     def row(self, index: int) -> list[str]:
         """The tidied cells of a line, without the blank ones at its end; none past the last line."""
-        if index not in self._rows:
-            cells = split(self.lines[index], self.separator) if 0 <= index < len(self.lines) else []
-            while cells and not cells[-1]:
-                cells.pop()
-            limits.within(len(cells), limits.MAX_COLUMNS, "columns")
-            self._rows[index] = cells
-        return self._rows[index]
+        cells = split(self.lines[index], self.separator) if 0 <= index < len(self.lines) else []
+        while cells and not cells[-1]:
+            cells.pop()
+        limits.within(len(cells), limits.MAX_COLUMNS, "columns")
+        return cells
 
     def find(self, pattern: str, within: int = 60) -> int | None:
         """The first of the top lines that starts with `pattern`, whatever its case, quotes and indent."""
-        return next(compress(range(within), map(_line_start(pattern).match, self.lines)), None)
+        start = re.compile(rf'[\s"]*+(?:{pattern})', re.IGNORECASE)
+        return next((index for index, line in enumerate(self.lines[:within]) if start.match(line)), None)
 
     def next_filled(self, index: int) -> int:
         """The first line from `index` on that is not empty."""
@@ -213,4 +197,4 @@ def split(line: str, separator: str) -> list[str]:
         cells = next(csv.reader([line.strip(" ")], delimiter=separator, skipinitialspace=True), [])
     else:
         cells = line.split(None if separator == " " else separator)
-    return [cell.strip(" \t\0") for cell in cells] if line.isascii() else [tidy(cell) for cell in cells]
+    return [tidy(cell) for cell in cells]

@@ -2,16 +2,13 @@
 
 from collections.abc import Sequence
 
-import numpy as np
-
 from forestep.readers import delsys, kistler, opensim, pairs, table, vicon, visual3d, xsens
 from forestep.readers.text import Text
 from forestep.recording import Recording
 
 
-def read_text(text: Text, rate_hz: float | None, column_names: Sequence[str] = ()) -> Recording:
-    with np.errstate(all="ignore"):  # an infinite or missing stamp gets its own error, without a warning before it
-        for reader in (vicon, delsys, xsens, opensim, kistler, visual3d, pairs):
-            if reader.matches(text):
-                return reader.read(text, rate_hz)
-        return table.read(text, rate_hz, column_names)
+def read_text(text: Text, rate_hz: float | None, column_names: Sequence[str]) -> Recording:
+    for reader in (vicon, delsys, xsens, opensim, kistler, visual3d, pairs):
+        if reader.matches(text):
+            return reader.read(text, rate_hz)
+    return table.read(text, rate_hz, column_names)

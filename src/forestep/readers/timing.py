@@ -29,13 +29,13 @@ def since_earliest(origin: Origin, origins: list[Origin]) -> float:
 
 
 def shortest_step(stamps: Floats) -> float:
-    """Above zero only if the stamps rise strictly, which leaves most checks nothing to find. NaN if one is blank."""
-    return float((stamps[1:] - stamps[:-1]).min(initial=np.inf))
+    """Above zero only if the stamps rise strictly. NaN if one is blank."""
+    return float(np.diff(stamps).min(initial=np.inf))
 
 
 def typical_step(stamps: Floats) -> float:
     """The time from one sample to the next, unmoved by rounded stamps, jitter and lost rows."""
-    steps = stamps[1:] - stamps[:-1]
+    steps = np.diff(stamps)
     mean = float(stamps[-1] - stamps[0]) / len(steps)
     if steps.max() - steps.min() <= 0.3 * mean:
         return mean
@@ -115,9 +115,9 @@ def rate_of(times_s: Floats) -> float | None:
     return short if abs(short / rate_hz - 1) < 1e-6 else float(f"{rate_hz:.12g}")
 
 
-def confirmed(stated_hz: float | None, times_s: Floats | None) -> float | None:
+def confirmed(stated_hz: float | None, times_s: Floats) -> float | None:
     """A header's rate, unless the stamps show another."""
-    if not stated_hz or times_s is None or not shortest_step(times_s) >= 0:
+    if not stated_hz or not shortest_step(times_s) >= 0:
         return stated_hz
     measured_hz = rate_of(times_s)
     return stated_hz if measured_hz is None or abs(measured_hz / stated_hz - 1) < 0.002 else None
@@ -158,9 +158,8 @@ def spread(times_s: Floats, step_s: float) -> Floats:
     starts = np.flatnonzero(np.concatenate([[True], np.diff(times_s) > SHARED_STAMP * step_s]))
     counts = np.diff(starts, append=len(times_s))
     steps = np.minimum(np.diff(times_s[starts], append=np.inf) / counts, step_s)
-    return np.repeat(times_s[starts], counts) + (np.arange(len(times_s)) - np.repeat(starts, counts)) * np.repeat(
-        steps, counts
-    )
+    places = np.arange(len(times_s)) - np.repeat(starts, counts)
+    return np.repeat(times_s[starts], counts) + places * np.repeat(steps, counts)
 
 
 def unix_tick_s(stamp: float) -> float | None:

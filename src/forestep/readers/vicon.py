@@ -16,7 +16,7 @@ from forestep.readers.text import Text
 from forestep.recording import Event, Recording, Stream
 
 _TITLE = r"(?:Devices|Joints|Model Outputs|Segments|Trajectories|Events|Gait Cycle Parameters)\"?[\",;\t\r ]*"
-_SECTION = re.compile(rf'[" ]*{_TITLE}\n'.encode(), re.IGNORECASE)
+_SECTION = re.compile(rf'\n[" ]*{_TITLE}(?=\n)'.encode(), re.IGNORECASE)
 _FRAME_ROW = r'Frame[" ]*[,;\t][" ]*Sub ?Frame'
 
 
@@ -27,11 +27,11 @@ def matches(text: Text) -> bool:
 
 
 def read(text: Text, rate_hz: float | None) -> Recording:
-    whole = b"".join(text.blocks(0))
-    starts = _section_starts(whole)
+    whole = b"".join([b"\n", *text.blocks(0)])  # so that every title follows a line end
+    starts = [title.start() + 1 for title in _SECTION.finditer(whole)]
     limits.within(len(starts), 100, "sections")
     streams, events, left_out = [], [], []
-    for (line, start), (_, end) in pairwise([*starts, (0, len(whole))]):
+    for start, end in pairwise([*starts, len(whole)]):
         section = Text.of(whole[start:end])
         header = section.find(_FRAME_ROW, within=10)
         section.separate_like(section.find(r"Subject\W+Context", within=10) or 0 if header is None else header)
@@ -40,24 +40,12 @@ def read(text: Text, rate_hz: float | None) -> Recording:
             if title == "Events":
                 events += _events(section)
             elif header is not None:
-                streams.append(_stream(section, title, header, line))
+                streams.append(_stream(section, title, header, lines_before=whole.count(b"\n", 1, start)))
             elif title != "Gait Cycle Parameters" and len(section.last_lines) > 2:
                 raise ForestepError('the row that starts with "Frame, Sub Frame" is missing.')
             else:
                 left_out.append(title)
     return recording_of("Vicon Nexus CSV", streams, events, left_out_note("they hold no signals", left_out))
-
-
-def _section_starts(whole: bytes) -> list[tuple[int, int]]:
-    """The line and the byte of each title."""
-    data = np.frombuffer(whole, np.uint8)
-    starts = np.append(0, np.flatnonzero(data[:-1] == ord("\n")) + 1)
-    wordy = np.flatnonzero((data[starts] < ord("0")) | (data[starts] > ord("9")))
-    return [
-        (line, start)
-        for line, start in zip(wordy.tolist(), starts[wordy].tolist(), strict=True)
-        if _SECTION.match(whole, start)
-    ]
 
 
 def _stream(section: Text, title: str, header: int, lines_before: int) -> Stream:
@@ -70,9 +58,8 @@ def _stream(section: Text, title: str, header: int, lines_before: int) -> Stream
     groups = filled_forward(groups if above > rate_line else [], width)
     if title != "Devices":
         groups = without_people(groups)
-    names = [
-        f"{group}/{part}" if group else part for group, part in zip(groups, padded(components, width), strict=True)
-    ]
+    components = padded(components, width)
+    names = [f"{group}/{part}" if group else part for group, part in zip(groups, components, strict=True)]
     parser = RowParser(section, below + has_units, names, numbers_only=True, short_rows=True, lines_before=lines_before)
     frames, sub_frames, *columns = parser.parse()
     sub_frames = np.nan_to_num(sub_frames)

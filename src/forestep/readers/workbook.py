@@ -64,9 +64,8 @@ def _check_size(path: Path) -> None:
     with zipfile.ZipFile(path) as archive:
         if not any(name.startswith("xl/") or name == "content.xml" for name in archive.namelist()):
             raise ForestepError("this is a ZIP archive, and no workbook. Unpack it, and give the files inside.")
-        limits.within(
-            sum(item.file_size for item in archive.infolist()), limits.MAX_UNPACKED_BYTES, "bytes when unpacked"
-        )
+        unpacked = sum(item.file_size for item in archive.infolist())
+        limits.within(unpacked, limits.MAX_UNPACKED_BYTES, "bytes when unpacked")
         for name in archive.namelist():
             if name.startswith("xl/worksheets/") and name.endswith(".xml"):
                 xml = archive.read(name)
@@ -78,7 +77,7 @@ def _check_size(path: Path) -> None:
                     limits.within(rows * columns, limits.MAX_WORKBOOK_CELLS, "cells in one sheet")
 
 
-def read(path: Path, rate_hz: float | None, column_names: Sequence[str] = ()) -> Recording:
+def read(path: Path, rate_hz: float | None, column_names: Sequence[str]) -> Recording:
     parts: dict[str, Recording] = {}
     notes: list[str] = []
     found = sheets(path)
@@ -93,11 +92,9 @@ def read(path: Path, rate_hz: float | None, column_names: Sequence[str] = ()) ->
             notes.append(f'Sheet "{name}" is left out: {error}')
     notes += [note for part in parts.values() for note in part.notes]
     doubts = [doubt for part in parts.values() for doubt in part.doubts]
-    streams = [
-        replace(
-            stream, name=stream.name if len(parts) == 1 else name if len(part.streams) == 1 else f"{name}/{stream.name}"
-        )
-        for name, part in parts.items()
-        for stream in part.streams.values()
-    ]
+    streams = []
+    for sheet, part in parts.items():
+        for stream in part.streams.values():
+            name = sheet if len(part.streams) == 1 else f"{sheet}/{stream.name}"
+            streams.append(stream if len(parts) == 1 else replace(stream, name=name))
     return recording_of("Excel", streams, [event for part in parts.values() for event in part.events], notes, doubts)

@@ -18,7 +18,7 @@ from forestep.recording import Event, Floats, Origin, Recording, Stream
 RECORDED_FORMAT = "XDF from forestep"
 LOOP_STREAMS = ("forestep-decisions", "forestep-commands", "forestep-states", "forestep-notes")  # these hold no sensor
 _HELD_STREAMS = ("forestep-marks", "forestep-text-")  # each word holds until the next
-_RECORDED = b"forestep"
+_RECORDED = "forestep"  # the type of the streams that `record` writes
 
 
 class _Damage(logging.Handler):
@@ -35,7 +35,7 @@ def read(path: Path, rate_hz: float | None) -> Recording:
     logger.addHandler(damage)
     try:
         with path.open("rb") as file:  # pyxdf's own dejittering would close gaps of up to 500 samples
-            whole_bytes = _whole_chunks(file) if _RECORDED in file.peek(4096) else None
+            whole_bytes = _whole_chunks(file) if _RECORDED.encode() in file.peek(4096) else None
             file.seek(0)
             source = file if whole_bytes is None else io.BytesIO(file.read(whole_bytes))
             loaded, _ = pyxdf.load_xdf(source, dejitter_timestamps=False)
@@ -59,7 +59,7 @@ def read(path: Path, rate_hz: float | None) -> Recording:
         if stream.quoted_rate_hz
     ]
     doubts = ["The recording was cut off while it was written, so its last moment is lost."] * (whole_bytes is not None)
-    if not any(_child(entry["info"], "type") == _RECORDED.decode() for entry in loaded):
+    if not any(_child(entry["info"], "type") == _RECORDED for entry in loaded):
         return recording_of("XDF", streams, events, notes, doubts)
     return recording_of(RECORDED_FORMAT, _with_held_words(streams), events, notes, doubts)
 
@@ -128,7 +128,7 @@ def _stream(entry: dict[str, Any], start_s: float) -> Stream:
             units,
             times_s=times_s,
             rate_hz=timing.confirmed(nominal_hz, times_s),
-            irregular=nominal_hz is None and _child(info, "type") != _RECORDED.decode(),
+            irregular=nominal_hz is None and _child(info, "type") != _RECORDED,
             text=text,
             origin=Origin("LSL", start_s),
         )

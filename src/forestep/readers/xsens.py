@@ -7,7 +7,7 @@ import numpy as np
 
 from forestep.errors import ForestepError
 from forestep.readers import limits, timing
-from forestep.readers.cells import all_blank, stated_number
+from forestep.readers.cells import blank, stated_number
 from forestep.readers.columns import is_time_name
 from forestep.readers.names import all_numbered
 from forestep.readers.rows import RowParser
@@ -41,7 +41,7 @@ def read(text: Text, rate_hz: float | None) -> Recording:
     parser = RowParser(text, header + 1, names, short_rows=not is_mt)
     columns = dict(zip(names, parser.parse(), strict=True))
     clocks = {name.lower(): columns.pop(name) for name in list(columns) if name.lower() in _CLOCKS}
-    partial = [name for name, column in clocks.items() if not all_blank(column)]
+    partial = [name for name, column in clocks.items() if not blank(column).all()]
     clocks = {name: column for name, column in clocks.items() if column.dtype != object and np.isfinite(column).all()}
     if partial and not clocks:
         raise ForestepError("some rows have no packet counter or sample time, so they cannot be placed. Delete them.")
@@ -58,7 +58,7 @@ def read(text: Text, rate_hz: float | None) -> Recording:
         origin = replace(origin, clock=f"its own, from {origin.start_s}")
         notes.append("The sensor was not synchronised, so its clock says nothing of other sensors.")
     kept = {name: column for name, column in columns.items() if not _CALENDAR.fullmatch(name.lower())}
-    kept = {name: column for name, column in kept.items() if not all_blank(column)}
+    kept = {name: column for name, column in kept.items() if not blank(column).all()}
     notes += left_out_note("they are blank, or give the date", [name for name in columns if name not in kept and name])
     words = {name: kept.pop(name) for name in list(kept) if kept[name].dtype == object}
     values = list(kept.values()) or np.empty((len(next(iter(clocks.values()), [])), 0))
