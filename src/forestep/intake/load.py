@@ -24,8 +24,10 @@ from forestep.loading.locating import grouped_recordings
 from forestep.loading.opening import RecordingLike, as_recording
 from forestep.plugins import for_task
 from forestep.progress import tracked
+from forestep.readers.folder import is_hidden
 from forestep.recording import Recording
 from forestep.signals.inputs.clock import MAX_RATE_HZ
+from forestep.study.schema import matches_any
 from forestep.study.sensors import Sensor
 from forestep.study.study import Study, StudyLike, read_study
 
@@ -75,7 +77,7 @@ def read_trials(study: Study, data: DataLike = None) -> Dataset:
         for pattern in dict.fromkeys(named)
         if not any(fnmatchcase(name, pattern) for name in sources)
     ]
-    if excluded := [name for name in sources if _matches(name, study.recordings.exclude)]:
+    if excluded := [name for name in sources if matches_any(name, study.recordings.exclude)]:
         notes.append(f"The study excludes {len(excluded)} of {len(sources)} recordings: {', '.join(excluded)}.")
     trials = [
         Trial(name, _subject(study, name), study_recording(study, source, name), _path(source))
@@ -85,9 +87,8 @@ def read_trials(study: Study, data: DataLike = None) -> Dataset:
         raise ForestepError("no recording is left to use.")
     turned = turned_to_limbs(study, {t.name: t.recording for t in trials}, {t.name: t.subject for t in trials})
     trials = [replace(trial, recording=turned[trial.name]) for trial in trials]
-    sensors = sensors_by_stream(study, trials[0].recording, trials[0].name)
-    sensors = {stream: tuple(_with_usual_angle(one, trials) for one in members) for stream, members in sensors.items()}
-    rates_hz = {stream: _model_rate_hz(study, stream, members, trials) for stream, members in sensors.items()}
+    sensors = _sensors_by_stream(study, trials)
+    rates_hz = {stream: _model_rate_hz(study, stream, group, trials) for stream, group in sensors.items()}
     if isinstance(study.model.rate_hz, dict) and (unknown := sorted(set(study.model.rate_hz) - set(sensors))):
         raise ForestepError(f'model.rate_hz names no stream "{unknown[0]}". {did_you_mean(unknown[0], sensors)}')
     return Dataset(study, folder, tuple(trials), sensors, rates_hz, tuple(notes))
@@ -98,22 +99,22 @@ def study_recording(study: Study, source: RecordingLike, name: str) -> Recording
     channels = [column for sensor in study.sensors.values() for column in sensor.columns()]
     recording = as_recording(source, name, channels, study.recordings.rate_hz, study)
     with about(name):
-        if isinstance(recording, Assembled) and recording.files:
-            for stream in (stream for stream in study.streams if not streams_of(recording, stream)):
-                raise ForestepError(f"no file fits streams.{stream}.file. Add it, or exclude the recording.")
+        absent = [stream for stream in study.streams if not streams_of(recording, stream)]
+        if absent and isinstance(recording, Assembled) and recording.files:
+            raise ForestepError(f"no file fits streams.{absent[0]}.file. Add it, or exclude the recording.")
         check_stated_rate(recording, study.recordings.rate_hz)
         return corrected(study, recording, name)
 
 
-def sensors_by_stream(study: Study, recording: Recording, name: str) -> dict[str, tuple[Sensor, ...]]:
-    """The model's sensors, grouped by the stream of this recording that holds their columns."""
+def _sensors_by_stream(study: Study, trials: list[Trial]) -> dict[str, tuple[Sensor, ...]]:
+    """The model's sensors, grouped by the stream of the first recording that holds their columns."""
     grouped: dict[str, tuple[Sensor, ...]] = {}
     # Derived signals last, so that every other signal keeps its row in the stream's matrix.
     for sensor in sorted(study.sensors.values(), key=lambda sensor: bool(sensor.derivation(0))):
         if not sensor.labels_only:
-            with about(f"sensor {sensor.name}: {name}"):
-                stream = find_stream(recording, list(sensor.columns()), sensor.stream).name
-            grouped[stream] = (*grouped.get(stream, ()), sensor)
+            with about(f"sensor {sensor.name}: {trials[0].name}"):
+                stream = find_stream(trials[0].recording, list(sensor.columns()), sensor.stream).name
+            grouped[stream] = (*grouped.get(stream, ()), _with_usual_angle(sensor, trials))
     return grouped
 
 
@@ -138,7 +139,7 @@ def _find_files(study: Study, folder: Path) -> dict[str, RecordingLike]:
             raise ForestepError(f'recordings.files "{pattern}" must be a pattern inside recordings.folder.')
         for path in folder.glob(_either_case(pattern)):
             relative = path.relative_to(folder)
-            if path.name.startswith((".", "~$")):  # what file managers and spreadsheets leave behind
+            if is_hidden(path):
                 continue
             name = (relative if path.is_dir() else relative.with_suffix("")).as_posix()
             if found.setdefault(name, path) != path:
@@ -156,10 +157,6 @@ def _either_case(pattern: str) -> str:
 
 def _path(source: RecordingLike) -> Path | None:
     return Path(source) if isinstance(source, str | Path) else None
-
-
-def _matches(name: str, patterns: tuple[str, ...]) -> bool:
-    return any(fnmatchcase(name, pattern) for pattern in patterns)
 
 
 def _subject(study: Study, name: str) -> str:

@@ -14,6 +14,8 @@ Curve = tuple[Floats, Floats]  # times in seconds, and one value at each
 _GRID_HZ = 200.0  # both motions are resampled to this, which is far above a limb's own frequencies
 _SMOOTHING_S = 0.025  # takes out noise and the ringing of a heel strike, which two sensors do not share
 _LEAST_CORRELATION = 0.6  # unrelated motions stay below this
+_SAME_PEAK_S = 0.15  # a second summit of the correlation this near to the best is no rival
+_MOST_DRIFT = 5e-4  # between two clocks; a quartz clock drifts a tenth of this
 _MOST_EDGES = 2000  # pairing the pulses takes time by the square of their number
 _LONGEST_S = 6 * 3600  # bounds the memory of the correlation
 
@@ -53,7 +55,7 @@ def by_trigger(moved: Curve, reference: Curve) -> Match:
         # Every pulse inside the time that both recorded must have a partner.
         pulses_s = moved_s[(moved_s + offset_s > reference[0][0]) & (moved_s + offset_s < reference[0][-1])]
         partners_s = reference_s[(reference_s - offset_s > moved[0][0]) & (reference_s - offset_s < moved[0][-1])]
-        slack_s = 2 * step_s + 5e-4 * (pulses_s - pulses_s[:1])
+        slack_s = 2 * step_s + _MOST_DRIFT * (pulses_s - pulses_s[:1])
         if len(pulses_s) == len(partners_s) > 0 and (np.abs(pulses_s + offset_s - partners_s) <= slack_s).all():
             found.append((pulses_s, partners_s))
     most = max((len(pulses_s) for pulses_s, _ in found), default=0)
@@ -63,11 +65,9 @@ def by_trigger(moved: Curve, reference: Curve) -> Match:
     if len(best) > 1:
         raise ForestepError("the triggers' pulses can be paired in more than one way. State offset_s instead.")
     pulses_s, partners_s = best[0]
-    scale, offset_s = (
-        np.polyfit(pulses_s, partners_s, 1)
-        if np.ptp(partners_s - pulses_s) > 1.5 * step_s
-        else (1, (partners_s - pulses_s).mean())
-    )
+    scale, offset_s = 1, (partners_s - pulses_s).mean()
+    if np.ptp(partners_s - pulses_s) > 1.5 * step_s:  # more than the sampling explains, so the clocks drift
+        scale, offset_s = np.polyfit(pulses_s, partners_s, 1)
     drift = f", drift {1e6 * (scale - 1):.0f} ppm" * bool(scale != 1)
     return Match(float(offset_s), f"{most} pulse{'s' * (most > 1)}{drift}", moved, reference, float(scale))
 
@@ -102,7 +102,7 @@ def by_motion(moved: tuple[Floats, Floats], reference: tuple[Floats, Floats], wi
             "or state offset_s."
         )
     summits = np.flatnonzero((scores[1:-1] > scores[:-2]) & (scores[1:-1] >= scores[2:])) + 1
-    rivals = summits[np.abs(offsets_s[summits] - offsets_s[peak]) > 0.15]
+    rivals = summits[np.abs(offsets_s[summits] - offsets_s[peak]) > _SAME_PEAK_S]
     if len(rivals) and 1 - scores[rival := rivals[scores[rivals].argmax()]] < 1.3 * (1 - best) + 0.005:
         raise ForestepError(
             f"the motion repeats, and fits as well at {offsets_s[peak]:.2f} s as at {offsets_s[rival]:.2f} s. "

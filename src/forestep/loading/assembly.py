@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from forestep import readers
 from forestep.errors import ForestepError, about, did_you_mean
 from forestep.loading import alignment
 from forestep.recording import Floats, Recording, Stream
-from forestep.study.parts import Part, alignment_order
+from forestep.study.parts import alignment_order
 from forestep.study.study import Study
 
 START = "start"
@@ -33,6 +34,13 @@ class Alignment:
 class Assembled(Recording):
     files: tuple[Path, ...] = ()
     alignments: tuple[Alignment, ...] = ()
+
+
+class _Columns(NamedTuple):
+    times_s: Floats
+    values: Floats
+    stream: str
+    names: list[str]
 
 
 def streams_of(recording: Recording, part: str) -> list[Stream]:
@@ -59,7 +67,7 @@ def on_one_clock(study: Study, recording: Recording, files: tuple[Path, ...] = (
 
 
 def _alignment(study: Study, recording: Recording, name: str) -> tuple[Alignment, float]:
-    part: Part = study.streams[name]
+    part = study.streams[name]
     moved, stated_s = streams_of(recording, name), part.offset_of(recording.name)
     if part.align_to is None:
         return Alignment(name, None, "stated offset" if stated_s else "its clock", stated_s), 1.0
@@ -68,9 +76,10 @@ def _alignment(study: Study, recording: Recording, name: str) -> tuple[Alignment
     if part.motion:
         mine, theirs = _columns(moved, part.motion[0]), _columns(other, part.motion[1])
         reach_s = part.search_s or np.inf
-        match = alignment.by_motion(mine[:2], theirs[:2], (stated_s - reach_s, stated_s + reach_s))
+        within_s = stated_s - reach_s, stated_s + reach_s
+        match = alignment.by_motion((mine.times_s, mine.values), (theirs.times_s, theirs.values), within_s)
         # The match has cancelled any delay between the two sensors, which they will still have in use.
-        method, offset_s = "shared motion", match.offset_s + _delay_s(study, *mine[2:]) - _delay_s(study, *theirs[2:])
+        method, offset_s = "shared motion", match.offset_s + _delay_s(study, mine) - _delay_s(study, theirs)
     elif part.trigger and START not in part.trigger:
         match = alignment.by_trigger(_trigger(moved, part.trigger[0]), _trigger(other, part.trigger[1]))
         method, offset_s = "shared trigger", match.offset_s + stated_s
@@ -102,14 +111,14 @@ def _trigger(streams: list[Stream], column: str) -> alignment.Curve:
     return times_s, values[:, 0]
 
 
-def _columns(streams: list[Stream], patterns: Iterable[str]) -> tuple[Floats, Floats, str, list[str]]:
-    """The times, values, stream and names of the columns, from the first stream that has them all."""
+def _columns(streams: list[Stream], patterns: Iterable[str]) -> _Columns:
+    """From the first stream that has them all."""
     for stream in streams:
         found = [matching_columns(stream.channels, pattern) for pattern in patterns]
         if found and all(found):
             indices = sorted(set().union(*found))
             values = stream.values[:, indices].astype(float)
-            return _times_s(stream), values, stream.name, [stream.channels[index] for index in indices]
+            return _Columns(_times_s(stream), values, stream.name, [stream.channels[index] for index in indices])
     known = [channel for stream in streams for channel in stream.channels]
     absent = next((pattern for pattern in patterns if not matching_columns(known, pattern)), ", ".join(patterns))
     raise ForestepError(f'{streams[0].name} has no column "{absent}". {did_you_mean(absent, known)}')
@@ -123,9 +132,9 @@ def matching_columns(channels: Iterable[str], pattern: str) -> list[int]:
     return [index for index, channel in enumerate(channels) if fnmatchcase(channel.casefold(), pattern.casefold())]
 
 
-def _delay_s(study: Study, stream: str, columns: list[str]) -> float:
+def _delay_s(study: Study, columns: _Columns) -> float:
     for sensor in study.sensors.values():
-        reads = any(readers.find_channel(columns, column) is not None for column in sensor.columns())
-        if reads and sensor.stream in (None, stream, stream.partition("/")[0]):
+        reads = any(readers.find_channel(columns.names, column) is not None for column in sensor.columns())
+        if reads and sensor.stream in (None, columns.stream, columns.stream.partition("/")[0]):
             return sensor.delay_ms / 1000
     return 0.0

@@ -1,18 +1,18 @@
 """A study's [[corrections]], applied to a recording's raw columns."""
 
 from dataclasses import replace
-from fnmatch import fnmatchcase
 
 from forestep.errors import ForestepError, did_you_mean
 from forestep.loading.assembly import matching_columns, streams_of
 from forestep.recording import Recording
+from forestep.study.schema import matches_any
 from forestep.study.study import Correction, Study
 
 
 def corrected(study: Study, recording: Recording, name: str) -> Recording:
     """With each correction that names this recording, in the order written."""
     for correction in study.corrections:
-        if any(fnmatchcase(name, pattern) for pattern in correction.recordings):
+        if matches_any(name, correction.recordings):
             recording = _corrected(recording, correction)
     return recording
 

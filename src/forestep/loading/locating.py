@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from forestep.errors import ForestepError
+from forestep.readers.folder import is_hidden
 from forestep.study.parts import RECORDING, Part
 from forestep.study.study import read_study
 
@@ -17,9 +18,9 @@ def grouped_recordings(parts: Mapping[str, Part], folder: Path) -> dict[str, Pat
         for path in _files_in(part, folder, None) if part.names_recordings else ():
             if belonging := _recording_of(part, path):
                 found.setdefault(belonging[0], path)
-        for name in part.file if isinstance(part.file, dict) else ():
+        for name, file in part.file.items() if isinstance(part.file, dict) else ():
             if not _files_in(part, folder, name):
-                raise ForestepError(f'{folder} has no file "{part.file[name]}".')  # type: ignore[index]
+                raise ForestepError(f'{folder} has no file "{file}".')
     return dict(sorted(found.items()))
 
 
@@ -73,7 +74,7 @@ def _files_in(part: Part, folder: Path, recording: str | None) -> list[Path]:
     for pattern in patterns:
         expression = _expression(pattern if recording is None else pattern.replace(RECORDING, recording))
         for path in folder.glob("/".join("*" * len(Path(pattern).parts))):
-            if expression.fullmatch(path.relative_to(folder).as_posix()) and not path.name.startswith((".", "~$")):
+            if expression.fullmatch(path.relative_to(folder).as_posix()) and not is_hidden(path):
                 found.append(path)
     return sorted(found)
 

@@ -9,17 +9,22 @@ from forestep.readers.streams import TABLE, on_shared_clock
 from forestep.readers.timing import DEVICE, since_earliest
 from forestep.recording import Origin, Recording
 
-SUFFIXES = (
+_SUFFIXES = (
     ".csv", ".tsv", ".txt", ".asc", ".dat", ".parquet", ".pq", ".c3d", ".mot", ".sto", ".trc", ".xdf", ".bag", ".mcap",
     ".db3", ".xlsx", ".xlsm", ".mat", ".npy", ".npz", ".anc", ".edf", ".bdf", ".h5", ".hdf5",
 )  # fmt: skip
 _NOT_RECORDINGS = ("readme", "license", "licence", "notes", "manifest")
 
 
+def is_hidden(path: Path) -> bool:
+    """What file managers and spreadsheets leave behind."""
+    return path.name.startswith((".", "~$"))
+
+
 def is_recording_file(path: Path) -> bool:
-    """Leaves out what lies beside recordings: notes, pictures, hidden files and a spreadsheet's lock file."""
-    hidden = path.name.startswith((".", "~$"))
-    return path.suffix.lower() in SUFFIXES and not hidden and not path.stem.lower().startswith(_NOT_RECORDINGS)
+    """Leaves out what lies beside recordings: notes, pictures and hidden files."""
+    is_note = path.stem.lower().startswith(_NOT_RECORDINGS)
+    return path.suffix.lower() in _SUFFIXES and not is_note and not is_hidden(path)
 
 
 def is_ros_bag(folder: Path) -> bool:

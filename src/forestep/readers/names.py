@@ -5,7 +5,6 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
-from itertools import accumulate
 
 from forestep.errors import ForestepError
 
@@ -119,7 +118,10 @@ def all_numbered(names: Sequence[str]) -> list[str]:
 
 def filled_forward(cells: Sequence[str], width: int) -> list[str]:
     """A row in which a name stands once, over all of its columns."""
-    return list(accumulate(padded(cells, width), lambda before, cell: cell or before))
+    result = padded(cells, width)
+    for index in range(1, width):
+        result[index] = result[index] or result[index - 1]
+    return result
 
 
 def padded(cells: Sequence[str], width: int) -> list[str]:

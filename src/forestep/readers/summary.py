@@ -15,8 +15,6 @@ def lost_after(times_s: Floats | None, rate_hz: float | None) -> tuple[Floats, F
     if times_s is None or rate_hz is None or len(times_s) < 2:
         return np.empty(0), np.empty(0)
     steps = np.diff(times_s) * rate_hz
-    if steps.max() <= 1.5:
-        return np.empty(0), np.empty(0)
     # A late stamp that the next ones make up for is jitter. Short steps show how much of that there is.
     jitter = max(0.0, 1 - float(np.quantile(steps, 0.02)))
     long = np.flatnonzero(steps > 1.5 + (0 if jitter < 0.25 else 1.5 * jitter))

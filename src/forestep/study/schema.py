@@ -1,5 +1,6 @@
 """The base of every table in a study, and its error messages."""
 
+from fnmatch import fnmatchcase
 from typing import Annotated, Any, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
@@ -40,6 +41,11 @@ def validated(schema: type[_Table], values: Any, where: str = "") -> _Table:
 def _keys(schema: type[Table], nested: bool) -> list[str]:
     tables = schema.model_json_schema().get("$defs", {}).values() if nested else ()
     return [key for table in tables for key in table.get("properties", ())] or list(schema.model_fields)
+
+
+def matches_any(name: str, patterns: Names) -> bool:
+    """A study's lists of names may have * and ? in them."""
+    return any(fnmatchcase(name, pattern) for pattern in patterns)
 
 
 def kinds(package: str) -> dict[str, Any]:

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -71,7 +71,7 @@ class Study:
     model: ModelChoice
     written: dict[str, Any]  # as the user gave it
     path: Path | None
-    streams: dict[str, Part] = field(default_factory=dict)
+    streams: dict[str, Part]
 
     @property
     def name(self) -> str:
@@ -124,12 +124,11 @@ def _parsed(written: dict[str, Any], path: Path | None) -> Study:
         sensor for kind in written if kind in sensor_kinds for sensor in _sensors(sensor_kinds[kind], written[kind])
     ]
     alignment_order(tables.streams)
-    if bool(tables.recordings.files) == any(part.names_recordings for part in tables.streams.values()):
-        raise ForestepError(
-            "recordings.files is not needed where [streams] names the recordings."
-            if tables.recordings.files
-            else "recordings.files is missing."
-        )
+    named_by_streams = any(part.names_recordings for part in tables.streams.values())
+    if tables.recordings.files and named_by_streams:
+        raise ForestepError("recordings.files is not needed where [streams] names the recordings.")
+    if not tables.recordings.files and not named_by_streams:
+        raise ForestepError("recordings.files is missing.")
     # A sensor that has a file of its own name reads that file.
     sensors = [
         sensor.model_copy(update={"stream": sensor.stream or sensor.name}) if sensor.name in tables.streams else sensor
@@ -137,8 +136,12 @@ def _parsed(written: dict[str, Any], path: Path | None) -> Study:
     ]
     if all(sensor.labels_only for sensor in sensors):
         raise ForestepError(f"the model has no sensor. Add one under {', '.join(f'[{k}]' for k in sensor_kinds)}.")
-    _refuse_repeats([sensor.name for sensor in sensors], "sensors are called")
-    _refuse_repeats([(s.stream, name) for s in sensors for name in s.columns()], "sensors read the column")
+    for name, count in Counter(sensor.name for sensor in sensors).items():
+        if count > 1:
+            raise ForestepError(f'{count} sensors are called "{name}".')
+    for (_, column), count in Counter((sensor.stream, name) for sensor in sensors for name in sensor.columns()).items():
+        if count > 1:
+            raise ForestepError(f'{count} sensors read the column "{column}".')
 
     task_kinds, task = kinds("forestep.study.tasks"), dict(tables.task)
     if (kind := str(task.pop("kind", None))) not in task_kinds:
@@ -161,7 +164,7 @@ def unanswered(value: Any, key: str = "", depth: int = 0) -> Iterator[str]:
     if isinstance(value, dict) and depth < 8:
         for name, inner in value.items():
             yield from unanswered(inner, f"{key}.{name}".removeprefix("."), depth + 1)
-    elif isinstance(value, str | list) and UNANSWERED in ([value] if isinstance(value, str) else value):
+    elif (isinstance(value, str) and value == UNANSWERED) or (isinstance(value, list) and UNANSWERED in value):
         yield key
 
 
@@ -181,9 +184,3 @@ def _sensors(schema: type[Sensor], table: Any) -> list[Sensor]:
         validated(schema, {**shared, **tables.get(name, {}), "name": name}, f"{schema.kind}.{name}")
         for name in dict.fromkeys([*map(str, listed), *tables])
     ]
-
-
-def _refuse_repeats(items: list[Any], what: str) -> None:
-    for item, count in Counter(items).items():
-        if count > 1:
-            raise ForestepError(f'{count} {what} "{item if isinstance(item, str) else item[-1]}".')

@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from fnmatch import fnmatchcase
 
 from forestep.dataset.dataset import Dataset, Trial
 from forestep.errors import ForestepError, did_you_mean
@@ -12,6 +11,7 @@ from forestep.intake.checks.finding import CHECKS, Finding
 from forestep.intake.checks.reading import Layout, Reading
 from forestep.loading.assembly import streams_of
 from forestep.progress import tracked
+from forestep.study.schema import matches_any
 from forestep.study.study import Study
 
 
@@ -26,7 +26,7 @@ def run_checks(dataset: Dataset) -> CheckResults:
     layouts = {layout.sensor.name: layout for layout in Layout.of(dataset)}
     found: list[Finding] = []
     turnings: list[inertial.Turning] = []
-    patterns, prints = [], []
+    patterns, fingerprints = [], []
     starts = dataset.study.task.from_rest
     signs = joints.Joints(starts, joints.by_place(dataset.study, layouts))
     dead: dict[Layout, dict[str, tuple[str, ...]]] = defaultdict(dict)
@@ -48,7 +48,7 @@ def run_checks(dataset: Dataset) -> CheckResults:
         found += _of_files(dataset.study, trial, readings)
         signs.add(readings)
         patterns.append(likeness.pattern(readings))
-        prints.append(copies.fingerprints(readings))
+        fingerprints.append(copies.fingerprints(readings))
     for layout, by_recording in dead.items():
         found += channels.dead(layout, by_recording)
     for (layout, part), part_sizes in sizes.items():
@@ -59,7 +59,7 @@ def run_checks(dataset: Dataset) -> CheckResults:
     turnings = inertial.allowing_for_dashes(turnings) if starts else inertial.allowing_for_strides(turnings)
     found += inertial.gyro_gains(turnings, layouts)
     found += signs.findings()
-    found += copies.findings(dataset.trials, prints)
+    found += copies.findings(dataset.trials, fingerprints)
     found += likeness.findings(dataset.trials, patterns, list(layouts.values()), starts)
     return CheckResults(unaccepted(dataset.study, _without_echoes(found)), turnings)
 
@@ -98,12 +98,9 @@ def _without_echoes(found: list[Finding]) -> list[Finding]:
 
 def unaccepted(study: Study, found: Sequence[Finding]) -> list[Finding]:
     """Without what the study accepts; those that stop come first."""
-    for check in study.recordings.accept:
+    accepted = study.recordings.accept
+    for check in accepted:
         if check not in CHECKS:
             raise ForestepError(f'recordings.accept names no check "{check}". {did_you_mean(check, CHECKS)}')
-    kept = [
-        one
-        for one in found
-        if not any(fnmatchcase(one.recording or "", name) for name in study.recordings.accept.get(one.check, ()))
-    ]
+    kept = [one for one in found if not matches_any(one.recording or "", accepted.get(one.check, ()))]
     return sorted(kept, key=lambda one: (not one.stops, list(CHECKS).index(one.check), one.recording or ""))

@@ -36,9 +36,8 @@ def refuse_faults(found: Sequence[Finding]) -> None:
         keys = first.correction.as_toml([first.recording]).splitlines()[1:]
         words.append(f"Correct it with [[corrections]] {', '.join(keys)}.")
     if first.recording:
-        words.append(
-            f"{'Or leave' if first.correction else 'Leave'} it out with {exclusion_toml([first])} under [recordings]."
-        )
+        leave = "Or leave" if first.correction else "Leave"
+        words.append(f"{leave} it out with {exclusion_toml([first])} under [recordings].")
     if others := list(dict.fromkeys(one.recording or "the study" for one in faults[1:])):
         words.append(f"{len(faults) - 1} more in {listed(others, 6)}.")
     raise ForestepError(" ".join([*words, "`forestep check` draws each fault and writes the lines to add."]))

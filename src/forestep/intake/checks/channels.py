@@ -15,6 +15,7 @@ LONGEST_GAP_S = 0.25  # a whole phase of a stride may be lost in it
 CLIPPED_SHARES = {"acc": 0.1, "gyro": 0.04, "emg": 0.005, "force": 0.01}  # heel strikes clip many an IMU, harmlessly
 HUM_SHARE = 0.25  # of the power above 20 Hz
 HUM_HEIGHT = 10.0  # over the neighbouring frequencies
+_FEWEST_LEVELS = 10  # two switches or constants may agree by chance
 _NEVER_STILL = ("acc", "gyro", "emg")  # noise alone moves these, whereas an encoder or an empty plate can rest
 
 
@@ -50,10 +51,8 @@ def dead(layout: Layout, by_recording: dict[str, tuple[str, ...]]) -> Iterator[F
     always = tuple(column for column in layout.columns if all(column in constant for constant in by_recording.values()))
     if always:
         whole = any(set(layout.names(part)) <= set(always) for part in layout.parts)
-        message = (
-            f"{listed(always)} never changes or is blank, in every recording." + " Take it out of the study." * whole
-        )
-        yield Finding("dead", whole, None, sensor.name, message, always)
+        message = f"{listed(always)} never changes or is blank, in every recording."
+        yield Finding("dead", whole, None, sensor.name, message + " Take it out of the study." * whole, always)
     for recording, constant in by_recording.items():
         if columns := tuple(column for column in constant if column not in always):
             # One muscle of several may drop out, and a joint may rest. An IMU's axes are all needed.
@@ -63,18 +62,17 @@ def dead(layout: Layout, by_recording: dict[str, tuple[str, ...]]) -> Iterator[F
 
 def repeated(readings: Sequence[Reading]) -> Iterator[Finding]:
     """Two columns with the same numbers: one sensor was exported twice, and another is lost."""
-    seen: dict[bytes, tuple[Reading, str, Floats]] = {}
+    seen: dict[bytes, tuple[str, str, Floats]] = {}  # by a sample of its values: a sensor, a column and all its values
     for reading in readings:
-        pairs, other = [], None
+        twins = {}
         for column, values in zip(reading.layout.columns, reading.raw, strict=True):
-            first = seen.setdefault(values[:: 1 + len(values) // 200].tobytes(), (reading, column, values))
-            if first[2] is not values and np.array_equal(first[2], values, equal_nan=True):
-                varies = len(np.unique(values[np.isfinite(values)])) > 10
-                pairs += [(column, first[1])] * varies
-                other = first[0].layout.sensor.name if varies else other
-        if pairs:
-            columns = tuple(column for column, _ in pairs)
-            message = f"{listed(columns, 1)} holds the same numbers as {pairs[0][1]} of {other}."
+            sample = values[:: 1 + len(values) // 200].tobytes()
+            sensor, twin, earlier = seen.setdefault(sample, (reading.layout.sensor.name, column, values))
+            is_copy = earlier is not values and np.array_equal(earlier, values, equal_nan=True)
+            if is_copy and len(np.unique(values[np.isfinite(values)])) > _FEWEST_LEVELS:
+                twins[column] = f"{twin} of {sensor}"
+        if columns := tuple(twins):
+            message = f"{listed(columns, 1)} holds the same numbers as {twins[columns[0]]}."
             yield reading.finding("repeated", reading.layout.sensor.kind in ("imu", "angle", "emg"), message, columns)
 
 

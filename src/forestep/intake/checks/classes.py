@@ -4,8 +4,6 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-import numpy as np
-
 from forestep.dataset.dataset import Dataset
 from forestep.intake.checks.finding import Finding
 from forestep.readers.names import folded
@@ -24,13 +22,9 @@ def tallies(dataset: Dataset) -> dict[str, dict[str, Tally]]:
     """By target and class, of a labelled dataset. An angle has no classes."""
     found: dict[str, dict[str, Tally]] = defaultdict(lambda: defaultdict(Tally))
     for trial in dataset.trials:
-        counts = {
-            (target, name): int(count)
-            for target, track in getattr(trial.labels, "tracks", {}).items()
-            for name, count in zip(
-                track.classes, np.bincount(track.codes + 1, minlength=len(track.classes) + 1)[1:], strict=True
-            )
-        }
+        counts: dict[tuple[str, str], int] = {}
+        for target, track in getattr(trial.labels, "tracks", {}).items():
+            counts |= {(target, name): int((track.codes == code).sum()) for code, name in enumerate(track.classes)}
         if isinstance(direction := getattr(trial.labels, "direction", None), str):
             counts["direction", direction] = 1
         for (target, name), count in counts.items():

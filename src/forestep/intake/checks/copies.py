@@ -51,9 +51,8 @@ def findings(trials: Sequence[Trial], prints: Sequence[set[int | bytes]]) -> Ite
             first = trials[min(same, key=lambda other: (trials[other].subject == trial.subject, other))]
             message = f"it holds the same data as {first.name}"
             if first.subject != trial.subject:
-                message += (
-                    f", under another subject ({trial.subject}, not {first.subject}), so a test would see training data"
-                )
+                message += f", under another subject ({trial.subject}, not {first.subject})"
+                message += ", so a test would see training data"
             elif one_person:
                 message += ", so a split by trial would test on training data"
             yield Finding("copy", first.subject != trial.subject or one_person, trial.name, None, f"{message}.")

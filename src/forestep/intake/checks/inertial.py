@@ -1,7 +1,7 @@
 """An IMU against physics: gravity must read 1 g, point up the limb, and turn as far as the gyro says."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -11,7 +11,7 @@ from scipy.ndimage import gaussian_filter1d
 from forestep.intake.checks.finding import Finding
 from forestep.intake.checks.reading import SLOW_HZ, Layout, Reading
 from forestep.recording import Floats
-from forestep.study.sensors import other_side
+from forestep.signals.names import other_side
 from forestep.units import GRAVITY_M_S2
 
 # The sound ratios of the gyro's turn to the accelerometer's tilt: a ratio outside the first range warns, and one
@@ -25,6 +25,7 @@ GAIN_RANGES = {
 }
 CLOSE_AGREEMENT = 0.95  # a correlation above this means that the accelerometer shows tilt alone
 GRAVITY_RANGES_G = ((0.85, 1.15), (0.55, 1.85))  # the second allows for an accelerometer that was never calibrated
+_MOVING_RANGES_G = ((0.6, 2.5), (0.4, 4.0))  # for a sensor that is never still
 _USUAL_LOOSE_RATIO = 1.35  # of a sound gyro on a leg in strides
 _FASTEST_DEG_S = 2000.0  # no limb keeps this up
 _BRIEF_S = 6.0  # of movement; a few strides
@@ -45,7 +46,7 @@ class Turning:
     correlation: float
     tilt_deg: float  # root mean square
     moving_s: float
-    swing_deg: float = 0.0  # the furthest that the gyro turns from its mean pose
+    swing_deg: float  # the furthest that the gyro turns from its mean pose
     recording: str = ""
     sensor: str = ""
     dash_ratio: float | None = None  # see `allowing_for_dashes`
@@ -80,7 +81,7 @@ def tilt_steps(acc_g: Floats, gyro_deg_s: Floats) -> tuple[Floats, Floats]:
     down = gaussian_filter1d(np.where(known, acc_g, 0), 0.1 * SLOW_HZ, axis=1, mode="nearest")
     down /= np.maximum(np.linalg.norm(down, axis=0), 1e-12)
     turn = np.radians(np.where(known, gyro_deg_s, 0)) / SLOW_HZ
-    implied = down[[1, 2, 0]] * turn[[2, 0, 1]] - down[[2, 0, 1]] * turn[[1, 2, 0]]
+    implied = np.cross(down, turn, axis=0)
     return np.gradient(down, axis=1) * known, implied - implied.mean(axis=1, keepdims=True) * known
 
 
@@ -116,17 +117,21 @@ def turning_of(reading: Reading) -> Turning | None:
     return found and replace(found, recording=reading.recording, sensor=reading.layout.sensor.name)
 
 
+def _by_sensor(turnings: Iterable[Turning]) -> defaultdict[str, list[Turning]]:
+    groups = defaultdict(list)
+    for turning in turnings:
+        groups[turning.sensor].append(turning)
+    return groups
+
+
 def allowing_for_dashes(turnings: Sequence[Turning]) -> list[Turning]:
     """Someone who sprints off leans into the acceleration, which hides the lean from the accelerometer or reverses it.
 
     So in a study of starts, a sensor is held to close agreement only if it shows that in nearly every recording.
     """
-    by_sensor: dict[str, list[Turning]] = defaultdict(list)
-    for turning in turnings:
-        by_sensor[turning.sensor].append(turning)
     usual = {
         sensor: float(np.median([turning.ratio for turning in group]))
-        for sensor, group in by_sensor.items()
+        for sensor, group in _by_sensor(turnings).items()
         if np.mean([turning.correlation > CLOSE_AGREEMENT and 0.8 < turning.ratio < 1.25 for turning in group]) < 0.75
     }
     return [replace(turning, dash_ratio=usual.get(turning.sensor)) for turning in turnings]
@@ -134,11 +139,9 @@ def allowing_for_dashes(turnings: Sequence[Turning]) -> list[Turning]:
 
 def allowing_for_strides(turnings: Sequence[Turning]) -> list[Turning]:
     """A high ratio is excused where the accelerometer does not follow the gyro, and the swing is an ordinary one."""
-    by_sensor: dict[str, list[float]] = defaultdict(list)
-    for turning in turnings:
-        by_sensor[turning.sensor].append(turning.swing_deg)
     widest_deg = {
-        name: min(_UNUSUAL_SWING * np.median(swings), _WIDEST_SWING_DEG) for name, swings in by_sensor.items()
+        sensor: min(_UNUSUAL_SWING * np.median([turning.swing_deg for turning in group]), _WIDEST_SWING_DEG)
+        for sensor, group in _by_sensor(turnings).items()
     }
     return [
         replace(turning, vouched_for=True)
@@ -159,16 +162,11 @@ def too_much(factor: float) -> str:
 
 def _likely_gains(turnings: Sequence[Turning]) -> dict[Turning, float]:
     """For those out of range. In strides a sound ratio is not 1, so the other leg or other recordings set it."""
-    sound = {
-        (turning.recording, turning.sensor): turning for turning in turnings if turning.sound and not turning.close
-    }
-    usual: dict[str, list[float]] = defaultdict(list)
-    for turning in sound.values():
-        usual[turning.sensor].append(turning.ratio)
+    sound = _by_sensor(turning for turning in turnings if turning.sound and not turning.close)
     gains = {}
     for turning in (turning for turning in turnings if not turning.sound):
-        partner = sound.get((turning.recording, other_side(turning.sensor)))
-        ratios = [partner.ratio] if partner else usual[turning.sensor]
+        partners = [other for other in sound[other_side(turning.sensor)] if other.recording == turning.recording]
+        ratios = [other.ratio for other in partners or sound[turning.sensor]]
         gains[turning] = turning.gain if turning.close or not ratios else turning.ratio / float(np.median(ratios))
     return gains
 
@@ -228,10 +226,9 @@ def gravity(reading: Reading) -> Iterator[Finding]:
     acc_g = acc_g[:, np.isfinite(acc_g[0])]
     if not acc_g.any():
         return
-    sizes_g = np.linalg.norm(acc_g, axis=0)
     at_rest_g = gravity_g(acc_g)
-    (low, high), (lowest, highest) = GRAVITY_RANGES_G if at_rest_g else ((0.6, 2.5), (0.4, 4.0))
-    size_g = at_rest_g or float(np.median(sizes_g))
+    (low, high), (lowest, highest) = GRAVITY_RANGES_G if at_rest_g else _MOVING_RANGES_G
+    size_g = at_rest_g or float(np.median(np.linalg.norm(acc_g, axis=0)))
     if not low < size_g < high:
         stops = not lowest < size_g < highest
         factor = nearest_mistake(size_g or 1e-3, _ACC_MISTAKES)

@@ -63,10 +63,9 @@ class Joints:
                 gains = np.linalg.lstsq(seen, rate)[0]
                 if _correlation(seen @ gains, rate) > _SAME_JOINT:
                     self._agreements[name, *witnesses].append(float(gains.max()))
-                    true = (_TRUE_GAIN[0] < np.abs(gains)) & (np.abs(gains) < _TRUE_GAIN[1])
-                    self.vouched |= {
-                        (recording, self._named(witness)) for witness in np.array(list(witnesses))[true].tolist()
-                    }
+                    for witness, gain in zip(witnesses, gains, strict=True):
+                        if _TRUE_GAIN[0] < abs(gain) < _TRUE_GAIN[1]:
+                            self.vouched.add((recording, self._named(witness)))
 
     def findings(self) -> Iterator[Finding]:
         accused = set()
@@ -80,14 +79,11 @@ class Joints:
                 backwards = 'If the wearers do move so, as in walking backwards, add accept.sign = "*" to [recordings].'
                 yield Finding("sign", stops, None, self._named(name), f"{seen} {self._remedy(name)} {backwards}")
             elif isinstance((layout := self.layouts[name]).sensor, Angle) and limb != "ankle":
-                for recording in (key for key, pieces in by_recording.items() if _accuse(pieces, _CLEAR_ALONE)):
-                    message = (
-                        f"{seen} Its sign in this recording is the opposite of angle.{layout.sensor.name}.flexion."
-                    )
-                    columns = layout.names("angle")
-                    yield Finding(
-                        "sign", True, recording, layout.sensor.name, message, columns, layout.scaled(columns, -1)
-                    )
+                sensor, columns = layout.sensor.name, layout.names("angle")
+                message = f"{seen} Its sign in this recording is the opposite of angle.{sensor}.flexion."
+                for recording, pieces in by_recording.items():
+                    if _accuse(pieces, _CLEAR_ALONE):
+                        yield Finding("sign", True, recording, sensor, message, columns, layout.scaled(columns, -1))
         for name, (forward_s, backward_s, upright_s) in self._raised.items():
             # Strides are the surer witness, and an accelerometer that never reads upright may be uncalibrated.
             if name not in self._shapes and upright_s > 1 and backward_s > max(4 * forward_s, 1.0):

@@ -8,6 +8,7 @@ recording, and -1 if the pattern as it stands is.
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import combinations
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,7 +17,7 @@ from forestep.dataset.dataset import Trial
 from forestep.intake.checks.finding import Correction, Finding
 from forestep.intake.checks.reading import SLOW_HZ, Layout, Reading
 from forestep.recording import Floats
-from forestep.study.sensors import other_side
+from forestep.signals.names import other_side
 
 # For each part: the movement that counts as none, and the weight of its resting value. A bias or zero is no clue.
 _PARTS = {"acc": (0.05, 2.0), "gyro": (10.0, 0.0), "angle": (3.0, 0.0)}
@@ -66,16 +67,22 @@ class _Suspect:
     strength: float
 
 
-def _channels(layouts: Sequence[Layout]) -> list[tuple[Layout, str, str]]:
-    """Layout, part and column. An IMU's own angle wraps and has no common zero, so it stays out."""
+class _Channel(NamedTuple):
+    layout: Layout
+    part: str
+    column: str
+
+
+def _channels(layouts: Sequence[Layout]) -> list[_Channel]:
+    """An IMU's own angle wraps and has no common zero, so it stays out."""
     found = [
-        (layout, part, column)
+        _Channel(layout, part, column)
         for layout in layouts
         for part in layout.parts
         if part in _PARTS and (part != "angle" or layout.sensor.kind == "angle")
         for column in layout.names(part)
     ]
-    return found if len(found) <= _MOST_CHANNELS else [one for one in found if one[1] != "acc"][:_MOST_CHANNELS]
+    return found if len(found) <= _MOST_CHANNELS else [one for one in found if one.part != "acc"][:_MOST_CHANNELS]
 
 
 def pattern(readings: Sequence[Reading]) -> Floats | None:
@@ -106,14 +113,13 @@ def pattern(readings: Sequence[Reading]) -> Floats | None:
 
 def _mistakes(layouts: Sequence[Layout]) -> Iterator[_Mistake]:
     channels = _channels(layouts)
-    rows = {layout: [i for i, channel in enumerate(channels) if channel[0] is layout] for layout in layouts}
+    rows = {layout: [i for i, channel in enumerate(channels) if channel.layout is layout] for layout in layouts}
     rows = {layout: places for layout, places in rows.items() if places}
     unmoved = np.arange(len(channels))
 
     def negated(where: tuple[Layout, ...], chosen: list[int], message: str, general: bool) -> _Mistake:
-        fix = (
-            where[0].scaled(tuple(channels[i][2] for i in chosen), -1) if len({w.stream for w in where}) == 1 else None
-        )
+        one_file = len({layout.stream for layout in where}) == 1
+        fix = where[0].scaled(tuple(channels[i].column for i in chosen), -1) if one_file else None
         return _Mistake("axis", where, message, unmoved, np.where(np.isin(unmoved, chosen), -1.0, 1.0), fix, general)
 
     def swapped(pairs: list[tuple[Layout, Layout]], message: str) -> _Mistake:
@@ -121,12 +127,11 @@ def _mistakes(layouts: Sequence[Layout]) -> Iterator[_Mistake]:
         order = unmoved.copy()
         order[ones + others] = others + ones
         where = tuple(layout for pair in pairs for layout in pair)
-        names = [tuple(channels[i][2] for i in side) for side in (ones, others)]
+        names = [tuple(channels[i].column for i in side) for side in (ones, others)]
         one_file = all(layout.sensor.stream == where[0].sensor.stream for layout in where)
         fix = Correction(names[0], where[0].stream, swap_with=names[1]) if one_file else None
-        return _Mistake(
-            "swapped", where, message + " Rename the files." * (not one_file), order, np.ones(len(order)), fix, False
-        )
+        message += " Rename the files." * (not one_file)
+        return _Mistake("swapped", where, message, order, np.ones(len(order)), fix, same_for_everyone=False)
 
     imus = tuple(layout for layout in rows if layout.sensor.kind == "imu" and len(rows[layout]) % 3 == 0)
     for where in [(imu,) for imu in imus] + [imus] * (len(imus) > 1):
@@ -136,14 +141,14 @@ def _mistakes(layouts: Sequence[Layout]) -> Iterator[_Mistake]:
             yield negated(where, chosen, f"{subject} turned by 180 degrees about its {'xyz'[axis]} axis.", True)
     for layout, places in rows.items():
         for i in places:
-            general = channels[i][2] == layout.swing_column
-            yield negated((layout,), [i], f"{channels[i][2]} seems to have the opposite sign.", general)
-        if gyro := [i for i in places if channels[i][1] == "gyro"]:
+            general = channels[i].column == layout.swing_column
+            yield negated((layout,), [i], f"{channels[i].column} seems to have the opposite sign.", general)
+        if gyro := [i for i in places if channels[i].part == "gyro"]:
             yield negated((layout,), gyro, "its gyro seems to have the opposite sign.", True)
     pairs = [
         (one, other)
         for one, other in combinations(rows, 2)
-        if [channels[i][1] for i in rows[one]] == [channels[i][1] for i in rows[other]]
+        if [channels[i].part for i in rows[one]] == [channels[i].part for i in rows[other]]
     ]
     sides = [(one, other) for one, other in pairs if other_side(one.sensor.name) == other.sensor.name]
     if len(sides) > 1:
@@ -168,6 +173,7 @@ def findings(
     references = np.argsort(people, kind="stable")[:: 1 + len(kept) // _MOST_REFERENCES]
     known_people, firsts = np.unique(people[references], return_index=True)
     is_self = people[:, None] == known_people
+    lengths = (as_is**2).sum(axis=1)
 
     def distances(flat: NDArray) -> NDArray:
         """To each person's nearest recording, squared. A rearranged pattern keeps its length."""
@@ -175,7 +181,6 @@ def findings(
         squared[references, np.arange(len(references))] = np.inf
         return np.minimum.reduceat(squared, firsts, axis=1)
 
-    lengths = (as_is**2).sum(axis=1)
     standing = distances(as_is)
     suspects: list[_Suspect] = []
     for mistake in _mistakes(layouts):
@@ -223,14 +228,9 @@ def _verdict(mistake: _Mistake, found: _Evidence) -> tuple[bool, str] | None:
     just beyond what sound recordings reach in `benchmarks/checks.py`.
     """
     by_self = found.same_person > 0.5 and found.change > 6 and found.left_over < 1 and not found.others < -0.2
-    sure_by_self = (
-        by_self
-        and not found.others <= 0
-        and (
-            (found.change > 8 and found.left_over < 0.27)
-            or (found.same_person > 0.75 and found.change > 12 and found.left_over < 0.45)
-        )
-    )
+    mends_well = found.change > 8 and found.left_over < 0.27
+    mends_much = found.same_person > 0.75 and found.change > 12 and found.left_over < 0.45
+    sure_by_self = by_self and not found.others <= 0 and (mends_well or mends_much)
     whole_legs = mistake.check == "swapped" and len(mistake.layouts) > 2
     if whole_legs and found.change > 6:  # so many channels seldom agree by chance
         by_self |= (found.same_person > 0.25 and not found.others < -0.2) or found.same_person + found.others > 0.5
@@ -254,7 +254,5 @@ def _best_explanations(suspects: list[_Suspect]) -> Iterator[Finding]:
             # With no axes given, nothing says that the sensor should sit alike in every recording.
             oriented = all(layout.sensor.kind != "imu" or layout.up is not None for layout in mistake.layouts)
             sensor = mistake.layouts[0].sensor.name if len(mistake.layouts) <= 2 else None
-            message = f"compared with {suspect.rests_on}, {mistake.message}"
-            yield Finding(
-                mistake.check, suspect.stops and oriented, suspect.trial.name, sensor, message, (), mistake.correction
-            )
+            stops, message = suspect.stops and oriented, f"compared with {suspect.rests_on}, {mistake.message}"
+            yield Finding(mistake.check, stops, suspect.trial.name, sensor, message, (), mistake.correction)

@@ -21,7 +21,7 @@ def slow_means(times_s: Floats, values: Floats, rate_hz: float, span_s: tuple[fl
     edges = np.interp(np.arange(*span_s, 1 / SLOW_HZ), times_s, np.arange(len(times_s)))
     whole = edges.astype(int)
     known = np.isfinite(values).all(axis=0)
-    rows = np.vstack([values if known.all() else np.where(known, values, 0), ~known])
+    rows = np.vstack([np.where(known, values, 0), ~known])
     sums = np.diff(np.cumsum(rows, axis=1)[:, whole] - rows[:, whole] * (1 - edges + whole), axis=1)
     counts = np.diff(edges)
     usable = (counts > 0.25 * rate_hz / SLOW_HZ) & (sums[-1] <= 1e-6)
@@ -47,9 +47,8 @@ class Layout:
         for sensor in sensors:
             columns = sensor.columns()
             parts = {sensor.kind: slice(0, len(columns))}
-            if sensor.kind == "imu":
-                given = [part for part in ("acc", "gyro", "angle") if getattr(sensor, part)]
-                parts = {part: slice(3 * i, 3 * i + (1 if part == "angle" else 3)) for i, part in enumerate(given)}
+            if isinstance(sensor, Imu):  # the angle comes last, and has one column
+                parts = {part: slice(3 * index, 3 * index + 3) for index, part in enumerate(sensor.parts)}
             up = sensor.rotation()[1] if isinstance(sensor, Imu) and sensor.up is not None else None
             shared = any(every_column.count(column) > 1 for column in columns)
             scales = np.linalg.norm(sensor.conversion()[0], axis=0)

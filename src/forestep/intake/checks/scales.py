@@ -73,7 +73,5 @@ def odd_rates(stream: str, rates_hz: dict[str, float]) -> Iterator[Finding]:
     usual_hz = np.quantile(list(rates_hz.values()), 0.5, method="lower")
     for recording, rate_hz in rates_hz.items():
         if abs(rate_hz / usual_hz - 1) > RATE_TOLERANCE:
-            message = (
-                f"{stream} runs at {rate_hz:.4g} Hz, and at {usual_hz:.4g} Hz in other recordings. It is resampled."
-            )
-            yield Finding("rate", False, recording, None, message)
+            message = f"{stream} runs at {rate_hz:.4g} Hz, and at {usual_hz:.4g} Hz in other recordings."
+            yield Finding("rate", False, recording, None, f"{message} It is resampled.")

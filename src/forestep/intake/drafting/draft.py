@@ -6,14 +6,13 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from forestep.errors import ForestepError, listed, printable
 from forestep.files import PathLike, atomic
 from forestep.intake.checks.finding import literal, toml_value
 from forestep.intake.drafting.imu_settings import describe_imus
 from forestep.intake.drafting.layout import FolderLayout, folder_layout, subject_pattern
-from forestep.intake.drafting.spotting import Spotted, as_tables, signal_streams, spotted, with_plates_turned
+from forestep.intake.drafting.spotting import Keys, Spotted, as_tables, signal_streams, spotted, with_plates_turned
 from forestep.intake.drafting.tasks import DraftedTask, start_task, state_task
 from forestep.intake.drafting.vocabulary import line
 from forestep.loading.assembly import streams_of
@@ -66,7 +65,7 @@ def init(
     trials = next((name for name in layout.unused if Path(name).with_suffix("").as_posix().lower() == "trials"), None)
     kinds, recorded = {sensor.kind for sensor in sensors}, recordings[0].format == RECORDED_FORMAT
     if trials or ("markers" in kinds and kinds.isdisjoint({"imu", "angle"})):
-        used = list(sensors)
+        used = sensors
         task = start_task(folder, trials, used)
     else:
         used = _for_states(sensors, encoders)
@@ -74,7 +73,8 @@ def init(
     unused = _unused(recordings, used, task)
     needed = _needed_streams(layout, recordings[0], used, task)
     home = Path(out).absolute().parent if out else Path()
-    tables, spare = ([t for s in sensors if (s in used) == in_use for t in as_tables(s)] for in_use in (True, False))
+    tables = [table for sensor in sensors if sensor in used for table in as_tables(sensor)]
+    spare = [table for sensor in sensors if sensor not in used for table in as_tables(sensor)]
     lines = [
         '# Drafted by `forestep init`. Replace each "?" with your answer, look over what is marked as likely,',
         "# and run `forestep check`. docs/study.md explains every key.",
@@ -97,7 +97,7 @@ def init(
 
 def _encoders(sensors: Sequence[Spotted], recording: Recording) -> list[Spotted]:
     """The angles that a device measures itself: not those of motion capture, or of other files than its IMUs'."""
-    with_imus = {stream for sensor in sensors if sensor.kind == "imu" for stream in sensor.found_at.values()}
+    with_imus = {stream for sensor in sensors if sensor.kind == "imu" for stream in sensor.held_in}
     one_file = ", " not in recording.format and recording.format.startswith(("XDF", "ROS"))
     return [
         sensor
@@ -105,7 +105,7 @@ def _encoders(sensors: Sequence[Spotted], recording: Recording) -> list[Spotted]
         if sensor.kind == "angle"
         and not sensor.name[-1].isdigit()
         and not recording.format.startswith(_MOTION_CAPTURE)
-        and (one_file or not with_imus or sensor.found_at["angle"] in with_imus)
+        and (one_file or not with_imus or sensor.held_in[0] in with_imus)
     ]
 
 
@@ -121,7 +121,7 @@ def _needed_streams(
     layout: FolderLayout, recording: Recording, used: Sequence[Spotted], task: DraftedTask
 ) -> list[str]:
     """Those that hold a sensor in use or a label."""
-    holders = {stream for sensor in used for stream in sensor.found_at.values()}
+    holders = {stream for sensor in used for stream in sensor.held_in}
     holders |= {name for name, held in recording.streams.items() if task.columns & {*held.channels, *held.text}}
     return [stream for stream in layout.streams if any(held.name in holders for held in streams_of(recording, stream))]
 
@@ -159,7 +159,8 @@ def _recordings(
     else:
         guess = f"{toml_value(pattern)} if that part of each name is the person, or " if pattern else ""
         yield line("subject", UNANSWERED, f'whose recordings these are: {guess}"s01" for one person')
-    if not any(file.timed for file in files) or (not layout.streams and not all(file.timed for file in files)):
+    timed = [file.timed for file in files]
+    if not (any(timed) if layout.streams else all(timed)):
         yield line("rate_hz", rate_hz or UNANSWERED, "samples a second; the files have no clock and state no rate")
 
 
@@ -214,7 +215,7 @@ def _sensors(used: Sequence[Spotted], spare: Sequence[Spotted], may_be_built_in:
         yield line("column", UNANSWERED, "used as it is; for an IMU, an angle, EMG or force, see docs/study.md")
 
 
-def _table(sensor: Spotted, shared: dict[str, Any]) -> Iterator[str]:
+def _table(sensor: Spotted, shared: Keys) -> Iterator[str]:
     yield f"[{sensor.kind}.{sensor.name}]"
     if sensor.stream and "stream" not in sensor.keys:
         yield line("stream", sensor.stream)

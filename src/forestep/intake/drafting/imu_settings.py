@@ -9,7 +9,7 @@ from forestep.calibration.motion import Motion
 from forestep.calibration.placement import place
 from forestep.intake.checks.inertial import gravity_g, turning
 from forestep.intake.checks.reading import slow_means
-from forestep.intake.drafting.spotting import Spotted
+from forestep.intake.drafting.spotting import Keys, Spotted
 from forestep.recording import Floats, Recording
 from forestep.study.study import UNANSWERED
 from forestep.units import GRAVITY_M_S2
@@ -19,10 +19,9 @@ _LOOKED_AT_S = 3600  # of each recording
 _FASTEST_RAD_S = 35.0  # 2000 deg/s, which no limb reaches
 _ACC_UNITS = {"g": 1.0, "m/s^2": GRAVITY_M_S2, "mg": 1000.0}
 _ACC_COUNTS = (256, 512, 2048, 4096, 8192, 16384)
+_GRAVITY_TOLERANCE = 0.12  # a share of 1 g, for an accelerometer that was never calibrated
 _NEAR_AN_AXIS = np.cos(np.radians(35))  # a strap leaves a sensor up to this far from square
-_ALIGN: dict[str, tuple[object, str]] = {
-    "align": ("person", "the mounting differs, so it is found from each person's standing and strides")
-}
+_ALIGN: Keys = {"align": ("person", "the mounting differs, so it is found from each person's standing and strides")}
 Signals = dict[str, tuple[Floats, Floats]]  # by part: stamps, and rows in about g or deg/s
 
 
@@ -35,8 +34,8 @@ def describe_imus(
     name gives no limb is taken as it is. It may well be on the trunk.
     """
     signals = {sensor.name: _with_units(sensor, recordings) for sensor in sensors}
-    sensors = [sensor for sensor in sensors if limb_is_known(sensor.name) or not beside_encoders]
-    unnamed = [sensor for sensor in sensors if not limb_is_known(sensor.name)]
+    sensors = [sensor for sensor in sensors if _limb_is_known(sensor.name) or not beside_encoders]
+    unnamed = [sensor for sensor in sensors if not _limb_is_known(sensor.name)]
     frames: dict[str, list[Floats]] = {}
     for name in sorted(signals, key=lambda name: not name.endswith("thigh")):
         shank = name.removesuffix("thigh") + "shank"
@@ -56,10 +55,8 @@ def describe_imus(
         choices = " or ".join(f'"{sensor.stream}"' for sensor in sensors)
         for sensor, limb in zip(sensors, ("thigh", "shank"), strict=True):
             kept = {key: entry for key, entry in sensor.keys.items() if key not in ("sagittal", "up")}
-            sensor.name, sensor.keys = (
-                limb,
-                {"stream": (UNANSWERED, f"{choices}: the one on the {limb}"), **kept, **_ALIGN},
-            )
+            sensor.name = limb
+            sensor.keys = {"stream": (UNANSWERED, f"{choices}: the one on the {limb}"), **kept, **_ALIGN}
 
 
 def _skewness(signals: list[Signals], axis: Floats) -> float:
@@ -131,22 +128,20 @@ def _with_units(sensor: Spotted, recordings: Sequence[Recording]) -> list[Signal
     ]
 
 
-def _acc_unit(stated: str | None, per_g: float, whole: bool) -> dict[str, tuple[object, str]]:
+def _acc_unit(stated: str | None, per_g: float, whole: bool) -> Keys:
     if stated:
         return {"acc_unit": (stated, "as the files state")}
     for unit, size in _ACC_UNITS.items():
-        if abs(per_g / size - 1) < 0.12 and not (whole and unit == "mg"):
+        if abs(per_g / size - 1) < _GRAVITY_TOLERANCE and not (whole and unit == "mg"):
             return {"acc_unit": (unit, f"gravity reads about {size:.3g}")}
     if not whole:
         return {"acc_unit": (UNANSWERED, f'"g" or "m/s^2"; at rest it reads {per_g:.3g}, which is neither')}
-    counts = next((counts for counts in _ACC_COUNTS if abs(per_g / counts - 1) < 0.12), None)
+    counts = next((counts for counts in _ACC_COUNTS if abs(per_g / counts - 1) < _GRAVITY_TOLERANCE), None)
     comment = f"raw counts; gravity reads about {counts or round(per_g)}"
     return {"acc_unit": ("g", ""), "acc_counts_per_unit": (counts or UNANSWERED, comment)}
 
 
-def _gyro_unit(
-    stated: str | None, per_deg_s: float | None, whole: bool, timed: bool, peak: float
-) -> dict[str, tuple[object, str]]:
+def _gyro_unit(stated: str | None, per_deg_s: float | None, whole: bool, timed: bool, peak: float) -> Keys:
     if stated:
         return {"gyro_unit": (stated, "as the files state")}
     if whole:
@@ -164,16 +159,12 @@ def _gyro_unit(
 def _named(direction: Floats) -> str | list[float]:
     direction = direction / np.linalg.norm(direction)
     axis = int(np.abs(direction).argmax())
-    return (
-        f"{'+-'[int(direction[axis] < 0)]}{'xyz'[axis]}"
-        if abs(direction[axis]) > _NEAR_AN_AXIS
-        else direction.round(2).tolist()
-    )
+    if abs(direction[axis]) > _NEAR_AN_AXIS:
+        return ("-" if direction[axis] < 0 else "+") + "xyz"[axis]
+    return direction.round(2).tolist()
 
 
-def _axes(
-    sensor: Spotted, frames: list[Floats], signals: list[Signals], remounted: bool
-) -> dict[str, tuple[object, str]]:
+def _axes(sensor: Spotted, frames: list[Floats], signals: list[Signals], remounted: bool) -> Keys:
     sagittal, up = "a forward swing is positive about this axis", "reads +1 g standing"
     if frames:
         typical = np.median(frames, axis=0)
@@ -186,7 +177,7 @@ def _axes(
             }
         if can_align:
             return _ALIGN
-    if not sensor.name.endswith(("thigh", "shank")) and limb_is_known(sensor.name):
+    if not sensor.name.endswith(("thigh", "shank")) and _limb_is_known(sensor.name):
         return {}  # no rule needs its axes, and the model can take them as they are
     moving = [parts for parts in signals if len(parts) == 2]
     if not moving:
@@ -208,5 +199,5 @@ def _axes(
     }
 
 
-def limb_is_known(name: str) -> bool:
+def _limb_is_known(name: str) -> bool:
     return name.endswith(("thigh", "shank", "foot", "pelvis", "trunk", "lower_back"))

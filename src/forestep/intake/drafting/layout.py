@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
+from itertools import combinations_with_replacement
 from pathlib import Path
 
 from forestep import readers
@@ -19,7 +20,7 @@ from forestep.intake.drafting.vocabulary import (
 )
 from forestep.progress import tracked
 from forestep.readers import foreign
-from forestep.readers.folder import is_recording_file, is_ros_bag
+from forestep.readers.folder import is_hidden, is_recording_file, is_ros_bag
 from forestep.readers.names import folded
 from forestep.study.parts import RECORDING
 from forestep.study.study import UNANSWERED
@@ -92,7 +93,7 @@ def _paths(folder: Path, depth: int = 0) -> list[Path]:
     found = []
     for path in sorted(folder.iterdir()):
         if not path.is_dir():
-            found += [path] * (not path.name.startswith((".", "~$")) and path.suffix != ".toml")
+            found += [path] * (not is_hidden(path) and path.suffix != ".toml")
         elif is_ros_bag(path):
             found.append(path)
         elif depth < MAX_DEPTH and not path.name.startswith(".") and path.suffix not in (".labels", ".check"):
@@ -119,7 +120,7 @@ def folder_layout(folder: Path, only: Path | None, column_names: Sequence[str]) 
         streams = [stream for stream in recording.streams.values() if stream.channels] or [*recording.streams.values()]
         columns = frozenset(folded(channel) for stream in streams for channel in stream.channels)
         longest = max(streams, key=lambda stream: stream.values.size)
-        timed, clock = longest.times_s is not None, longest.origin and longest.origin.clock
+        timed, clock = longest.times_s is not None, longest.origin.clock if longest.origin else None
         files.append(File(name, recording.format, columns, longest.samples, timed, clock))
     if not files:
         likeliest = sorted(unused, key=lambda name: "not that of" in unused[name])[:1]
@@ -136,16 +137,16 @@ def _kinds(files: Sequence[File]) -> list[list[File]]:
     """Files with much the same columns; the kind with most files first."""
     kinds: list[list[File]] = []
     for file in files:
-        for kind in kinds:
-            first = kind[0]
-            if 2 * len(first.columns & file.columns) > len(first.columns | file.columns) or (
-                first.format == file.format == "Visual3D"
-            ):
-                kind.append(file)
-                break
+        if kind := next((kind for kind in kinds if _are_alike(kind[0], file)), None):
+            kind.append(file)
         else:
             kinds.append([file])
     return sorted(kinds, key=lambda kind: (-len(kind), -len(kind[0].columns)))
+
+
+def _are_alike(one: File, other: File) -> bool:
+    share_most = 2 * len(one.columns & other.columns) > len(one.columns | other.columns)
+    return share_most or one.format == other.format == "Visual3D"
 
 
 def _tokens(name: str) -> list[str]:
@@ -171,13 +172,12 @@ def _grouped(kinds: list[list[File]]) -> dict[str, dict[str, File]] | None:
         by_name[tuple(word for token in tokens for word in _apart_from_quantity(token))].append(file)
     # A phone's app writes the same files for every trial, also for its light meter and its compass.
     file_names = [{Path(file.stem).name for file in group} for group in by_folder.values()]
-    by_app = len(by_folder) > 1 and all(
-        len({file.quantity for file in group} - {""}) > 1 for group in by_folder.values()
-    )
+    quantities = [{file.quantity for file in group} - {""} for group in by_folder.values()]
+    by_app = len(by_folder) > 1 and all(len(found) > 1 for found in quantities)
     always = set.intersection(*file_names) if by_app else set()
 
-    def roles(files: Sequence[File]) -> list[tuple[int, str, str]]:
-        return [(kind_of[file], file.sensor.lower(), measured(file)) for file in files]
+    def role(file: File) -> tuple[int, str, str]:
+        return kind_of[file], file.sensor.lower(), measured(file)
 
     def measured(file: File) -> str:
         return identifier(name) if (name := Path(file.stem).name) in always and not file.sensor else file.quantity
@@ -185,20 +185,16 @@ def _grouped(kinds: list[list[File]]) -> dict[str, dict[str, File]] | None:
     def make_up(group: Sequence[File]) -> tuple[tuple[int, str], ...]:
         return tuple((kind_of[file], measured(file)) for file in group)
 
-    in_folders = len(by_folder) > 1 and all(len(set(roles(group))) == len(group) for group in by_folder.values())
-    groups = [
-        group for group in (by_folder if in_folders else by_name).values() if any(not kind_of[file] for file in group)
-    ]
+    in_folders = len(by_folder) > 1 and all(len(set(map(role, group))) == len(group) for group in by_folder.values())
+    candidates = by_folder if in_folders else by_name
+    groups = [group for group in candidates.values() if any(kind_of[file] == 0 for file in group)]
     # A file with no clock and an unrelated name can still be paired by its number of rows.
     for file in [file for file in kind_of if not file.timed and not any(file in group for group in groups)]:
-        fitting = [
-            group for group in groups if any(abs(other.rows - file.rows) <= 2 and not kind_of[other] for other in group)
-        ]
+        as_long = {other for other in kinds[0] if abs(other.rows - file.rows) <= 2}
+        fitting = [group for group in groups if as_long.intersection(group)]
         if len(fitting) == 1 and kind_of[file] not in [kind_of[other] for other in fitting[0]]:
             fitting[0].append(file)
-    groups = sorted(
-        (sorted(group, key=lambda file: roles([file])) for group in groups), key=lambda group: group[0].path
-    )
+    groups = sorted((sorted(group, key=role) for group in groups), key=lambda group: group[0].path)
     usual = Counter(map(make_up, groups)).most_common(1)[0][0]
     groups = [group for group in groups if make_up(group) == usual]
     if len(usual) < 2:
@@ -213,9 +209,8 @@ def _grouped(kinds: list[list[File]]) -> dict[str, dict[str, File]] | None:
 def _shared_name(files: Sequence[File]) -> str:
     """The longest run of the first file's words that the most of the others have too."""
     pieces = _BREAK.split(_RATE_IN_NAME.sub("", files[0].stem).rstrip("_ .-"))
-    runs = [
-        "".join(pieces[first : last + 1]) for first in range(0, len(pieces), 2) for last in range(first, len(pieces), 2)
-    ]
+    places = range(0, len(pieces), 2)  # of the words; the breaks lie between them
+    runs = ["".join(pieces[first : last + 1]) for first, last in combinations_with_replacement(places, 2)]
     sharing = {
         run: sum(bool(re.search(rf"(?<![^\W_]){re.escape(run)}(?![^\W_])", file.stem)) for file in files)
         for run in runs

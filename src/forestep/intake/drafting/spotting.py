@@ -44,16 +44,19 @@ _NO_GRAVITY = 0.3  # a mean acceleration below this, in g or in m/s^2, has had g
 _CLEAR_SKEW = 0.2  # of a hip's rate; a walking hip flexes faster than it extends
 
 
+Keys = dict[str, tuple[Any, str]]  # of a table in the study: each one's value and comment
+
+
 @dataclass(eq=False)
 class Spotted:
-    """A sensor's table in the study: its keys, each with a comment."""
+    """A sensor, and its table in the study."""
 
     kind: str
     name: str
     stream: str | None  # set where other streams have the same columns
     columns: dict[str, list[str]]  # by part
-    keys: dict[str, tuple[Any, str]] = field(default_factory=dict)
-    found_at: dict[str, str] = field(default_factory=dict)  # by part, the stream of the first recording that holds it
+    keys: Keys = field(default_factory=dict)
+    held_in: tuple[str, ...] = ()  # the streams of the first recording that have its columns
     acc_apart: "Spotted | None" = None  # its accelerometer, where that is in another stream than its gyro
 
     def found_in(self, recording: Recording, part: str) -> tuple[Stream, list[int]] | None:
@@ -93,7 +96,7 @@ def spotted(recordings: Sequence[Recording], parts: Sequence[str]) -> list[Spott
             holders = sum(readers.find_channel(other.channels, column) is not None for other in first.streams.values())
             if holders > 1:
                 sensor.stream = part if part and len(streams_of(first, part)) == 1 else stream.name
-            sensor.found_at = dict.fromkeys(sensor.columns, stream.name)
+            sensor.held_in = (stream.name,)
             if not sensor.name and sum(other.kind == sensor.kind for other in sensors) == 1:
                 sensor.name = limb_of(stream.name) or _without_quantity(part or stream.name)
             if sensor.name in ("", "table"):
@@ -113,25 +116,23 @@ def _without_quantity(stream: str) -> str:
     return identifier("_".join(word for word in identifier(stream).split("_") if not quantity_words(word)))
 
 
-def _triples(stream: Stream, axes: str = "xyz") -> dict[str, list[str]]:
-    """Columns whose names differ only in the axis, by their pattern."""
-    groups = axis_groups(stream.channels, axes).items()
-    return {pattern: [split_unit(stream.channels[index])[0] for index in indices] for pattern, indices in groups}
+def _columns(stream: Stream, indices: list[int]) -> list[str]:
+    """Their names, without units."""
+    return [split_unit(stream.channels[index])[0] for index in indices]
 
 
 def _imus(stream: Stream) -> Iterator[Spotted]:
     by_id: dict[str, Spotted] = {}
-    for pattern, columns in _triples(stream).items():
+    for pattern, indices in axis_groups(stream.channels).items():
         is_bare = _ONLY_AN_AXIS.fullmatch(pattern)  # then the file's name, or the unit, says what it measures
         named = stream.name.rpartition(".")[2] if is_bare else pattern
         part = next((part for part, expression in _PARTS.items() if expression.search(named)), None)
         if part is None and is_bare:
-            unit = stream.units[readers.find_channel(stream.channels, columns[0]) or 0]
-            part = _PART_OF_QUANTITY.get(quantity_of(unit) or "")
+            part = _PART_OF_QUANTITY.get(quantity_of(stream.units[indices[0]]) or "")
         if part and not _NOT_RAW.search(named):
             rest = "" if is_bare else re.sub(r"_LN|_CAL|\{axis\}", " ", _PARTS[part].sub(" ", pattern, 1))
             sensor = by_id.setdefault(identifier(rest), Spotted("imu", limb_of(rest) or identifier(rest), None, {}))
-            sensor.columns[part], sensor.keys[part] = columns, (pattern, "")
+            sensor.columns[part], sensor.keys[part] = _columns(stream, indices), (pattern, "")
     yield from by_id.values()
 
 
@@ -143,14 +144,11 @@ def _apart_from_free_acceleration(sensor: Spotted, recordings: Sequence[Recordin
     if np.median([np.linalg.norm(rows.mean(axis=0)) - _NO_GRAVITY * max(rows.std(), 1) for rows in values]) > 0:
         return [sensor]
     del sensor.keys["acc"]
-    signals = [
-        Spotted("signal", f"{sensor.name}_acc_{axis}", sensor.stream, {"value": [column]})
-        for axis, column in zip("xyz", sensor.columns.pop("acc"), strict=True)
-    ]
-    for signal in signals:
-        signal.keys = {"column": (signal.columns["value"][0], "an acceleration without gravity, which gives no tilt")}
-        signal.found_at = {"value": sensor.found_at["acc"]}
-    del sensor.found_at["acc"]
+    signals = []
+    for axis, column in zip("xyz", sensor.columns.pop("acc"), strict=True):
+        keys = {"column": (column, "an acceleration without gravity, which gives no tilt")}
+        name = f"{sensor.name}_acc_{axis}"
+        signals.append(Spotted("signal", name, sensor.stream, {"value": [column]}, keys, sensor.held_in))
     return [sensor, *signals] if sensor.columns else signals
 
 
@@ -160,7 +158,7 @@ def _paired(sensors: list[Spotted]) -> list[Spotted]:
         acc = next((other for other in sensors if list(other.columns) == ["acc"] and other.name == gyro.name), None)
         if acc:
             gyro.acc_apart, gyro.columns, gyro.keys = acc, acc.columns | gyro.columns, acc.keys | gyro.keys
-            gyro.found_at |= acc.found_at
+            gyro.held_in += acc.held_in
             sensors.remove(acc)
     return sensors
 
@@ -232,11 +230,12 @@ def _flexion_sign(channel: str, joint: str, low: float, high: float, series: lis
 
 def _markers(stream: Stream) -> Iterator[Spotted]:
     """A pelvis, and the knees if they are there, by the names of the usual marker sets."""
-    triples = {match[1]: (match[2], xyz) for key, xyz in _triples(stream).items() if (match := _MARKER.fullmatch(key))}
+    groups = axis_groups(stream.channels)
+    triples = {match[1]: (match[2], xyz) for pattern, xyz in groups.items() if (match := _MARKER.fullmatch(pattern))}
     if points := pelvis_points(triples):
-        columns = [column for names in points.values() for name in names for column in triples[name][1]]
-        sensor = Spotted("markers", "body", None, {"markers": columns})
-        unit = stream.units[readers.find_channel(stream.channels, columns[0]) or 0]
+        indices = [index for names in points.values() for name in names for index in triples[name][1]]
+        sensor = Spotted("markers", "body", None, {"markers": _columns(stream, indices)})
+        unit = stream.units[indices[0]]
         sensor.keys["unit"] = (unit, "") if quantity_of(unit) == "length" else (UNANSWERED, '"mm" or "m"')
         if (ending := triples[points["sacrum"][0]][0]) != ".{axis}":
             sensor.keys["position"] = (f"{{marker}}{ending}", "")
@@ -250,16 +249,9 @@ def _muscles(stream: Stream) -> Iterator[Spotted]:
     for channel, unit, values in zip(stream.channels, stream.units, stream.values.T, strict=True):
         # Delsys users name a sensor "EMG 01", which then stands before its other channels too.
         last_part = channel.rpartition("/")[2]
-        named = (
-            _MUSCLE.search(last_part)
-            or "emg" in stream.name.lower()
-            or (last_part.isdigit() and _MUSCLE.search(channel))
-        )
-        if (
-            (named or unit in ("mV", "uV"))
-            and not any(part.search(last_part) for part in _PARTS.values())
-            and np.nan_to_num(values).any()
-        ):
+        named = _MUSCLE.search(channel if last_part.isdigit() else last_part) or "emg" in stream.name.lower()
+        is_inertial = any(part.search(last_part) for part in _PARTS.values())
+        if (named or unit in ("mV", "uV")) and not is_inertial and np.nan_to_num(values).any():
             keys = {"column": (channel, "")} | ({"unit": (unit, "")} if unit and known_factor(unit, "voltage") else {})
             yield Spotted("emg", identifier(split_unit(channel)[0]), None, {"emg": [channel]}, keys)
 
@@ -267,24 +259,18 @@ def _muscles(stream: Stream) -> Iterator[Spotted]:
 def _forces(stream: Stream) -> Iterator[Spotted]:
     if stream.name.endswith("analog"):  # a C3D file's raw channels, which its plates stream has in the lab's frame
         return
-    for pattern, columns in (_triples(stream, "xy") | _triples(stream)).items():
-        first = readers.find_channel(stream.channels, columns[0]) or 0
-        unit = stream.units[first]
-        if _FORCE.search(pattern) and (unit is None or known_factor(unit, "force")) and stream.values[:, first].any():
+    for pattern, indices in (axis_groups(stream.channels, "xy") | axis_groups(stream.channels)).items():
+        columns, unit = _columns(stream, indices), stream.units[indices[0]]
+        is_force = _FORCE.search(pattern) and (unit is None or known_factor(unit, "force"))
+        if is_force and stream.values[:, indices[0]].any():
             keys = {
                 "force": (pattern if len(columns) == 3 else columns, ""),
                 "force_unit": (unit or UNANSWERED, "" if unit else '"N" or "kN"'),
             }
             if len(columns) == 3:
-                loads = [
-                    np.nanmean(np.abs(stream.values[:, readers.find_channel(stream.channels, name)]))
-                    for name in columns
-                ]
-                up = "xyz"[int(np.argmax(loads))]
-                keys |= {
-                    "up": (f"+{up}", "the axis with the most load"),
-                    "forward": (UNANSWERED, 'the way that the wearer faces, such as "+x"'),
-                }
+                up = "xyz"[np.nanmean(np.abs(stream.values[:, indices]), axis=0).argmax()]
+                keys["up"] = f"+{up}", "the axis with the most load"
+                keys["forward"] = UNANSWERED, 'the way that the wearer faces, such as "+x"'
             yield Spotted("force", identifier(pattern.replace("{axis}", "")), None, {"force": columns}, keys)
 
 
@@ -307,5 +293,5 @@ def with_plates_turned(sensors: list[Spotted], recording: Recording) -> list[Spo
     }
     axes = [f"F{axis}" for axis in "xyz"] + [f"CoP{axis}" for axis in "xyz" if axis != up[0][1]]
     columns = {"force": [f"{plate}.{axis}" for plate in plates for axis in axes]}
-    combined = Spotted("plates", "ground", forces[0].stream, columns, keys, forces[0].found_at)
+    combined = Spotted("plates", "ground", forces[0].stream, columns, keys, forces[0].held_in)
     return [*(sensor for sensor in sensors if sensor not in forces), combined]

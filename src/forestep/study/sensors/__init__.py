@@ -3,7 +3,7 @@
 from typing import ClassVar, Literal, Self
 
 import numpy as np
-from pydantic import Field, FiniteFloat, PositiveFloat, StrictBool, model_validator
+from pydantic import Field, PositiveFloat, StrictBool, model_validator
 
 from forestep.recording import Floats
 from forestep.signals.block import Chain
@@ -37,9 +37,7 @@ class Sensor(Table):
     lowpass_hz: PositiveFloat | None = None
     highpass_hz: PositiveFloat | None = None
     notch_hz: PositiveFloat | None = None  # mains hum
-    usual_deg: FiniteFloat | None = (
-        None  # of an angle that wraps; by default its mean in the recordings, to a quarter turn
-    )
+    usual_deg: float | None = None  # of an angle that wraps; by default its mean in the recordings, to a quarter turn
 
     @model_validator(mode="after")
     def _has_an_angle(self) -> Self:

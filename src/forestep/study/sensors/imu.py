@@ -37,7 +37,7 @@ class Imu(Sensor):
     def _complete(self) -> Self:
         if not (self.acc or self.gyro):
             raise ValueError("an IMU needs acc or gyro columns.")
-        for part in self._parts():
+        for part in self.parts:
             if (unit := getattr(self, f"{part}_unit")) is None:
                 raise ValueError(f"{part}_unit is missing. forestep never guesses a unit.")
             factor(unit, _QUANTITIES[part])
@@ -67,18 +67,18 @@ class Imu(Sensor):
 
     def columns(self) -> dict[str, str | None]:
         columns: dict[str, str | None] = {}
-        for part in self._parts():
+        for part in self.parts:
             unit = counted_unit(getattr(self, f"{part}_unit"), getattr(self, f"{part}_counts_per_unit"))
             columns |= dict.fromkeys(map(self.spelled, axis_columns(getattr(self, part))), unit)
         return columns
 
     def signals(self) -> list[str]:
-        triples = [f"{part}_{axis}" for part in self._parts() if part != "angle" for axis in "xyz"]
+        triples = [f"{part}_{axis}" for part in self.parts if part != "angle" for axis in "xyz"]
         return triples + self.wrapping_signals()
 
     def conversion(self) -> tuple[Floats, Floats]:
         matrix, offset = super().conversion()
-        for index, part in enumerate(self._parts()):
+        for index, part in enumerate(self.parts):
             scale = factor(getattr(self, f"{part}_unit"), _QUANTITIES[part]) / getattr(self, f"{part}_counts_per_unit")
             axes = slice(3 * index, 3 * index + 3)
             matrix[axes, axes] = scale * (self.angle_sign if part == "angle" else self.rotation())
@@ -92,5 +92,7 @@ class Imu(Sensor):
             return None
         return {signal: -1.0 if signal in _FLIPPED_BY_MIRROR else 1.0 for signal in [*self.signals(), "tilt"]}
 
-    def _parts(self) -> list[str]:
+    @property
+    def parts(self) -> list[str]:
+        """Those of acc, gyro and angle that it has, in the order of its columns."""
         return [part for part in _QUANTITIES if getattr(self, part)]

@@ -18,6 +18,11 @@ _KEYS_OF_KIND = {
     "number": {"unit"},
     "cycle": {"period", "events", "switch", "above", "event"},
 }
+_WAYS_TO_LABEL = {
+    "class": "column, intervals or joint",
+    "number": "column or intervals",
+    "cycle": "column, intervals, events, switch or joint",
+}
 _ENDINGS = {"class": (), "number": ("low", "high"), "cycle": ("confidence",)}
 
 
@@ -63,10 +68,7 @@ class Target(Table):
         if len(given := [source for source in _SOURCES if getattr(self, source)]) > 1:
             raise ValueError(f"give {given[0]} or {given[1]}, not both.")
         if not given and (self.kind == "number" or not self.joint):
-            ways = {"class": "column, intervals or joint", "number": "column or intervals"}
-            raise ValueError(
-                f"say where its labels come from: {ways.get(self.kind, ', '.join(_SOURCES) + ' or joint')}."
-            )
+            raise ValueError(f"say where its labels come from: {_WAYS_TO_LABEL[self.kind]}.")
         if self.above is not None and not self.switch:
             raise ValueError("above is the threshold of a switch, and goes with switch.")
         if self.event and given:
