@@ -13,7 +13,6 @@ from forestep.recording import Recording, Stream
 from forestep.runtime.model import ModelStream
 from forestep.runtime.pipeline import Raw, RawStream
 from forestep.signals.chain import RunningChain
-from forestep.signals.inputs.affine import Affine
 from forestep.signals.inputs.clock import SLOWEST_INPUT
 from forestep.units import contradicts
 
@@ -132,9 +131,8 @@ def unit_contradictions(raw: Raw, streams: Mapping[str, ModelStream]) -> dict[st
     found: dict[str, str | None] = {}
     for name, stream in streams.items():
         rows = np.array(raw[name].rows[:: max(1, len(raw[name].rows) // 500)], float, order="C")
-        affine = next(block for block in stream.inputs if isinstance(block, Affine))
         padded = np.pad(rows, ((0, 0), (0, len(stream.sensors))))
-        signals = RunningChain((affine,), padded.shape[1]).run(np.zeros(len(rows)), padded)[1]
+        signals = RunningChain((stream.affine,), padded.shape[1]).run(np.zeros(len(rows)), padded)[1]
         for column, signal in enumerate(stream.signals):
             sensor, _, part = signal.partition(".")
             if part not in ("acc_x", "gyro_x"):
