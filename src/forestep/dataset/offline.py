@@ -17,6 +17,8 @@ from forestep.study.sensors import Sensor
 
 _LONGEST_BRIDGED_S = 0.1
 
+_butterworth = cache(butterworth)  # every recording asks for the same few filters
+
 
 def sensor_signals(recording: Recording, sensor: Sensor) -> tuple[Floats, float, dict[str, Floats]]:
     """A sensor's stamps, its rate, and its signals in the units and frame used inside."""
@@ -32,7 +34,7 @@ def zero_phase(times_s: Floats, values: Floats, rate_hz: float, cutoff_hz: float
 
     Each stretch between dropouts is filtered alone. NaN stays NaN, as does a stretch too short to filter.
     """
-    sos = _low_pass(rate_hz, cutoff_hz)
+    sos = _butterworth(rate_hz, None, cutoff_hz)
     smooth = np.full(len(values), np.nan)
     for rows in _stretches(times_s, values, rate_hz):
         stretch_s = times_s[rows]
@@ -53,11 +55,6 @@ def known_median(values: Floats) -> float:
 def known_medians(rows: Floats) -> Floats:
     """Of each column."""
     return np.array([known_median(column) for column in rows.T])
-
-
-@cache
-def _low_pass(rate_hz: float, cutoff_hz: float) -> Floats:
-    return butterworth(rate_hz, None, cutoff_hz)
 
 
 def _stretches(times_s: Floats, values: Floats, rate_hz: float) -> Iterator[np.ndarray]:

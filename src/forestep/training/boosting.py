@@ -8,10 +8,9 @@ from typing import Any
 import numpy as np
 import xgboost
 
-from forestep.errors import ForestepError
 from forestep.recording import Floats
 from forestep.signals.block import Indices
-from forestep.signals.heads.forest import MAX_DEPTH, Forest
+from forestep.signals.heads.forest import Forest
 from forestep.training.executor import cores
 
 _ROWS_FOR_BINS = 8000
@@ -47,16 +46,12 @@ def to_forest(parts: Sequence[Boosted], required: Sequence[int] | Indices = (), 
     for part in parts:
         learner = json.loads(part.booster.save_raw("json"))["learner"]
         model = learner["gradient_booster"]["model"]
-        trees += [
-            (len(base) + output, tree, part) for output, tree in zip(model["tree_info"], model["trees"], strict=True)
-        ]
+        for output, tree in zip(model["tree_info"], model["trees"], strict=True):
+            trees.append((len(base) + output, tree, part))
         base += _base_margins(learner)
     depth = max(_depth(tree) for _, tree, _ in trees)
-    if depth > MAX_DEPTH:
-        raise ForestepError(f"trees may be {MAX_DEPTH} levels deep, not {depth}.")
-    columns, thresholds, nan_goes_right, leaves = zip(
-        *(_complete(tree, part, depth) for _, tree, part in trees), strict=True
-    )
+    completed = [_complete(tree, part, depth) for _, tree, part in trees]
+    columns, thresholds, nan_goes_right, leaves = zip(*completed, strict=True)
     return Forest(
         columns=np.array(columns, dtype=np.int32),
         thresholds=np.array(thresholds, dtype=np.float32),

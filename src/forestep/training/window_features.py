@@ -76,7 +76,7 @@ class TurnedFeatures(FeatureSet):
 
     def table(self, dataset: Dataset, trial: Trial) -> tuple[Floats, FeatureRows]:
         times_s, rows = super().table(dataset, trial)
-        return times_s, run_chain(self.turning, rows.astype(float)).astype(np.float32) if self.turning else rows
+        return times_s, run_chain(self.turning, rows).astype(np.float32) if self.turning else rows
 
     def _heading(self, plates: Plates) -> Heading:
         markers, pairs = plates.heading, []

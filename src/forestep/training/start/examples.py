@@ -80,14 +80,14 @@ class Examples:
                 if copy:
                     example = self._with_other_rest(self._paced(self._varied(example, rng), rng), rng)
                     example = self._disturbed(example, rng)
-                yield replace(example, rows=np.ascontiguousarray(example.rows, dtype=float))
+                yield example
 
     def long_rests(self) -> Iterator[Rows]:
         """Each whole, as it is and then mirrored and varied. An example holds only a part of one."""
         rng = np.random.default_rng(self._seed)
         for rest in self._long_rests:
-            for copy in (rest, self._varied(self._in_mirror(rest), rng)):
-                yield np.ascontiguousarray(copy.rows, dtype=float)
+            yield rest.rows
+            yield self._varied(self._in_mirror(rest), rng).rows
 
     def _in_mirror(self, example: Example) -> Example:
         if self._mirror is None:

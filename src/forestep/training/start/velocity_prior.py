@@ -29,7 +29,7 @@ def fit_velocity_prior(lesson: Lesson, reading: Reading, trials: int) -> Chain:
     sizes = np.sqrt(np.mean(vectors**2, axis=0).reshape(-1, 2).sum(1)) + 1e-9
     pools = [(Pooling.UNIT, 2 * vector, 2 * vector + 2) for _ in _FLOORS for vector in range(len(sizes))]
     units = Pool(np.array(pools), np.arange(len(columns)), np.outer(_FLOORS, sizes).ravel())
-    rows = np.column_stack([run_chain((units,), np.ascontiguousarray(vectors)), np.ones(len(vectors))])
+    rows = np.column_stack([run_chain((units,), vectors), np.ones(len(vectors))])
     weights = np.zeros((2, rows.shape[1]))
     for axis, bias in enumerate(([-1], [])):
         read = [*range(len(columns) + axis, rows.shape[1] - 1, 2), *bias]

@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import xgboost
 from pydantic import Field, PositiveFloat, PositiveInt
 
 from forestep.calibration.motion import Mask
@@ -165,7 +166,7 @@ class PhaseFitter:
 def boost_classes(
     output: Output, inputs: FeatureRows, codes: Any, settings: StateTreeSettings, seed: int, weights: Any = None,
     **changes: Any,
-) -> Any:  # fmt: skip
+) -> xgboost.Booster:  # fmt: skip
     parameters = {
         "max_depth": settings.depth, "gamma": settings.minimum_gain, "max_bin": 64, "colsample_bynode": 0.3,
         "subsample": 0.6, "seed": seed, "eta": settings.learning_rate, "min_child_weight": 3, "base_score": 0.0,
@@ -201,7 +202,7 @@ def run_in_pieces(chain: Chain, rows: FeatureRows) -> FeatureRows:
     """For blocks without state. The rows stay in single precision, but for a piece at a time."""
     out = np.empty((len(rows), RunningChain(chain, rows.shape[1]).width), np.float32)
     for piece in _pieces(len(rows)):
-        out[piece] = run_chain(chain, rows[piece].astype(float))
+        out[piece] = run_chain(chain, rows[piece])
     return out
 
 

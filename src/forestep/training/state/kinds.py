@@ -251,4 +251,4 @@ def spans_of(questions: Sequence[Question]) -> list[slice]:
 def _faded(tried: Tried, fade_s: float) -> Rows:
     columns = np.arange(tried.scores.shape[1])
     fading = Fading(columns, np.full(len(columns), 1 + fade_s * tried.rate_hz))
-    return run_chain((fading,), np.ascontiguousarray(tried.scores, float))
+    return run_chain((fading,), tried.scores)

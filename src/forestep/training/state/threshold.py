@@ -56,8 +56,7 @@ def fit(dataset: Dataset, settings: Table, seed: int) -> Model:
     # The rule is not fitted to anyone, so all people can set its temperatures.
     tables = [features.table(dataset, trial) for trial in dataset.trials]
     every = 1 + sum(len(times) for times, _ in tables) // _CALIBRATION_ROWS
-    rows = np.concatenate([rows[::every] for _, rows in tables], dtype=float)
-    scores = run_chain((rule,), rows)
+    scores = run_chain((rule,), np.concatenate([rows[::every] for _, rows in tables]))
     temperatures = []
     for output in classed:
         truths = [
