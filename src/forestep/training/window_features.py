@@ -60,9 +60,7 @@ class TurnedFeatures(FeatureSet):
 
     def __init__(self, plans: dict[str, StreamPlan], decision_rate_hz: float, settle_s: float) -> None:
         guides = _headings(plans)
-        self._guiding = [
-            f"{markers}.{part}_{axis}" for markers in guides.values() for part in IN_THE_LAB for axis in "xyz"
-        ]
+        self._guiding = [f"{name}.{part}_{axis}" for name in guides.values() for part in IN_THE_LAB for axis in "xyz"]
         for plan in plans.values():
             plan.read(guiding := [signal for signal in plan.names if signal in self._guiding])
             plan.mirror_signs |= dict.fromkeys(guiding, 1.0)  # they are spent before any row is mirrored
@@ -76,7 +74,7 @@ class TurnedFeatures(FeatureSet):
 
     def table(self, dataset: Dataset, trial: Trial) -> tuple[Floats, FeatureRows]:
         times_s, rows = super().table(dataset, trial)
-        return times_s, run_chain(self.turning, rows).astype(np.float32) if self.turning else rows
+        return times_s, run_chain(self.turning, rows.astype(float)).astype(np.float32) if self.turning else rows
 
     def _heading(self, plates: Plates) -> Heading:
         markers, pairs = plates.heading, []

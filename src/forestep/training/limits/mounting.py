@@ -87,7 +87,7 @@ def fit_mounting(
         if on_leg[index] or _scale(np.append(first @ _weights(second), second @ _weights(first)), _LEAST_RIGHT_OFF_LEG):
             weights[index] = _weights(terms)
     alternates = np.ma.median(in_gait("alternation")[:, :, 0], axis=0).filled(0) > _LEAST_ALTERNATION
-    partners = np.where(alternates & weights[mounting.partners].any(1), mounting.partners, -1)
+    partners = np.where(alternates & weights[mounting.partners].any(1), _partners(stream, names), -1)
     follow_weights = np.array([_scale(lags) for lags in following]) * weights[mounting.leaders].any(1)
     fitted = replace(
         mounting,
@@ -96,7 +96,7 @@ def fit_mounting(
         widest_across=np.maximum(2 * np.array(widest), mounting.widest_across),
         upright=upright * (keeps_upright & has_acc)[:, None],
         headings=headings * (keeps_heading & has_gyro)[:, None],
-        leaders=np.where(follow_weights > 0, mounting.leaders, -1),
+        leaders=np.where(follow_weights > 0, _leaders(names), -1),
         follow_weights=follow_weights,
         partners=partners,
         usual=_usual(stream, slices),

@@ -1,12 +1,9 @@
 """A stream's inputs, with limits for its sensors' health and mounting. Every model of the same data shares them."""
 
-from dataclasses import replace
-from typing import cast
-
+from forestep.calibration.inputs import with_block
 from forestep.dataset.dataset import Dataset
 from forestep.loading.binding import bind
 from forestep.signals.block import Chain
-from forestep.signals.inputs.health import Health
 from forestep.training.limits.health import fit_health, health_extremes
 from forestep.training.limits.mounting import fit_mounting
 from forestep.training.limits.sides import fit_sides
@@ -27,14 +24,13 @@ def _described(dataset: Dataset, name: str) -> str:
 
 def _fit(dataset: Dataset, name: str) -> tuple[Chain, list[str]]:
     stream, key = dataset.streams[name], ("health extremes", _described(dataset, name))
-    health = cast(Health, stream.inputs[0])
     recordings = [bind(trial.recording, {name: stream})[name] for trial in dataset.trials]
     for trial, recording in zip(dataset.trials, recordings, strict=True):
         if key not in trial.cache:
-            trial.cache[key] = health_extremes(health, recording)
-    health = fit_health(health, (trial.cache[key] for trial in dataset.trials))
-    stream = replace(stream, inputs=(health, *stream.inputs[1:]))
-    stream, notes = fit_mounting(stream, dataset.sensors[name], recordings, not dataset.study.task.from_rest)
-    if not dataset.study.task.from_rest:
-        stream = fit_sides(stream, dataset.sensors[name], recordings, dataset.people)
+            trial.cache[key] = health_extremes(stream.health, recording)
+    health = fit_health(stream.health, (trial.cache[key] for trial in dataset.trials))
+    sensors, has_strides = dataset.sensors[name], not dataset.study.task.from_rest
+    stream, notes = fit_mounting(with_block(stream, health), sensors, recordings, direction=has_strides)
+    if has_strides:
+        stream = fit_sides(stream, sensors, recordings, dataset.people)
     return stream.inputs, notes

@@ -8,7 +8,6 @@ import numpy as np
 from forestep.calibration.motion import Mask
 from forestep.recording import Floats
 from forestep.signals.block import Indices, Singles
-from forestep.training.networks.signals import run_of
 
 LANES, CHUNK_TICKS = 64, 64
 
@@ -43,7 +42,7 @@ class Lanes:
         rng = self._rng
         jumps = (rng.random(LANES) > _GOES_ON) | (self._at >= self.runs[:, 1] - _WARM_TICKS)
         ticks = np.searchsorted(self._cumulative, rng.random(jumps.sum()) * self._cumulative[-1], side="right")
-        self.runs[jumps] = run_of(self._all_runs, ticks)
+        self.runs[jumps] = self._all_runs[np.searchsorted(self._all_runs[:, 0], ticks, side="right") - 1]
         # The drawn tick falls inside the chunk, so a run's first ticks are seen as often as any others.
         self._at[jumps] = np.maximum(ticks - rng.integers(CHUNK_TICKS, size=len(ticks)), self.runs[jumps, 0])
         return jumps, jumps & (rng.random(LANES) < _STARTS_CLEAN)

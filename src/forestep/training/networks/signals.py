@@ -57,6 +57,9 @@ class SignalTable:
         join = np.concatenate
         return cls(join(rows), join(codes), join(in_focus), join(decides), whole_runs(rows))
 
+    def run_of(self, ticks: Indices) -> Indices:
+        return self.runs[np.searchsorted(self.runs[:, 0], ticks, side="right") - 1]
+
     def labelled(self) -> Indices:
         """The ticks that can teach."""
         return np.flatnonzero(whole(self.rows) & (self.codes >= 0).any(1))
@@ -76,10 +79,6 @@ def whole_runs(parts: Sequence[FeatureRows]) -> Indices:
     """In the parts end to end, the first tick and the tick after the last of each stretch with nothing missing."""
     firsts = np.cumsum([0, *map(len, parts[:-1])])
     return np.concatenate([first + runs(whole(rows)) for first, rows in zip(firsts, parts, strict=True)])
-
-
-def run_of(spans: Indices, ticks: Indices) -> Indices:
-    return spans[np.searchsorted(spans[:, 0], ticks, side="right") - 1]
 
 
 def moments(rows: FeatureRows) -> tuple[Floats, Floats]:

@@ -21,7 +21,7 @@ from forestep.signals.heads.onnx import Onnx
 from forestep.signals.inputs.clock import SLOWEST_INPUT
 from forestep.study.schema import Table
 from forestep.training.features import FeatureRows, FeatureSet, stream_plans
-from forestep.training.networks.signals import SignalTable, network_signals, read_newest, run_of
+from forestep.training.networks.signals import SignalTable, network_signals, read_newest
 from forestep.training.splits import kept_aside
 from forestep.training.state.sampling import OUT_OF_FOCUS
 from forestep.training.state.targets import softmax, state_outputs
@@ -66,7 +66,7 @@ class Windows:
 
     def cut(self, ends: Indices) -> FeatureRows:
         """Flattened, oldest sample first. As in `History`, the time before a run is filled with its first sample."""
-        ticks = np.maximum(ends[:, None] + np.arange(1 - self.samples, 1), run_of(self.table.runs, ends)[:, :1])
+        ticks = np.maximum(ends[:, None] + np.arange(1 - self.samples, 1), self.table.run_of(ends)[:, :1])
         scores = (self.table.rows[ticks] - self.scale.mean) / self.scale.spread
         return scores.clip(-LIMIT, LIMIT).reshape(len(ends), -1).astype(np.float32)
 
@@ -97,7 +97,7 @@ class WindowTask:
         channels, samples = len(scale.columns), self.fitting.samples
         if self.aside is not None:
             ends = self.aside.draw(_CALIBRATION_WINDOWS, self.rng)
-            scores = run_chain((network,), self.aside.cut(ends))
+            scores = run_chain((network,), self.aside.cut(ends).astype(float))
             codes = self.aside.table.codes[ends].T
             temperatures = [
                 fit_temperature(scores[:, output.span], true, widest=10)

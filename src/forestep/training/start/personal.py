@@ -3,12 +3,12 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 from scipy.special import softmax
 
-from forestep.calibration.inputs import block_of, signals, with_block
+from forestep.calibration.inputs import signals, with_block
 from forestep.dataset.dataset import Dataset, Trial
 from forestep.dataset.start import angle_error_deg, start_task
 from forestep.errors import ForestepError
@@ -24,7 +24,6 @@ from forestep.signals.heads.heading import Heading
 from forestep.signals.heads.softmax import Softmax
 from forestep.signals.heads.trigger import Trigger
 from forestep.signals.inputs.affine import Affine
-from forestep.signals.inputs.health import Health
 from forestep.training.perceptron import fit_perceptron
 
 _BEFORE_S, _AFTER_S = 1.0, 0.5  # of the onset, the time that is checked
@@ -120,7 +119,7 @@ def _scaled(model: Model, trials: Sequence[Trial]) -> Model:
     """Each muscle is held against the same directions in training, so that the choice of trials does not matter."""
     usual, wearers, streams = model.about["emg_levels"], _levels(model.streams, trials), {}
     for name, stream in model.streams.items():
-        health, affine = cast(Health, stream.inputs[0]), cast(Affine, block_of(stream, Affine))
+        health, affine = stream.health, stream.affine
         gains = np.ones(len(affine.offset))
         for row, signal in enumerate(stream.signals):
             if signal in wearers and signal in usual:

@@ -158,7 +158,7 @@ def _temperatures(network: Recurrent, lessons: _Lessons, first: int, end: int, c
     """Of the timing and of the direction."""
     scores = np.full((end - first, network.last.shape[1]), np.nan)
     for start, stop in lessons.runs[(lessons.runs[:, 0] >= first) & (lessons.runs[:, 0] < end)]:
-        scores[start - first : stop - first] = run_chain((network,), lessons.rows[start:stop])
+        scores[start - first : stop - first] = run_chain((network,), lessons.rows[start:stop].astype(float))
 
     def temperature(logits: Floats, answers: Singles) -> float:
         return fit_temperature(logits, np.where(answers[first:end].any(1), answers[first:end].argmax(1), -1))

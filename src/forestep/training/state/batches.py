@@ -66,7 +66,9 @@ class StateBatches:
         self._smooth = [one for one in questions if not isinstance(one, Classes)]
         present = {output.target: index for index, output in enumerate(self._outputs) if not output.horizon_ms}
         # Another pace changes what lies a horizon ahead, so every output reads its target's present labels.
-        self._sources = [(present[one.output.target], one.partner and present[one.partner.target]) for one in classes]
+        self._sources = [
+            (present[one.output.target], present[one.partner.target] if one.partner else None) for one in classes
+        ]
         self._leads = sorted({max(round(lead_s * rate_hz / every), 1) for lead_s in _FORECAST_S})
         # A number such as a joint's moment changes with the pace and the size of the motion.
         self._has_numbers = any(isinstance(one, Number) for one in self._smooth)

@@ -202,7 +202,7 @@ def run_in_pieces(chain: Chain, rows: FeatureRows) -> FeatureRows:
     """For blocks without state. The rows stay in single precision, but for a piece at a time."""
     out = np.empty((len(rows), RunningChain(chain, rows.shape[1]).width), np.float32)
     for piece in _pieces(len(rows)):
-        out[piece] = run_chain(chain, rows[piece])
+        out[piece] = run_chain(chain, rows[piece].astype(float))
     return out
 
 

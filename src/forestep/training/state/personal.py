@@ -162,7 +162,8 @@ def _rows(model: Model, reading: Chain, usable: Indices, outputs: list[Output], 
     inputs, codes, moving_s = [], [], 0.0
     for raw, tracks in lessons:
         for times_s, features, rows in pipeline.replay(raw):
-            true = np.column_stack([tracks[o.target].at(times_s + horizon_s(o.horizon_ms, rate_hz)) for o in outputs])
+            by_output = [tracks[one.target].at(times_s + horizon_s(one.horizon_ms, rate_hz)) for one in outputs]
+            true: np.ndarray = np.column_stack(by_output)
             sound = (true >= 0).all(1) & healthy(pipeline, features)
             moving_s += np.diff(times_s, prepend=times_s[:1]).clip(0, 0.25)[sound & (true > 0).any(1)].sum()
             inputs.append(rows[sound][::every].astype(np.float32))

@@ -78,7 +78,8 @@ def adapted(model: Model, lessons: Lessons) -> tuple[Model, list[dict[str, Any]]
 
 def healthy(pipeline: Pipeline, features: Rows) -> Mask:
     """The rows of the pipeline's features in which no sensor has a fault."""
-    return ~(features[:, list(pipeline.fault_columns.values())].astype(np.int64) & ~NO_FAULT.value).any(1)
+    faults = features[:, list(pipeline.fault_columns.values())].astype(np.int64) & ~NO_FAULT.value
+    return np.count_nonzero(faults, axis=1) == 0
 
 
 def _pairs(model: Model, pipeline: Pipeline, outputs: list[Output], lessons: Lessons) -> dict[Output, _Pairs]:

@@ -25,22 +25,8 @@ from forestep.training.features import FeatureRows, FeatureSet, stream_plans
 from forestep.training.learner import Learner
 from forestep.training.networks import require_torch, seeded_device
 from forestep.training.networks.lanes import Lanes
-from forestep.training.networks.signals import (
-    SignalTable,
-    moments,
-    network_signals,
-    read_newest,
-    run_of,
-    whole,
-    whole_runs,
-)
-from forestep.training.networks.stream_settings import (
-    ASIDE_SHARE,
-    CALIBRATED_AT,
-    StreamSettings,
-    change_gain,
-    fit_record,
-)
+from forestep.training.networks.signals import SignalTable, moments, network_signals, read_newest, whole, whole_runs
+from forestep.training.networks.stream_settings import ASIDE_SHARE, CALIBRATED_AT, StreamSettings, fit_record
 from forestep.training.splits import kept_aside
 from forestep.training.state import kinds
 from forestep.training.state.batches import Inputs, StateBatches
@@ -59,6 +45,7 @@ _STILL_WEIGHT, _STILL_S = 0.3, 2.0  # where no phase changes for this long there
 _VARIETIES = RECORDED, HEALTHY, IMPAIRED
 _IMPAIRED_WEIGHT = 0.4  # those copies are longer, and most wearers are not like them
 _CALIBRATION_TICKS = 100_000
+_MOST_CHANGE_GAIN = 50.0
 _LEAST_SHARE = 1e-4  # added to each class's share, as one may be absent
 
 
@@ -111,7 +98,7 @@ def fit(dataset: Dataset, settings: StateNetSettings, seed: int) -> Model:
         return net.block(scores, mean.shape[1] // scores), np.pad(shift, (0, scores - len(shift)))
 
     with seeded_device(seed) as device:
-        gain = change_gain(table.rows[:fitted_ticks], inputs.spread, every)
+        gain = _change_gain(table.rows[:fitted_ticks], inputs.spread, every)
         net = StreamNet(gain, settings.units, settings.layers, scores + batches.values).to(device)
         trainer = Trainer(net, [output.span for output in classed], steps)
         everyone_teaches = bool(aside.trials) and not dataset.validation
@@ -192,7 +179,7 @@ class _Lessons:
                 weights = (codes >= 0) * (favoured | (not question.output.joint))
             else:
                 later = ticks + round(question.output.horizon_ms / 1000 * self._features.decision_rate_hz)
-                ends = run_of(self.table.runs, ticks)[:, 1]
+                ends = self.table.run_of(ticks)[:, 1]
                 known = self.answers[question.output.target][np.minimum(later, ends - 1)]
                 answers, weights = known[:, :-1], known[:, -1] * (later < ends)
             questions.append(question.calibrated(Tried(scores[:, span], answers, weights, people, rate_hz)))
@@ -207,6 +194,14 @@ def _inputs(taught: FeatureRows, features: FeatureSet, read: Indices, mirror: bo
     mean = (inputs.mean + inputs.mean[columns] * signs) / 2  # the moments of the wearers and their images together
     variance = inputs.spread**2 + (inputs.mean - mean) ** 2
     return replace(inputs, mean=mean, spread=np.sqrt((variance + variance[columns]) / 2), mirror=(columns, signs))
+
+
+def _change_gain(rows: FeatureRows, spread: Floats, every: int) -> Floats:
+    """What gives each z-score's change over `every` ticks a standard deviation of a half."""
+    ticks = np.arange(every, len(rows), 1 + len(rows) // 200_000)
+    changes = (rows[ticks] - rows[ticks - every]) / spread
+    changes = changes[np.isfinite(changes).all(1)]
+    return 0.5 / np.maximum(np.sqrt(np.square(changes).sum(0) / max(len(changes), 1)), 0.5 / _MOST_CHANGE_GAIN)
 
 
 def _views(inputs: Inputs, read: Indices) -> Scale:

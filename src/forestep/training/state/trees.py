@@ -123,31 +123,30 @@ class _Fitter:
     def fit(self, left_out: set[str], share: float = 1.0) -> tuple[Chain, Rows]:
         """Blocks, and the matrix from the rows that they give to the questions' scores."""
         networks = list(self.networks.values())
-        blocks = dict(
-            zip(networks, side_by_side(lambda one: self._network(one, left_out, share), networks), strict=True)
-        )
-        rates = self.networks.get(Rate)
-        chain: Chain = (blocks[rates],) if rates else ()
+        fitted = side_by_side(lambda network: self._network(network, left_out, share), networks)
+        blocks = dict(zip(self.networks, fitted, strict=True))
+        chain: Chain = (blocks[Rate],) if Rate in blocks else ()
         trees: dict[Output, Boosted] = {}
         if self.phases is not None:
             allowed = ~np.isin(self.phases.sample.trial_names, list(left_out))
             allowed &= np.random.default_rng(self.seed).random(len(allowed)) < share
             forecast = [question.output for question in self.questions if isinstance(question, Rate)]
-            chain, trees = self.phases.fit(allowed, rates and blocks[rates], forecast)
+            chain, trees = self.phases.fit(allowed, blocks.get(Rate), forecast)
         jobs = [(one, place) for one in networks for place in one.places if self.questions[place].output.classes]
         boosted = side_by_side(lambda job: self._trees(*job, left_out, share), jobs)
         trees |= {self.questions[place].output: one for (_, place), one in zip(jobs, boosted, strict=True)}
         classed = [place for place, question in enumerate(self.questions) if question.output.classes]
         if classed:
             chain = *chain, forest([trees[self.questions[i].output] for i in classed], self.features, self.motion)
-        firsts = {rates: len(self.features.features)} if rates else {}  # by network, the column of its first score
         width = trees_end = RunningChain(chain, len(self.features.features)).width
-        for network, block in blocks.items():
-            if network not in firsts:
-                firsts[network], chain, width = width, (*chain, block), block.width(width)
+        firsts = []  # for each network, the column of its first score
+        for kind, block in blocks.items():
+            firsts.append(len(self.features.features) if kind is Rate else width)
+            if kind is not Rate:  # which is in the chain already
+                chain, width = (*chain, block), block.width(width)
         scores, rows = np.zeros((self.spans[-1].stop, width)), self._scores_of(classed)
         scores[rows, trees_end - len(rows) + np.arange(len(rows))] = 1
-        for network, first in firsts.items():
+        for network, first in zip(networks, firsts, strict=True):
             scores[rows := self._scores_of(network.places)] *= _TREES_SHARE
             scores[rows, first + np.arange(len(rows))] = 1 - scores[rows].sum(1)
         return chain, scores
