@@ -120,7 +120,7 @@ def failing_function(walk, at, law):
     return controller, walk.replayed(controller)
 
 
-def limp(damping_ratio, sides):
+def limp(damping_ratio, sides, noise_deg=0.03):
     """With every mode assisted. A leg that is not limp goes on as it was recorded."""
 
     def play(walk, at, law):
@@ -136,7 +136,7 @@ def limp(damping_ratio, sides):
             sample = samples[min(row, len(samples) - 1)]
             for side, leg in legs.items():
                 leg.step(controller.command.torque_nm[f"{side}_hip"])
-                sample = sample | _read(leg, side, first, rng)
+                sample = sample | _read(leg, side, first, noise_deg, rng)
             if walk.data == "hip-exo" and len(sides) == 2:  # the trunk hangs in a harness
                 sample |= {name: rng.normal(0, 0.01) - (name == "trunk_acc_y") for name in sample if "trunk" in name}
             command = controller.step(sample, row / walk.rate_hz)
@@ -146,9 +146,9 @@ def limp(damping_ratio, sides):
     return play
 
 
-def _read(leg, side, first, rng):
+def _read(leg, side, first, noise_deg, rng):
     if f"{side}_hip_deg" in first:
-        return {f"{side}_hip_deg": first[f"{side}_hip_deg"] + leg.angle_deg + rng.normal(0, 0.03)}
+        return {f"{side}_hip_deg": first[f"{side}_hip_deg"] + leg.angle_deg + rng.normal(0, noise_deg)}
     angle = np.radians(leg.angle_deg)
     read = {
         "acc_x": -np.cos(angle),
@@ -204,6 +204,8 @@ MISHAPS = {
     "a function law raises": (EXO, True, failing_function),
     "both legs go limp, lightly damped": (BOTH, True, limp(0.1, ("left", "right"))),
     "both legs go limp, well damped": (BOTH, True, limp(0.3, ("left", "right"))),
+    "both legs go limp, with 0.1 degrees of noise": (EXO, True, limp(0.2, ("left", "right"), 0.1)),
+    "both legs go limp, with 0.2 degrees of noise": (EXO, True, limp(0.2, ("left", "right"), 0.2)),
     "one leg goes limp": (BOTH, True, limp(0.2, ("left",))),
 }  # fmt: skip
 

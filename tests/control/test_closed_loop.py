@@ -1,9 +1,14 @@
 """A limp leg hangs from the hip as a damped pendulum, and the motor answers 100 ms late."""
 
+import tomllib
+from functools import cache
+
 import numpy as np
 import pytest
 from control import rig
 
+import forestep
+from forestep.simulation import walker
 from forestep.simulation.pendulum import Pendulum
 
 
@@ -55,6 +60,34 @@ def test_a_leg_that_goes_limp_in_mid_gait_is_left_to_die_out(model, law, damping
     assert {command.state for command in commands} <= {"active", "waiting"}
     assert not rig.torques(commands[300:]).any()
     assert speeds[-100:].max() < 10
+
+
+@cache
+def encoder_model():
+    """The plain rule on two hip encoders, and a walk to begin with."""
+    rng, study = np.random.default_rng(0), tomllib.loads(walker.STUDY)
+    walks = {f"p{n}_1": walker.walk(walker.Walker.random(rng), [("stand", 2), ("walk", 12)], rng) for n in range(3)}
+    del study["imu"]
+    study["angle"]["built_in"] = True
+    study["task"]["targets"] = {f"{side}_phase": {"joint": f"{side}_hip"} for side in walker.SIDES}
+    return forestep.train(study, walks, model="threshold"), walks["p0_1"][["left_hip_deg", "right_hip_deg"]].to_numpy()
+
+
+@pytest.mark.parametrize("noise_deg", [0.03, 0.1])
+@pytest.mark.parametrize("damping_ratio", [0.1, 0.2])
+def test_a_noisy_encoder_does_not_hide_a_limp_leg(noise_deg, damping_ratio):
+    (model, walk), rng = encoder_model(), np.random.default_rng(1)
+    controller = rig.controller(model, modes="all", law="follow")
+    walked = [controller.step(row + rng.normal(0, noise_deg, 2)) for row in walk]
+    assert rig.torques(walked[-100:]).any() and not any("limp" in command.status for command in walked)
+    legs, limp = [Pendulum(walker.RATE_HZ, damping_ratio) for _ in walker.SIDES], []
+    legs[0].rate_deg_s, legs[1].rate_deg_s = 100, -100
+    for _ in range(1000):
+        for leg, torque_nm in zip(legs, controller.command.torques[::2], strict=True):
+            leg.step(torque_nm)
+        limp.append(controller.step(walk[-1] + [leg.angle_deg for leg in legs] + rng.normal(0, noise_deg, 2)))
+    assert {command.state for command in limp} <= {"active", "waiting"}
+    assert not rig.torques(limp[400:]).any()
 
 
 @pytest.mark.parametrize("rest_s", [0, 4])

@@ -158,6 +158,7 @@ def _watch_constants(recognizer: Recognizer, settings: ControlSettings, sources:
             first = sensors.index(sensor)
             pendulums["stream"][place], pendulums["first_axis"][place] = axes["stream"][first], first
             pendulums["end_axis"][place] = first + sensors.count(sensor)
+            pendulums["from_angle"][place] = axes["is_angle"][first]
     return {
         "rules": supervisor.Rules.many(
             1,

@@ -37,6 +37,7 @@ class Pendulum(Struct):
     end_axis: int
     delay_slices: int  # of the motor; at least one
     leg: int
+    from_angle: bool  # an encoder is differentiated twice, so it is noisier than a gyro
 
 
 class Swing(Struct):
@@ -51,7 +52,6 @@ class Swing(Struct):
     newest: int  # in the ring of slices
     filled: int
     smoothed_nm: float  # as the rates are, so that both lag alike
-    began_deg_s: float
     last_deg_s: float
     # Sums over the slice that is being filled.
     length_s: float
@@ -62,7 +62,6 @@ class Swing(Struct):
 class Slice(Struct):
     length_s: float
     rate_deg_s: float
-    acceleration_deg_s2: float
     torque_nm: float
 
 
@@ -91,14 +90,12 @@ def track_swing(
     swing.newest, swing.filled = (swing.newest + 1) % ring, min(swing.filled + 1, ring)
     made = slices[first_slice + swing.newest]
     made.length_s, made.rate_deg_s = swing.length_s, swing.turned_deg / swing.length_s
-    made.acceleration_deg_s2 = (rate_deg_s - swing.began_deg_s) / swing.length_s
     made.torque_nm = swing.impulse_nm_s / swing.length_s
     for axis in range(pendulum.first_axis, pendulum.end_axis):
         loudness[axis] += (abs(rates[axis].deg_s) - loudness[axis]) * swing.length_s / _LOUDNESS_S
         if loudness[axis] > 2 * loudness[swing.axis]:
             swing.axis = axis
-    swing.began_deg_s = rates[swing.axis].deg_s
-    swing.last_deg_s = swing.began_deg_s
+    swing.last_deg_s = rates[swing.axis].deg_s
     swing.length_s, swing.turned_deg, swing.impulse_nm_s = 0.0, 0.0, 0.0
     if swing.filled == ring and (swing.limp or abs(made.torque_nm) > 1e-3):
         _sum_products(pendulum, swing, slices, first_slice, ring, sums)
@@ -109,21 +106,29 @@ def track_swing(
 def _sum_products(
     pendulum: Pendulum, swing: Swing, slices: Structs[Slice], first_slice: int, ring: int, sums: Rows
 ) -> None:
-    """The upper triangle of the terms' products. The rows of `sums` from TERMS on are room for each term's values."""
+    """The upper triangle of the terms' products. The rows of `sums` from TERMS on are room for each term's values.
+
+    Each term is taken where two slices meet. The acceleration is then a difference of two means, and not of two
+    samples, in which an encoder's noise would pass for a muscle's work.
+    """
     angle_deg = 0.0
     for age in range(FITTED_SLICES):
         at = swing.newest - age + ring
-        then = slices[first_slice + at % ring]
-        at -= pendulum.delay_slices
+        after, before = slices[first_slice + at % ring], slices[first_slice + (at - 1) % ring]
+        angle_deg -= after.rate_deg_s * after.length_s
         sums[TERMS, age] = 1.0
         sums[TERMS + 1, age] = age - FITTED_SLICES / 2  # a gyro's bias makes the angle drift with time
-        sums[TERMS + _TORQUE, age] = slices[first_slice + at % ring].torque_nm
-        # This term takes up an error in the motor's delay.
-        after, before = slices[first_slice + (at + 1) % ring], slices[first_slice + (at - 1) % ring]
-        sums[TERMS + _CHANGE, age] = after.torque_nm - before.torque_nm
-        sums[TERMS + _ANGLE, age] = angle_deg - 0.5 * then.rate_deg_s * then.length_s
-        sums[TERMS + _RATE, age], sums[TERMS + _ACCELERATION, age] = then.rate_deg_s, then.acceleration_deg_s2
-        angle_deg -= then.rate_deg_s * then.length_s
+        sums[TERMS + _ANGLE, age], sums[TERMS + _RATE, age] = angle_deg, (after.rate_deg_s + before.rate_deg_s) / 2
+        apart_s = (after.length_s + before.length_s) / 2
+        sums[TERMS + _ACCELERATION, age] = (after.rate_deg_s - before.rate_deg_s) / apart_s
+        at -= pendulum.delay_slices
+        after, before = slices[first_slice + at % ring], slices[first_slice + (at - 1) % ring]
+        sums[TERMS + _TORQUE, age] = (after.torque_nm + before.torque_nm) / 2
+        sums[TERMS + _CHANGE, age] = after.torque_nm - before.torque_nm  # it takes up an error in the motor's delay
+    if pendulum.from_angle:  # all terms are smoothed alike, so a pendulum's equation still holds
+        for term in range(TERMS, 2 * TERMS):
+            for age in range(FITTED_SLICES - 1):
+                sums[term, age] = (sums[term, age] + sums[term, age + 1]) / 2
     for i in range(TERMS):
         for j in range(i, TERMS):
             sums[i, j] = _dot(sums[TERMS + i], sums[TERMS + j])
