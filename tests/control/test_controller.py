@@ -3,6 +3,7 @@ import subprocess
 import sys
 from dataclasses import replace
 from itertools import pairwise
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -12,6 +13,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import forestep
+from forestep.control.command import ramp_down
 from forestep.control.reasons import WORDS, State, advice
 from forestep.control.replay import replay
 from forestep.errors import ForestepError
@@ -253,6 +255,18 @@ def test_wind_down_ramps_to_zero_and_stays():
     rig.assert_within_limits(commands)
     assert not any(commands[-1].torques)
     assert not rig.torques(play(controller, times, rows)).any()
+
+
+@pytest.mark.parametrize(
+    ("clock_s", "wanted_nm"),
+    [([0.3], [0]), ([0.05, 0.35], [9.5, 0]), (np.arange(1, 17) / 16, 10 - np.arange(1, 17) / 1.6)],
+)
+def test_the_last_ramp_does_not_bring_expired_torque_back(clock_s, wanted_nm, monkeypatch):
+    monkeypatch.setattr(
+        "forestep.control.command.time", SimpleNamespace(perf_counter=iter(clock_s).__next__, sleep=abs)
+    )
+    last = forestep.Command(1, 0.0, 0.1, ("left_hip",), (10.0,), (1.0,), "active")
+    assert [command.torques[0] for command in ramp_down(last, 10, made_s=0)] == pytest.approx(wanted_nm)
 
 
 @pytest.mark.parametrize("told", [True, False])

@@ -78,9 +78,12 @@ def ramp_down(last: Command, slew_nm_per_s: float, made_s: float) -> Iterator[Co
         last.sequence, last.time_s, last.valid_for_s, last.joints, last.torques, last.motor_signs,
         "disarmed", ("stopped",),
     )  # fmt: skip
+    elapsed_s = 0.0
     while True:
-        elapsed_s = time.perf_counter() - made_s
-        drop_nm = slew_nm_per_s * elapsed_s if elapsed_s < LONGEST_RAMP_DOWN_S else math.inf
+        before_s, elapsed_s = elapsed_s, time.perf_counter() - made_s
+        # Once a command has expired, the receiver is at zero, and the rest of the ramp would be a step up.
+        is_over = elapsed_s >= LONGEST_RAMP_DOWN_S or elapsed_s - before_s > last.valid_for_s
+        drop_nm = math.inf if is_over else slew_nm_per_s * elapsed_s
         torques = tuple(math.copysign(max(abs(nm) - drop_nm, 0.0), nm) + 0.0 for nm in last.torques)
         command = command._replace(sequence=command.sequence + 1, time_s=last.time_s + elapsed_s, torques=torques)
         yield command
