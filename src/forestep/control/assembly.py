@@ -138,15 +138,14 @@ def _parameters(entry: Any) -> tuple[str, ...]:
 
 def _waits_for_sides(model: Model, settings: ControlSettings) -> bool:
     """A start model without a law of the user's gives no torque, so it need not."""
-    return must_be_told_sides(model) and (model.task != "start" or callable(settings.law))
+    return must_be_told_sides(model) and (not model.calls_starts or callable(settings.law))
 
 
 def _watch_constants(recognizer: Recognizer, settings: ControlSettings, sources: Sources) -> dict[str, Any]:
     model = recognizer.model
-    is_start = model.task == "start"
     periods_s = np.array([1 / stream.clock.rate_hz for stream in model.streams.values()])
     axes, sensors = turning_axes(model)
-    guarded = settings.engage_after_s > 0 and not is_start
+    guarded = settings.engage_after_s > 0 and not model.calls_starts
     watched = np.isin(range(len(periods_s)), axes["stream"]) & guarded
     pendulums = Pendulum.many(
         len(sources.joints),
@@ -167,7 +166,7 @@ def _watch_constants(recognizer: Recognizer, settings: ControlSettings, sources:
             shortest_period_s=periods_s.min(),
             decision_period_s=1 / model.decision_rate_hz,
             must_be_told_sides=_waits_for_sides(model, settings),
-            needs_motion=not is_start,
+            needs_motion=not model.calls_starts,
         ),
         # A slow stream is not silent between its samples.
         "timings": supervisor.StreamTiming.many(
@@ -214,7 +213,7 @@ def _law_constants(recognizer: Recognizer, settings: ControlSettings, sources: S
             strides["column"][place] = stride.column
             strides["confidence_column"][place] = -1 if stride.confidence_column is None else stride.confidence_column
             strides["lead_s"][place] = settings.motor_delay_s - stride.horizon_ms / 1000
-    columns = {output.key: output.column for output in recognizer.model.outputs if recognizer.model.task == "start"}
+    columns = {output.key: output.column for output in recognizer.model.outputs if recognizer.model.calls_starts}
     curves = sources.curves(settings.law) if isinstance(settings.law, Profile) else np.zeros((1, POINTS))
     modes = ModeSource.many(1)
     if mode := sources.mode:

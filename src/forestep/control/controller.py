@@ -63,7 +63,7 @@ class Controller:
     ) -> None:
         if not isinstance(recognizer, Recognizer):
             raise ForestepError("a Controller needs a recogniser: pass it forestep.load(MODEL).")
-        self._recognizer, self._is_start = recognizer, recognizer.model.task == "start"
+        self._recognizer, self._is_start = recognizer, recognizer.model.calls_starts
         self._settings = settings = make_settings(self._is_start, peak_nm, slew_nm_per_s, modes, law, options)
         self._sources = Sources(recognizer.model, settings)
         self._sources.check(settings)

@@ -71,7 +71,7 @@ class Sources:
         self._require_modes(settings.modes or (), 'give "all" as the modes to assist every movement')
         if isinstance(settings.law, Profile):
             self._check_profile(settings.law, settings)
-        elif self._model.task == "start":
+        elif self._model.calls_starts:
             if callable(settings.law) and not settings.slew_nm_per_s:
                 raise ForestepError("a law needs a peak and a slew. Make a new Controller with both.")
         elif not self.assisted_joints(settings):

@@ -93,5 +93,10 @@ class Model:
     outputs: tuple[Output, ...]
     about: dict[str, Any] = field(default_factory=dict)  # the learner, study, people, seed and library versions
 
+    @property
+    def calls_starts(self) -> bool:
+        """Whether it says when a movement starts. It then acts from rest, and needs no torque law."""
+        return any(output.kind == "flag" and output.target == "started" for output in self.outputs)
+
     def save(self, path: PathLike) -> None:
         save_model(self, path)

@@ -50,7 +50,7 @@ def write_project(
     if callable(options.get("law")):
         raise ForestepError("a law that is a Python function cannot become C. Use follow, switch or a profile.")
     recognizer = Recognizer(model)
-    controller = Controller(recognizer, **options) if options or model.task == "start" else None
+    controller = Controller(recognizer, **options) if options or model.calls_starts else None
     program = Program(model, controller, checks_bounds)
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__),
