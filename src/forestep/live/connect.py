@@ -64,6 +64,8 @@ def make_sources(
         sources += made
     if not sources:
         raise ForestepError(f"this needs a source. Give --source one of: {SOURCES}")
+    ports = [source for source in sources if isinstance(source, Im948Source)]
+    _refuse_twice("IM948 sensor", [name for port in ports for name in port.sensors.values()])
     if rate_hz is not None and not any(isinstance(source, ReplaySource | Im948Source) for source in sources):
         raise ForestepError("--rate-hz times a replayed file or sets IM948 sensors. These sources keep their own time.")
     return sources

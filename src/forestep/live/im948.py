@@ -77,7 +77,7 @@ class Im948Source(ThreadedSource):
     """One serial port. `sensors` names the sensor at each address, or under None the only one on the port."""
 
     def __init__(self, port: str, sensors: Mapping[int | None, str], rate_hz: float) -> None:
-        self.name, self._port, self._sensors = f"im948:{port}", port, sensors
+        self.name, self._port, self.sensors = f"im948:{port}", port, sensors
         self._rate_hz = min(math.ceil(rate_hz - 1e-6), MAX_RATE_HZ)
         if len(sensors) * self._rate_hz * _FRAME_BYTES > _PORT_BYTES_PER_S:
             raise ForestepError(
@@ -88,7 +88,7 @@ class Im948Source(ThreadedSource):
         self._serial: Any = None
 
     def open(self) -> None:
-        self._layouts = {address: self._layout(name) for address, name in self._sensors.items()}
+        self._layouts = {address: self._layout(name) for address, name in self.sensors.items()}
         try:
             self._connect()
         except (OSError, ValueError) as error:
@@ -154,8 +154,6 @@ def im948_sources(placement: str, rate_hz: float) -> list[Im948Source]:
         port, at, digits = place.partition("@")
         if not name or not port or (at and not (digits.isdecimal() and len(digits) < 4 and int(digits) < _BROADCAST)):
             raise ForestepError(f'"{item}" places no IM948. Write im948:left_thigh=/dev/ttyUSB0, or NAME=PORT@ADDRESS.')
-        if any(name in sensors.values() for sensors in ports.values()):
-            raise ForestepError(f'two IM948 sensors are called "{name}". Give each its own name.')
         sensors, address = ports.setdefault(port, {}), int(digits) if at else None
         if sensors and (address is None or None in sensors or address in sensors):
             raise ForestepError(f"the sensors on {port} need an address each, as in {name}={port}@1.")
