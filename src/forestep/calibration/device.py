@@ -98,7 +98,7 @@ def _has_units(sensor: Sensor) -> bool:
 
 def _stream(old: ModelStream, sensors: Sequence[Sensor]) -> ModelStream:
     new = model_stream(sensors, old.clock.rate_hz)
-    health = _with_limits(cast(Health, new.inputs[0]), cast(Health, old.inputs[0]), new.sensors)
+    health = _with_limits(new.health, old.health, new.sensors)
     watches: list[Any] = [mounting] if (mounting := block_of(old, Mounting)) else []
     if sides := block_of(old, Sides):
         watches.append(replace(sides, trusted=all(sensors[mask - len(old.signals)].built_in for mask in sides.masks)))

@@ -7,7 +7,6 @@ from forestep.errors import ForestepError
 from forestep.runtime.model import Model, ModelStream
 from forestep.signals.block import Rows, Times
 from forestep.signals.chain import RunningChain
-from forestep.signals.inputs.affine import Affine
 from forestep.signals.inputs.bias import LARGEST_BIAS_DEG_S
 from forestep.signals.names import side_pairs
 
@@ -95,8 +94,7 @@ class _Turns:
     def __init__(self, stream: ModelStream) -> None:
         found = {sensor: signal_columns(stream, f"{sensor}.gyro_", f"{sensor}.angle") for sensor in stream.sensors}
         self.columns = {sensor: columns for sensor, columns in found.items() if len(columns)}
-        last = next(index for index, block in enumerate(stream.inputs) if isinstance(block, Affine))
-        self._chain = RunningChain(stream.inputs[: last + 1], len(stream.channels))
+        self._chain = RunningChain(stream.inputs[: stream.inputs.index(stream.affine) + 1], len(stream.channels))
         self._times, self._rows = np.empty(0), np.empty((0, self._chain.width))
         self._fresh: list[tuple[Times, Rows]] = []
         self.newest_s = -np.inf

@@ -14,7 +14,6 @@ from forestep.recording import Floats
 from forestep.runtime.model import Model, ModelStream
 from forestep.runtime.pipeline import Raw
 from forestep.signals.inputs.affine import Affine
-from forestep.signals.inputs.health import Health
 from forestep.signals.inputs.mounting import ACC, ANGLE, GYRO, MASK, TERMS, Mounting
 
 _LARGEST_TURN_WITH_OWN_ANGLE_DEG = 45.0  # beyond it the sensor's own angle is about another axis
@@ -104,7 +103,7 @@ def _evidence(
 
 def _remounted(stream: ModelStream, turns: Mapping[str, Placement]) -> ModelStream:
     """Everything goes into the matrix that was there, so a sample passes no further block."""
-    health, affine = cast(Health, stream.inputs[0]), cast(Affine, block_of(stream, Affine))
+    health, affine = stream.health, stream.affine
     matrix, offset, group = affine.matrix.copy(), affine.offset.copy(), health.group.copy()
     centre, rail = health.centre.copy(), health.rail.copy()
     for limb, turn in turns.items():

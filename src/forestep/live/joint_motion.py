@@ -9,7 +9,6 @@ from forestep.control.controller import Controller
 from forestep.errors import ForestepError
 from forestep.live.wiring import Wiring
 from forestep.signals.block import Rows, Times
-from forestep.signals.inputs.affine import Affine
 
 LONGEST_DELAY_S = 0.5  # that can be measured
 _GRID_S = 0.001  # on which the joint is simulated
@@ -65,9 +64,8 @@ def traces_of(joint: str, controller: Controller, wiring: Wiring) -> list[JointT
     for signs in ({f"{named.get('angle', joint)}.angle": 1}, gyros):
         traces = []
         for name, stream in controller.recognizer.model.streams.items():
-            matrix = next(block for block in stream.inputs if isinstance(block, Affine)).matrix
             for signal in signs.keys() & stream.signals:
-                weights = signs[signal] * matrix[stream.signals.index(signal), : len(stream.channels)]
+                weights = signs[signal] * stream.affine.matrix[stream.signals.index(signal), : len(stream.channels)]
                 traces.append(JointTrace(name, weights, is_rate=signs is gyros))
         if traces:
             return traces

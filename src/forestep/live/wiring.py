@@ -10,7 +10,6 @@ from forestep.errors import ForestepError, did_you_mean
 from forestep.live.conversion import conversion
 from forestep.live.feed import Feed, Intake
 from forestep.runtime.model import Model
-from forestep.signals.inputs.affine import Affine
 from forestep.units import quantity_of
 
 
@@ -69,7 +68,7 @@ def _as_angle(model: Model, intakes: Mapping[str, Intake], channel: str) -> tupl
     for name, stream in model.streams.items():
         if channel in intakes[name].channels:
             unit = stream.units[column := intakes[name].channels.index(channel)]
-            weights = next(block for block in stream.inputs if isinstance(block, Affine)).matrix[:, column]
+            weights = stream.affine.matrix[:, column]
             for row in np.flatnonzero(weights[: len(stream.signals)]):
                 if stream.signals[row].endswith(".angle"):
                     return unit, float(weights[row])

@@ -31,12 +31,9 @@ class Curve(NamedTuple):
     @classmethod
     def of(cls, profile: Profile, mode: str, joint: str) -> "Curve":
         """With the points that hold there: its own, those of a more general table, or zeros."""
-        tables = profile.as_dict()
-        for table_mode in (mode, ALL_MODES):
-            for table_joint in (joint, joint.rpartition("_")[2]):
-                if table := tables.get(table_mode, {}).get(table_joint):
-                    return cls(mode, joint, tuple(table["stride"]), tuple(table["torque"]))
-        return cls(mode, joint, *_FLAT.values())
+        place = profile.place(mode, joint)
+        table = profile.as_dict()[place[0]][place[1]] if place else _FLAT
+        return cls(mode, joint, tuple(table["stride"]), tuple(table["torque"]))
 
     def moved(self, index: int, percent: float, share: float) -> "Curve":
         """A point never passes its neighbours."""
