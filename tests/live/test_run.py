@@ -19,7 +19,6 @@ from control import rig
 from live import links
 
 import forestep
-from forestep.calibration.inputs import confirmed
 from forestep.cli import main
 from forestep.live.connect import make_sources
 from forestep.live.pulses import pulse_motors
@@ -38,7 +37,7 @@ EXAMPLES = Path(__file__).parents[2] / "examples"
 @pytest.fixture(scope="module")
 def files(tmp_path_factory):
     folder = tmp_path_factory.mktemp("run")
-    confirmed(rig.assist_model()).save(folder / "m.forestep")
+    rig.confirmed(rig.assist_model()).save(folder / "m.forestep")
     times, rows, _ = rig.bout()
     pd.DataFrame(rows, columns=rig.CHANNELS).assign(time_s=times).to_csv(folder / "climb.csv", index=False)
     return str(folder / "m.forestep"), str(folder / "climb.csv")

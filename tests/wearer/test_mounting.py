@@ -5,13 +5,13 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+from control import rig
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 from wearer import wearing as w
 
 import forestep
-from forestep.calibration.inputs import confirmed
 from forestep.calibration.opening import Opening
 from forestep.signals.chain import RunningChain
 from forestep.signals.inputs.bias import Bias
@@ -109,7 +109,7 @@ def test_a_sensor_that_was_off_for_long_must_be_confirmed_again():
 def test_a_saved_calibration_does_not_count_as_confirmed(tmp_path):
     forestep.calibrate(w.model(), w.climb(7), out=tmp_path / "own.forestep")
     assert not forestep.predict(tmp_path / "own.forestep", w.climb(7)[:100]).confirmed.any()
-    assert forestep.predict(confirmed(w.model()), w.climb(7)[:100]).confirmed.all()
+    assert forestep.predict(rig.confirmed(w.model()), w.climb(7)[:100]).confirmed.all()
 
 
 @settings(max_examples=10, phases=[Phase.generate])

@@ -63,19 +63,9 @@ def imu_motion(streams: Mapping[str, ModelStream], raw: Raw) -> Motion | None:
 
 def just_calibrated(model: Model) -> Model:
     """The same model, taking its IMUs' mounting as confirmed from the first sample. Never save it."""
-    return _with_fields(model, Mounting, calibrated=True)
-
-
-def confirmed(model: Model) -> Model:
-    """The same model, taking all mounting and sides as confirmed, for a test or a benchmark. Never save it."""
-    model = _with_fields(_with_fields(model, Mounting, confirmed=True), Sides, trusted=True)
-    return replace(model, about=model.about | {"sides_confirmed": True})
-
-
-def _with_fields(model: Model, kind: type[Any], **fields: bool) -> Model:
     streams = {
-        name: with_block(stream, replace(block, **fields))
+        name: with_block(stream, replace(mounting, calibrated=True))
         for name, stream in model.streams.items()
-        if (block := block_of(stream, kind))
+        if (mounting := block_of(stream, Mounting))
     }
     return replace(model, streams=model.streams | streams)
