@@ -59,7 +59,7 @@ class _Sender(NamedTuple):
     clock: ClockMap
 
     def may_send(self, channels: frozenset[str]) -> bool:
-        """It may add some channels or leave some out. One in place of another, as right for left, is not its doing."""
+        """A sender may add channels or leave some out. One in place of another, as right for left, is a new sender."""
         mostly_shared = 2 * len(channels & self.channels) > min(len(channels), len(self.channels))
         return mostly_shared and (channels <= self.channels or self.constant <= channels)
 

@@ -96,7 +96,7 @@ class Writer(Generic[_Item]):
 class FunctionSink(Sink):
     """Calls the user's function with each command, off the loop's thread.
 
-    Once it has raised, that is a fault for good. It is still called, since its motor must hear the ramp to zero.
+    Once it has raised, that is a lasting fault. It is still called, since its motor must hear the ramp to zero.
     """
 
     def __init__(self, function: Callable[[Command], object]) -> None:
