@@ -145,11 +145,12 @@ def test_what_pandas_writes_comes_back_to_the_last_bit(tmp_path_factory, rows, m
     np.testing.assert_array_equal(table(tmp_path_factory.mktemp("t"), content).values, np.array(rows))
 
 
-def test_long_numbers_equal_pythons_own_reading(tmp_path):
+@pytest.mark.parametrize("separator", [",", "   "])
+def test_long_numbers_equal_pythons_own_reading(tmp_path, separator):
     rng = np.random.default_rng(0)
     values = rng.normal(size=4000) * 10.0 ** rng.integers(-70, 70, 4000)
     cells = [[repr(float(value)), f"{value:.18e}", f"{value:.25f}", f"{value:+.9E}"] for value in values]
-    stream = table(tmp_path, "a,b,c,d\n" + "".join(",".join(row) + "\n" for row in cells))
+    stream = table(tmp_path, "".join(separator.join(row) + "\n" for row in ["abcd", *cells]))
     np.testing.assert_array_equal(stream.values, [[float(cell) for cell in row] for row in cells])
 
 
@@ -170,6 +171,15 @@ def test_a_number_of_any_length_equals_pythons_own_reading(tmp_path, separator, 
 def test_what_only_starts_as_a_number_is_refused(tmp_path, cell):
     with pytest.raises(ForestepError, match='line 4002, column "b"'):
         table(tmp_path, "a,b\n" + "0.25,0.75\n" * 4000 + f"1,{cell}\n" + "0.25,0.75\n" * 9)
+
+
+@pytest.mark.parametrize(
+    ("row", "message"),
+    [("1", "line 4002 has 1 of"), ("1  2  3", "line 4002 has 3 cells"), ("1  x", "line 4002, column")],
+)
+def test_a_wrong_row_among_padded_columns_is_named(tmp_path, row, message):
+    with pytest.raises(ForestepError, match=message):
+        table(tmp_path, "   a     b\n" + "0.25  0.75\n" * 4000 + f"{row}\n" + "0.25  0.75\n" * 9)
 
 
 def test_bytes_that_are_no_utf8_are_refused_far_into_a_file(tmp_path):

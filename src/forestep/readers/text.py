@@ -84,6 +84,8 @@ class Text:
 
     def __init__(self, source: IO[Any], separator: str | None = None) -> None:
         self._source = source
+        # Only where a library can read the file as it is, in UTF-8.
+        self.path = Path(source.name).absolute() if isinstance(source, io.BufferedReader) else None
         head = self._read(_HEAD_BYTES).decode().removeprefix("\ufeff")
         # A long preamble must be passed before the last lines can be taken for data.
         while len(head) < _LONGEST_HEAD and not _ends_in_data(head) and (more := self._read(len(head))):
@@ -105,7 +107,7 @@ class Text:
 
     def _read(self, size: int) -> bytes:
         """About so many bytes, ending with a whole line."""
-        if size >= _BLOCK_BYTES and isinstance(self._source, io.BufferedReader):
+        if size >= _BLOCK_BYTES and self.path:
             # Adding the rest of the line would copy the block, which costs a twentieth of the parsing.
             start = self._source.tell()
             self._source.seek(size, io.SEEK_CUR)
