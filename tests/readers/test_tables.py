@@ -6,6 +6,7 @@ from itertools import product
 
 import numpy as np
 import pandas as pd
+import pyarrow.csv
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -13,6 +14,7 @@ from readers.exports import ROWS, A, B, lines
 
 from forestep.errors import ForestepError
 from forestep.readers import describe, find_channel, from_frame, numbers, read, read_sheet, text
+from forestep.readers.rows import RowParser
 
 HEADER = "time_s,acc,gyro\n"
 BODY = lines("{t},{a},{b}")
@@ -180,6 +182,22 @@ def test_what_only_starts_as_a_number_is_refused(tmp_path, cell):
 def test_a_wrong_row_among_padded_columns_is_named(tmp_path, row, message):
     with pytest.raises(ForestepError, match=message):
         table(tmp_path, "   a     b\n" + "0.25  0.75\n" * 4000 + f"{row}\n" + "0.25  0.75\n" * 9)
+
+
+def test_pyarrow_is_left_holding_nothing_of_pythons(monkeypatch):
+    held, freed, read_csv = [], [], pyarrow.csv.read_csv
+
+    class Block(bytes):
+        def __del__(self):
+            freed.append(len(self))
+
+    def read_and_hold(source, *options):
+        held.append(source)  # as a thread does that has yet to finish
+        return read_csv(source, *options)
+
+    monkeypatch.setattr(pyarrow.csv, "read_csv", read_and_hold)
+    RowParser(text.Text.of(BODY.encode()), 0, ["t", "a", "b"]).parse(Block)
+    assert len(held) == len(freed) == 1
 
 
 def test_bytes_that_are_no_utf8_are_refused_far_into_a_file(tmp_path):

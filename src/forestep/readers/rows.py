@@ -128,8 +128,11 @@ class RowParser:
         """
         types = dict.fromkeys(self._as_text, _TEXT) | dict.fromkeys(range(len(self.names), width), pa.null())
         types = dict.fromkeys(range(width) if typed else (), pa.float64()) | types
+        # PyArrow's threads let go of their input late. If Python owned it and was exiting by then, it would abort.
+        copy = pa.allocate_buffer(len(block))
+        pa.FixedSizeBufferWriter(copy).write(block)
         return pa.csv.read_csv(
-            pa.py_buffer(block),
+            copy,
             pa.csv.ReadOptions(column_names=list(map(str, range(width))), block_size=piece_bytes),
             pa.csv.ParseOptions(delimiter=self.text.separator, newlines_in_values=b'"' in block),
             pa.csv.ConvertOptions(
