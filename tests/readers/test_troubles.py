@@ -164,6 +164,11 @@ def test_matlabs_workspace_is_no_stream_and_what_is_left_out_is_named(tmp_path):
     assert only_stream(read(path)).channels == ("knee",) and "turns" in notes(read(path))
 
 
+def test_a_matrix_called_table_is_kept_beside_the_vectors(tmp_path):
+    np.savez(tmp_path / "a.npz", table=np.column_stack([A, B]), hip=A, knee=B)
+    assert [stream.channels for stream in read(tmp_path / "a.npz").streams.values()] == [("0", "1"), ("hip", "knee")]
+
+
 TWICE = "{a},{b},{a},{b}"
 # The text, and the names and unit of its channels, which hold A, B, A, B at 100 Hz.
 LAYOUTS = {

@@ -23,7 +23,8 @@ LABELS = re.compile(r"(?:channel|column|col|ch|var|variable)?_?(?:labels?|names|
 
 
 class _Table(NamedTuple):
-    name: str  # of its first array, by which its rate is found
+    title: str
+    first_array: str  # its name, by which the table's rate is found
     labels: list[str]
     columns: np.ndarray | list[np.ndarray]
 
@@ -117,17 +118,17 @@ class _Walk:
         for length in lengths:
             group = {name: rows for name, rows in signals.items() if rows.shape[1] == length}
             clock = {name: group.pop(name)[0] for name in list(group) if len(group[name]) == 1 and is_time_name(name)}
-            for title, table in _tables(node, group, length, path, among_others=len(lengths) > 1).items():
-                stated_hz = _rate_named_after(node, table.name) or (shared_hz if length in long else None)
+            for table in _tables(node, group, length, path, among_others=len(lengths) > 1):
+                stated_hz = _rate_named_after(node, table.first_array) or (shared_hz if length in long else None)
                 try:
-                    self.streams.append(self._stream(title, table, clock, stated_hz))
+                    self.streams.append(self._stream(table, clock, stated_hz))
                 except ForestepError as error:
                     if len(path) < 2:
-                        raise ForestepError(f"{title}: {error}") from None
-                    self.notes.append(f"{title} is left out: {error}")
+                        raise ForestepError(f"{table.title}: {error}") from None
+                    self.notes.append(f"{table.title} is left out: {error}")
 
-    def _stream(self, title: str, table: _Table, clock: dict[str, np.ndarray], stated_hz: float | None) -> Stream:
-        _, labels, columns = table
+    def _stream(self, table: _Table, clock: dict[str, np.ndarray], stated_hz: float | None) -> Stream:
+        title, _, labels, columns = table
         if clock or not isinstance(columns, np.ndarray) or any(map(is_time_name, labels)):
             names = numbered([*clock, *labels])
             return table_stream(names, [*clock.values(), *columns], self.rate_hz, stated_rate_hz=stated_hz, name=title)
@@ -144,26 +145,23 @@ def _is_words(value: Any) -> bool:
 
 def _tables(
     node: Mapping[str, Any], group: dict[str, np.ndarray], length: int, path: tuple[str, ...], among_others: bool
-) -> dict[str, _Table]:
-    """By title. Of the node's arrays of one length, each matrix is a table, and the vectors together make one."""
+) -> list[_Table]:
+    """Of the node's arrays of one length, each matrix is a table, and the vectors together make one."""
     words = {name: value for name, value in node.items() if _is_words(value)}
     vectors = {name: rows[0] for name, rows in group.items() if len(rows) == 1}
     vectors |= {name: as_column(np.array(value)) for name, value in words.items() if len(value) == length}
-    tables = {
-        ".".join((*path, name)): _Table(name, _labels(words, len(rows)), rows)
-        for name, rows in group.items()
-        if len(rows) > 1
-    }
+    matrices = {name: rows for name, rows in group.items() if len(rows) > 1}
+    tables = [_Table(".".join((*path, name)), name, _labels(words, len(rows)), rows) for name, rows in matrices.items()]
     # An IMU's accelerometer and gyro are saved apart, and a study needs them in one stream.
     triads = {name: rows for name, rows in group.items() if len(rows) == 3}
     if len(triads) > 1 and len({_rate_named_after(node, name) for name in triads}) == 1:
         axes = {f"{name}.{axis}": row for name, rows in triads.items() for axis, row in zip("xyz", rows, strict=True)}
         columns = axes | vectors
-        tables[".".join(path) or TABLE] = _Table(next(iter(triads)), list(columns), list(columns.values()))
+        tables.append(_Table(".".join(path) or TABLE, next(iter(triads)), list(columns), list(columns.values())))
     elif vectors:
         alone = len(vectors) == 1 and (bool(tables) or among_others)
         title = ".".join((*path, *vectors) if alone else path) or TABLE
-        tables[title] = _Table(next(iter(vectors)), list(vectors), list(vectors.values()))
+        tables.append(_Table(title, next(iter(vectors)), list(vectors), list(vectors.values())))
     return tables
 
 
