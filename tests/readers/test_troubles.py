@@ -12,6 +12,7 @@ import scipy.io
 from readers.exports import ROWS, A, B, lines, write_messages, write_raw_c3d
 
 from forestep.errors import ForestepError
+from forestep.loading.opening import as_recording
 from forestep.readers import describe, find_channel, from_frame, read
 from forestep.study.study import read_study
 
@@ -149,6 +150,13 @@ def test_files_that_each_count_from_zero_are_lined_up_by_their_calendar(tmp_path
     folder = read(tmp_path)
     assert [stream.times_s[0] for stream in folder.streams.values()] == pytest.approx([0.4, 0], abs=1e-6)
     assert "emg.hpf" in notes(folder)
+
+
+def test_frames_are_lined_up_by_their_calendar_as_files_are():
+    starts_s = {"acc": 1.7e9 + 0.25, "gyro": 1.7e9}
+    frames = {name: pd.DataFrame({"timestamp": start_s + TIMES_S, name: A}) for name, start_s in starts_s.items()}
+    streams = as_recording(frames, "walk", (), None).streams
+    assert {name: stream.times_s[0] for name, stream in streams.items()} == pytest.approx({"acc": 0.25, "gyro": 0})
 
 
 def test_opensim_body_positions_are_metres(tmp_path):

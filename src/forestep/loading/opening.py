@@ -61,8 +61,8 @@ def _opened(
     if isinstance(source, str | os.PathLike):
         return readers.read(source, rate_hz=rate_hz, columns=column_names)
     if isinstance(source, Mapping):
-        parts = {key: _opened(part, name, channels, rate_hz).streams.values() for key, part in source.items()}
-        return Recording(name, {key: replace(next(iter(part)), name=key) for key, part in parts.items()})
+        parts = {key: _opened(part, name, channels, rate_hz) for key, part in source.items()}
+        return replace(combined(parts), name=name)
     if hasattr(source, "columns"):
         return readers.from_frame(source, name, rate_hz=rate_hz)
     values = np.asarray(source)
