@@ -151,3 +151,11 @@ def test_inspect_prints_text_and_json(tmp_path, capsys):
     assert "5 samples, 100 Hz" in outputs[0] and "2 rows lost" in outputs[0]
     wanted = {"name": "table", "rate_hz": 100, "samples": 5, "channels": ["acc (g)"], "units": ["g"]}
     assert wanted.items() <= json.loads(outputs[1])["streams"][0].items()
+
+
+def test_the_given_rate_opens_a_clock_that_names_no_unit(tmp_path):
+    ticks = np.arange(3000)
+    pd.DataFrame({"time": ticks, "left_knee_deg": 30 + 30 * np.sin(ticks / 150)}).to_csv(tmp_path / "s01_1.csv")
+    with pytest.raises(ForestepError, match="names no unit"):
+        init(tmp_path)
+    assert tomllib.loads(init(tmp_path, rate_hz=1000).text)["recordings"]["rate_hz"] == 1000

@@ -220,7 +220,7 @@ def _finer(name: str, times_s: Floats, rate_hz: float | None) -> Floats:
     if rate_hz is None:
         raise ForestepError(
             f'"{name}" is rounded so far that many rows share a time, as a spreadsheet does to long numbers. '
-            "Use the original file, or give the rate (rate_hz in the study, --rate-hz for inspect)."
+            "Use the original file, or give the rate (rate_hz in the study, or --rate-hz)."
         )
     if times_s[-1] - times_s[0] > 1.02 * len(steps) / rate_hz + resolution_s:
         raise ForestepError(f'"{name}" is too coarse to place the rows, and too long for {rate_hz:g} Hz.')

@@ -183,7 +183,7 @@ def unstated_tick_s(stamps: Floats, name: str, rate_hz: float | None) -> float:
             return tick
     raise ForestepError(
         f'the time column "{name}" rises by {step:.4g} a row and names no unit. Put the unit in its name '
-        "(time_s, time_ms, time_us), or give the rate (rate_hz in the study, --rate-hz for inspect)."
+        "(time_s, time_ms, time_us), or give the rate (rate_hz in the study, or --rate-hz)."
     )
 
 

@@ -52,7 +52,7 @@ def init(
     if not given.exists():
         raise ForestepError(f"{given} does not exist. Give the folder that holds the recordings.")
     folder, only = (given, None) if given.is_dir() and not is_ros_bag(given) else (given.parent, given)
-    layout = folder_layout(folder, only, columns)
+    layout = folder_layout(folder, only, rate_hz, columns)
     unplaced = {name for stream in layout.streams for name in layout.unplaced(stream)}
     sampled = [files for name, files in layout.recordings.items() if name not in unplaced]
     recordings: list[Recording] = []

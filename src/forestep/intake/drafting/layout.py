@@ -22,6 +22,7 @@ from forestep.progress import tracked
 from forestep.readers import foreign
 from forestep.readers.folder import is_hidden, is_recording_file, is_ros_bag
 from forestep.readers.names import folded
+from forestep.recording import Recording
 from forestep.study.parts import RECORDING
 from forestep.study.study import UNANSWERED
 
@@ -103,7 +104,7 @@ def _paths(folder: Path, depth: int = 0) -> list[Path]:
     return found
 
 
-def folder_layout(folder: Path, only: Path | None, column_names: Sequence[str]) -> FolderLayout:
+def folder_layout(folder: Path, only: Path | None, rate_hz: float | None, column_names: Sequence[str]) -> FolderLayout:
     """Of all that lies in the folder, or of `only` one file in it."""
     files, unused = [], {}
     for path in tracked([only] if only else _paths(folder), "Reading"):
@@ -113,14 +114,15 @@ def folder_layout(folder: Path, only: Path | None, column_names: Sequence[str]) 
                 raise ForestepError(foreign.by_suffix(path) or "its name is not that of a recording.")
             if not only and _SHEET.fullmatch(path.stem):
                 raise ForestepError("it is a table about the recordings.")
-            recording = readers.read(path, columns=column_names)
+            recording, needs_rate = _read(path, rate_hz, column_names)
         except ForestepError as error:
             unused[name] = str(error).removeprefix(f"{path}: ")
             continue
         streams = [stream for stream in recording.streams.values() if stream.channels] or [*recording.streams.values()]
         columns = frozenset(folded(channel) for stream in streams for channel in stream.channels)
         longest = max(streams, key=lambda stream: stream.values.size)
-        timed, clock = longest.times_s is not None, longest.origin.clock if longest.origin else None
+        timed = longest.times_s is not None and not needs_rate
+        clock = longest.origin.clock if longest.origin else None
         files.append(File(name, recording.format, columns, longest.samples, timed, clock))
     if not files:
         likeliest = sorted(unused, key=lambda name: "not that of" in unused[name])[:1]
@@ -131,6 +133,16 @@ def folder_layout(folder: Path, only: Path | None, column_names: Sequence[str]) 
     used = {file for parts in recordings.values() for file in parts.values()}
     unused |= {file.path: "it does not fit in with the others." for file in files if file not in used}
     return FolderLayout(dict(sorted(recordings.items())), unused)
+
+
+def _read(path: Path, rate_hz: float | None, column_names: Sequence[str]) -> tuple[Recording, bool]:
+    """Without the user's rate, to see whether the file has a clock. True if it opens only with that rate."""
+    try:
+        return readers.read(path, columns=column_names), False
+    except ForestepError:
+        if rate_hz is None:
+            raise
+        return readers.read(path, rate_hz=rate_hz, columns=column_names), True
 
 
 def _kinds(files: Sequence[File]) -> list[list[File]]:
