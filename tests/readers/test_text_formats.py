@@ -176,6 +176,19 @@ def test_dot_ticks_follow_the_stated_rate_and_wrap(tmp_path, ticks):
     np.testing.assert_allclose(stream.times_s, np.arange(9) / 100)
 
 
+@pytest.mark.parametrize(
+    ("header", "row"),
+    [
+        ("Acc_X,SampleTimeFine,PacketCounter", "{i}.5,{i}0000,{i}"),
+        ("Packet Counter,Sample Time Fine,Acc_X", "{i},{i}0000,{i}.5"),
+        (",PacketCounter,SampleTimeFine,Acc_X", "{i},{i},{i}0000,{i}.5"),
+    ],
+)
+def test_xsens_clocks_may_be_moved_and_respelled(tmp_path, header, row):
+    stream = stream_from(tmp_path, "\n".join([header, *(row.format(i=i) for i in range(1, 9))]))
+    assert (stream.channels, stream.rate_hz) == (("Acc_X",), 100)
+
+
 def test_opensim_gives_no_angle_unit_to_what_is_no_angle(tmp_path):
     text = "Static Optimization Activation\ninDegrees=no\nendheader\ntime\tsoleus_r\tknee_moment\n"
     assert stream_from(tmp_path, text + lines("{t}\t{a}\t{b}")).units == (None, "N.m")

@@ -15,8 +15,10 @@ from forestep.readers.streams import left_out_note, recording_of, stream_of
 from forestep.readers.text import Text
 from forestep.recording import Floats, Origin, Recording
 
-_CLOCKS = ("packetcounter", "counter", "sampletimefine")
-_HEADER = rf"(?:{'|'.join(_CLOCKS)})\b"
+_FINE = r"sample ?time ?fine"
+_CLOCK = re.compile(rf"(?:packet ?)?counter|{_FINE}", re.IGNORECASE)
+# A user may have moved the clocks from the first columns, or respelled them.
+_HEADER = rf'(?:(?:packet)?counter|sampletimefine)\b|(?:[^/#]*[\t,;])?[" ]*{_FINE}[" ]*(?:[\t,;]|$)'
 _RATE = re.compile(r"(?:Update Rate|Sample rate|Output ?Rate)[\s\":,;]*(\d+(?:[.,]\d+)?)", re.IGNORECASE)
 _CALENDAR = re.compile(r"(?:utc[_ ])?(?:year|month|day|hour|minute|second|nano|valid)|sampletimecoarse")
 _COUNTER_WRAP, _FINE_WRAP = 2.0**16, 2.0**32
@@ -27,7 +29,7 @@ def matches(text: Text) -> bool:
     header = text.find(_HEADER)
     if header is None:
         return False
-    names = [name.lower() for name in re.split(r'[\s",;]+', text.lines[header][:4000])]
+    names = re.split(r'[\s",;]+', re.sub(_FINE, "sampletimefine", text.lines[header][:4000].lower()))
     is_xsens = "sampletimefine" in names or text.find("//", within=header) is not None
     return is_xsens and not any(is_time_name(name) for name in names if not _CALENDAR.fullmatch(name))
 
@@ -40,7 +42,9 @@ def read(text: Text, rate_hz: float | None) -> Recording:
     names = all_numbered(text.row(header))
     parser = RowParser(text, header + 1, names, short_rows=not is_mt)
     columns = dict(zip(names, parser.parse(), strict=True))
-    clocks = {name.lower(): columns.pop(name) for name in list(columns) if name.lower() in _CLOCKS}
+    if names[:1] == [""]:  # the row numbers that pandas writes
+        del columns[""]
+    clocks = {name.lower().replace(" ", ""): columns.pop(name) for name in list(columns) if _CLOCK.fullmatch(name)}
     partial = [name for name, column in clocks.items() if not blank(column).all()]
     clocks = {name: column for name, column in clocks.items() if column.dtype != object and np.isfinite(column).all()}
     if partial and not clocks:
