@@ -218,6 +218,11 @@ LAYOUTS = {
         "# Sampling Rate (Hz):= 100.00\n# Units:= mV\n# Labels:= p\tq\tr\tu\n" + lines(TWICE.replace(",", "\t")),
         "p q r u", "mV",
     ),
+    "keys, and dashes for units": (
+        "# Sampling Rate (Hz):= 100\n# Labels:= p\tq\tr\tu\n-\t-\t-\t-\n" + lines(TWICE.replace(",", "\t")),
+        "p q r u", None,
+    ),
+    "dashes for units, and no clock": ("# fs = 100\np,q,r,u\n-,-,-,-\n" + lines(TWICE), "p q r u", None),
     "a format string": (
         ' # Data format: "%int(ChipTimeUS),%float(p),%float(q),%float(r),%float(u)"\n' + lines("{us}," + TWICE),
         "p q r u", None,

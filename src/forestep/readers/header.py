@@ -43,7 +43,7 @@ def first_data_line(text: Text) -> tuple[int, set[int]]:
     under_header = False
     for start in range(min(len(text.lines), _MAX_LINES_ABOVE)):
         row = text.row(start)
-        if not row or (is_comment(row[0]) and len(row) < last_filled):
+        if not row or _says_no_units(text, start) or (is_comment(row[0]) and len(row) < last_filled):
             continue
         if 0 not in label_columns and (row[0].endswith(":") or _is_column_setting(row)):
             continue
@@ -107,6 +107,12 @@ def _names_the_index(text: Text, line: int, row: list[str], width: int) -> bool:
     return len(row) == 1 < width == text.lines[line].count(text.separator) + 1 and may_place_rows(row[0])
 
 
+def _says_no_units(text: Text, line: int) -> bool:
+    """One row of dashes under a header. Several are lost samples."""
+    is_dashes = [set(text.row(index)) == {"-"} for index in (line - 1, line, line + 1)]
+    return line > 0 and is_dashes == [False, True, False]
+
+
 def _is_column_setting(row: list[str]) -> bool:
     """Such as `Range 10000 2500`."""
     return bool(_COLUMN_SETTING.fullmatch(folded(row[0]))) and all(number(cell) is not None for cell in row[1:])
@@ -138,7 +144,7 @@ def _candidates(text: Text, start: int, width: int) -> list[tuple[int, list[str]
             if len(row) < width or (text.separator == " " and len(uncommented) != width):
                 continue
             row = uncommented if len(uncommented) >= len(row) or text.separator == " " else row
-        if row:
+        if row and not _says_no_units(text, index):
             above.append((index, row))
     # A comment is the header, as NumPy writes it, only where no other line can be.
     plain = [(index, row) for index, row in above if not is_comment(text.lines[index])]
