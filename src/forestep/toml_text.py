@@ -1,7 +1,8 @@
-"""Parses the TOML that users write."""
+"""Reads the TOML that users write."""
 
 import re
 import tomllib
+from pathlib import Path
 from typing import Any
 
 from forestep.errors import ForestepError
@@ -14,6 +15,13 @@ _STRING_OR_COMMENT = re.compile(
     re.DOTALL,
 )
 _DEEP_KEY = re.compile(rf"(?:\.[ \t]*+[\w-]++[ \t]*+){{{MAX_KEY_PARTS}}}")
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    try:
+        return parsed_toml(path.read_text(encoding="utf-8-sig"))
+    except UnicodeDecodeError:
+        raise ForestepError("this is not TOML in UTF-8. Save it as UTF-8.") from None
 
 
 def parsed_toml(text: str) -> dict[str, Any]:

@@ -16,7 +16,7 @@ from forestep.signals.chain import RunningChain
 from forestep.signals.inputs.clock import SLOWEST_INPUT
 from forestep.units import contradicts
 
-_RATE_TOLERANCE = 0.05  # a device's clock is never this far from its setting
+RATE_TOLERANCE = 0.05  # a device's clock is never this far from its setting
 _GRAVITY_RANGE_G = (0.25, 4.0)  # wide enough for a runner's foot; m/s^2 and g differ by 9.8
 _MAX_RATE_DEG_S = 4100.0  # the widest range that gyros are made with
 
@@ -122,7 +122,7 @@ def bind(recording: Recording, streams: Mapping[str, ModelStream], only_sliced: 
 def check_stated_rate(recording: Recording, stated_hz: float | None) -> None:
     if stated_hz is not None and len(recording.streams) == 1:
         rate_hz = clock_of(next(iter(recording.streams.values())))[1]
-        if abs(rate_hz / stated_hz - 1) > _RATE_TOLERANCE:
+        if abs(rate_hz / stated_hz - 1) > RATE_TOLERANCE:
             raise ForestepError(f"its clock shows {rate_hz:.4g} Hz, but the stated rate is {stated_hz:g} Hz.")
 
 

@@ -123,7 +123,7 @@ def first_column_name(column: Column) -> str:
     return "counter" if step == 1 else "time"
 
 
-def positional_names(columns: Sequence[Column], given: Sequence[str] = ()) -> list[str]:
+def positional_names(columns: Sequence[Column], given: Sequence[str]) -> list[str]:
     """For a table that has no names: those that the study gives, or else by position."""
     if given and len(given) != len(columns):
         raise ForestepError(f"it has {len(columns)} columns, but the study's `columns` names {len(given)}.")

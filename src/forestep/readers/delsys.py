@@ -84,7 +84,6 @@ def _emgworks(text: Text) -> list[_Channel]:
     stated = {match[1].strip(): (match[2], match[3]) for match in labels if match}
     names = text.row(header)
     channels, times_s = [], np.empty(0)
-    rates_hz: dict[tuple[int, float], float | None] = {}
     for label, column in zip(names, _parse(text, names, header + 1), strict=True):
         if _EMGWORKS_CLOCK.match(label):
             times_s = _stamped(column)
@@ -94,10 +93,7 @@ def _emgworks(text: Text) -> list[_Channel]:
             rate_hz: float | None = stated_number(stated[name][0], "the sampling frequency")
             unit = stated[name][1]
         else:
-            key = (len(times_s), float(times_s[-1]) if len(times_s) else 0.0)
-            if key not in rates_hz:
-                rates_hz[key] = timing.rate_of(times_s)
-            rate_hz = rates_hz[key]
+            rate_hz = timing.rate_of(times_s)
         exact_hz = rate_hz and _exact(rate_hz, 2e-5 * rate_hz)
         channels.append(_Channel(name, unit, exact_hz, column[: len(times_s)], times_s))
     return channels

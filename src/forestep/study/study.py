@@ -14,7 +14,7 @@ from forestep.study.parts import Part, alignment_order
 from forestep.study.schema import Names, Table, kinds, validated
 from forestep.study.sensors import Sensor
 from forestep.study.tasks import Task
-from forestep.toml_text import parsed_toml
+from forestep.toml_text import read_toml
 
 MAX_STUDY_BYTES = 2**20
 UNANSWERED = "?"  # what `forestep init` writes where the files cannot tell
@@ -102,11 +102,7 @@ def read_study(study: StudyLike) -> Study:
     with about(path.name):
         if path.stat().st_size > MAX_STUDY_BYTES:
             raise ForestepError(f"a study is a short TOML file, of at most {MAX_STUDY_BYTES >> 20} MiB.")
-        try:
-            written = parsed_toml(path.read_text(encoding="utf-8-sig"))
-        except UnicodeDecodeError:
-            raise ForestepError("this is not TOML in UTF-8. Save it as UTF-8.") from None
-        return _parsed(written, path)
+        return _parsed(read_toml(path), path)
 
 
 def _parsed(written: dict[str, Any], path: Path | None) -> Study:

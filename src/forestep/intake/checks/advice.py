@@ -5,17 +5,17 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from forestep.errors import ForestepError, listed
-from forestep.intake.checks.finding import CHECKS, Correction, Finding, literal, toml_value
+from forestep.intake.checks.finding import CHECKS, Finding, Fix, literal, toml_value
 
 
 def corrections_toml(found: Sequence[Finding]) -> str:
     """The tables to add to the study, with the recordings that need the same one named together."""
-    by_recording: dict[tuple[str, Correction], list[str]] = defaultdict(list)
+    by_recording: dict[tuple[str, Fix], list[str]] = defaultdict(list)
     for one in found:
         if one.stops and one.correction and one.recording:
             fix = one.correction
             by_recording[one.recording, fix if fix.swap_with else replace(fix, columns=())] += fix.columns
-    recordings: dict[Correction, list[str]] = defaultdict(list)
+    recordings: dict[Fix, list[str]] = defaultdict(list)
     for (recording, fix), columns in by_recording.items():
         recordings[replace(fix, columns=tuple(columns))].append(recording)
     return "\n\n".join(fix.as_toml(names) for fix, names in recordings.items())

@@ -26,7 +26,7 @@ CHECKS = {
 
 
 @dataclass(frozen=True)
-class Correction:
+class Fix:
     """One [[corrections]] table, without its recordings."""
 
     columns: tuple[str, ...]
@@ -53,7 +53,7 @@ class Finding:
     sensor: str | None
     message: str
     columns: tuple[str, ...] = ()  # of the sensor, that show it
-    correction: Correction | None = None
+    correction: Fix | None = None
 
     def __str__(self) -> str:
         return ": ".join(filter(None, [self.recording, self.sensor and f"sensor {self.sensor}", self.message]))

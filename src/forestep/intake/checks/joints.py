@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from forestep.calibration.motion import skewness, standardised
 from forestep.intake.checks.finding import Finding
 from forestep.intake.checks.reading import SLOW_HZ, Layout, Reading
 from forestep.recording import Floats
@@ -185,16 +186,11 @@ def _pieces(rate: Floats) -> Floats:
 
 def _shape(pieces: Floats, limb: str) -> Floats:
     of_rate, of_angle, _ = _SHAPES[limb]
-    return of_rate * (_standard(pieces) ** 3).mean(1) + of_angle * (_standard(pieces.cumsum(1)) ** 3).mean(1)
-
-
-def _standard(values: Floats) -> Floats:
-    centred = values - values.sum(-1, keepdims=True) / values.shape[-1]
-    return centred / (np.sqrt((centred**2).sum(-1, keepdims=True) / values.shape[-1]) + 1e-9)
+    return of_rate * skewness(pieces) + of_angle * skewness(pieces.cumsum(1))
 
 
 def _correlation(one: Floats, other: Floats) -> Floats:
-    return (_standard(one) * _standard(other)).mean(-1)
+    return (standardised(one) * standardised(other)).mean(-1)
 
 
 def _accuse(scores: Floats, median: float) -> bool:

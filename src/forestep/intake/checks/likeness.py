@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from forestep.dataset.dataset import Trial
-from forestep.intake.checks.finding import Correction, Finding
+from forestep.intake.checks.finding import Finding, Fix
 from forestep.intake.checks.reading import SLOW_HZ, Layout, Reading
 from forestep.recording import Floats
 from forestep.signals.names import other_side
@@ -35,7 +35,7 @@ class _Mistake:
     message: str
     order: NDArray[np.intp]
     signs: Floats
-    correction: Correction | None
+    correction: Fix | None
     same_for_everyone: bool  # whether other people's recordings alone can show it
 
     def undone(self, patterns: NDArray[np.float32]) -> NDArray[np.float32]:
@@ -129,7 +129,7 @@ def _mistakes(layouts: Sequence[Layout]) -> Iterator[_Mistake]:
         where = tuple(layout for pair in pairs for layout in pair)
         names = [tuple(channels[i].column for i in side) for side in (ones, others)]
         one_file = all(layout.sensor.stream == where[0].sensor.stream for layout in where)
-        fix = Correction(names[0], where[0].stream, swap_with=names[1]) if one_file else None
+        fix = Fix(names[0], where[0].stream, swap_with=names[1]) if one_file else None
         message += " Rename the files." * (not one_file)
         return _Mistake("swapped", where, message, order, np.ones(len(order)), fix, same_for_everyone=False)
 

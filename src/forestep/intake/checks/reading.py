@@ -7,7 +7,7 @@ import numpy as np
 
 from forestep.dataset.dataset import Dataset, Trial
 from forestep.errors import about
-from forestep.intake.checks.finding import Correction, Finding
+from forestep.intake.checks.finding import Finding, Fix
 from forestep.loading.binding import clock_of, find_stream, raw_columns
 from forestep.recording import Floats
 from forestep.study.sensors import Sensor
@@ -65,8 +65,8 @@ class Layout:
     def names(self, part: str) -> tuple[str, ...]:
         return tuple(self.columns)[self.parts[part]]
 
-    def scaled(self, columns: tuple[str, ...], scale: float) -> Correction:
-        return Correction(columns, self.stream, scale)
+    def scaled(self, columns: tuple[str, ...], scale: float) -> Fix:
+        return Fix(columns, self.stream, scale)
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,6 +104,6 @@ class Reading:
         return slow_means(times_s, self.raw, self.rate_hz, (times_s[0], times_s[-1])) * self.layout.scales[:, None]
 
     def finding(
-        self, check: str, stops: bool, message: str, columns: tuple[str, ...] = (), correction: Correction | None = None
+        self, check: str, stops: bool, message: str, columns: tuple[str, ...] = (), correction: Fix | None = None
     ) -> Finding:
         return Finding(check, stops, self.recording, self.layout.sensor.name, message, columns, correction)

@@ -10,7 +10,7 @@ from forestep.intake.checks.inertial import nearest_mistake, too_much
 from forestep.intake.checks.reading import Layout, Reading
 from forestep.units import quantity_of
 
-RATE_TOLERANCE = 0.02  # more than any clock drifts, so the device was set differently
+_SAME_RATE = 0.02  # more than any clock drifts, so the device was set differently
 # How many times the usual size warns, and how many stops. Effort and electrodes alone change EMG tenfold.
 SIZE_LIMITS = {"angle": (15, 30), "gyro": (15, 30), "other": (30, 200)}
 _MISTAKES = {"angle": (np.degrees(1),), "gyro": (np.degrees(1),), "other": (10, 100, 1e3, 1e6)}
@@ -72,6 +72,6 @@ def odd_sizes(layout: Layout, part: str, sizes: Sequence[Size]) -> Iterator[Find
 def odd_rates(stream: str, rates_hz: dict[str, float]) -> Iterator[Finding]:
     usual_hz = np.quantile(list(rates_hz.values()), 0.5, method="lower")
     for recording, rate_hz in rates_hz.items():
-        if abs(rate_hz / usual_hz - 1) > RATE_TOLERANCE:
+        if abs(rate_hz / usual_hz - 1) > _SAME_RATE:
             message = f"{stream} runs at {rate_hz:.4g} Hz, and at {usual_hz:.4g} Hz in other recordings."
             yield Finding("rate", False, recording, None, f"{message} It is resampled.")

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 import numpy as np
 
-from forestep.calibration.motion import Motion
+from forestep.calibration.motion import Motion, skewness
 from forestep.calibration.placement import place
 from forestep.intake.checks.inertial import gravity_g, turning
 from forestep.intake.checks.reading import slow_means
@@ -17,6 +17,7 @@ from forestep.units import GRAVITY_M_S2
 _ASSUMED_HZ = 75.0  # only to see the shape of a movement where the rate is unknown; never written down
 _LOOKED_AT_S = 3600  # of each recording
 _FASTEST_RAD_S = 35.0  # 2000 deg/s, which no limb reaches
+_BRISK_DEG_S = 30.0  # the standard deviation of a rate; slower movement has no clear shape
 _ACC_UNITS = {"g": 1.0, "m/s^2": GRAVITY_M_S2, "mg": 1000.0}
 _ACC_COUNTS = (256, 512, 2048, 4096, 8192, 16384)
 _GRAVITY_TOLERANCE = 0.12  # a share of 1 g, for an accelerometer that was never calibrated
@@ -46,7 +47,7 @@ def describe_imus(
         # Its limb is not known, and the wrong one may reverse forward. A leg swings forward faster than back.
         as_each = (_frames(signals, {limb: sensor.name})[sensor.name] for limb in ("thigh", "shank"))
         forward = [
-            turns for turns in as_each if turns and _skewness(signals[sensor.name], np.median(turns, axis=0)[2]) > 0.1
+            turns for turns in as_each if turns and _usual_skew(signals[sensor.name], np.median(turns, axis=0)[2]) > 0.1
         ]
         frames[sensor.name] = max(forward, key=len, default=[])
     for sensor in sensors:
@@ -59,10 +60,10 @@ def describe_imus(
             sensor.keys = {"stream": (UNANSWERED, f"{choices}: the one on the {limb}"), **kept, **_ALIGN}
 
 
-def _skewness(signals: list[Signals], axis: Floats) -> float:
+def _usual_skew(signals: list[Signals], axis: Floats) -> float:
     """Of the rate about `axis`: the median over the recordings with brisk movement."""
     rates = [np.nan_to_num(parts["gyro"][1]) @ axis for parts in signals if "gyro" in parts]
-    skews = [np.mean((rate - rate.mean()) ** 3) / rate.std() ** 3 for rate in rates if rate.std() > 30]
+    skews = [skewness(rate) for rate in rates if rate.std() > _BRISK_DEG_S]
     return float(np.median(skews)) if skews else 0.0
 
 
@@ -189,7 +190,7 @@ def _axes(sensor: Spotted, frames: list[Floats], signals: list[Signals], remount
     shows_pose = rest.any() and sensor.keys["acc_unit"][0] != UNANSWERED
     power[np.abs(rest).argmax()] *= not shows_pose
     axis = "xyz"[int(power.argmax())]
-    skew = _skewness(moving, np.eye(3)[power.argmax()])
+    skew = _usual_skew(moving, np.eye(3)[power.argmax()])
     hint = f'In walking that would be "{"+-"[skew < 0]}{axis}"' if abs(skew) > 0.3 else "The recordings do not show it"
     return {
         "sagittal": (UNANSWERED, f'"+{axis}" or "-{axis}": {sagittal}. {hint}'),

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from forestep import readers
+from forestep.calibration.motion import skewness
 from forestep.intake.drafting.vocabulary import JOINTS, identifier, limb_of, quantity_words, side_of, words
 from forestep.loading.assembly import streams_of
 from forestep.readers.names import axis_groups, split_unit
@@ -223,7 +224,7 @@ def _flexion_sign(channel: str, joint: str, low: float, high: float, series: lis
     by_range = np.sign(high + low) if starts_near_zero and (high > 2 * abs(low) or -low > 2 * abs(high)) else 0
     if joint == "hip":
         rates = [np.clip(rate := np.diff(angle), *np.quantile(rate, [0.005, 0.995])) for angle in series]
-        skews = [np.mean((rate - rate.mean()) ** 3) / rate.std() ** 3 for rate in rates if rate.std()]
+        skews = [skewness(rate) for rate in rates if rate.std()]
         by_range *= by_range * np.median(skews or [0]) > -_CLEAR_SKEW
     return UNANSWERED if not by_range or joint not in ("hip", "knee") else "positive" if by_range > 0 else "negative"
 

@@ -6,7 +6,8 @@ import numpy as np
 from pydantic import PositiveFloat, field_validator
 
 from forestep.recording import Floats
-from forestep.study.sensors import Sensor, other_side
+from forestep.signals.names import other_side
+from forestep.study.sensors import Sensor
 from forestep.units import factor
 
 
