@@ -220,7 +220,7 @@ def test_lsl_sink_carries_commands_and_misses_its_reader(lsl):
 
 
 def test_lsl_sink_carries_a_start_until_rest(lsl):
-    model = SimpleNamespace(task="start", outputs=[Output("direction", "class", 0, ("left", "right"))])
+    model = SimpleNamespace(calls_starts=True, outputs=[Output("direction", "class", 0, ("left", "right"))])
     (sink := LslSink("starts", model=model)).open(command := rig.controller().command)
     inlet = lsl.StreamInlet(lsl.resolve_byprop("name", "starts", timeout=20)[0])
     inlet.open_stream(20)

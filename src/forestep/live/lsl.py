@@ -128,7 +128,7 @@ class LslSink(Sink):
     """A stream of the sequence number, the validity and each motor's torque. A start model adds its start."""
 
     def __init__(self, name: str, network: bool = False, model: Model | None = None) -> None:
-        self._starts = model is not None and model.task == "start"
+        self._starts = model is not None and model.calls_starts
         outputs = model.outputs if model else ()
         self._directions = next((output.classes for output in outputs if output.key == "direction"), ())
         self._stream_name, self._network = name or "forestep", network
