@@ -188,7 +188,7 @@ def test_the_terminal_view_shows_torque_and_reasons():
     )
     lines = view(command, 10).plain.splitlines()
     assert "|" + "#" * 15 in lines[1] and " " + "#" * 8 + "|" in lines[2]
-    assert lines[-1] == "fault (a?[2J[red]: frozen)"
+    assert lines[-1] == "fault (a [2J[red]: frozen)"
 
 
 @pytest.mark.parametrize(
