@@ -11,8 +11,6 @@ from forestep.files import PathLike
 from forestep.live.source import Layout, Packet, Source
 from forestep.runtime.pipeline import RawStream
 
-_RATE_TOLERANCE = 0.05  # a stated rate this near the clock's, as a share, does not contradict it
-
 
 class ReplaySource(Source):
     """Each row comes when it is due, with its own stamp moved to the present."""
@@ -67,7 +65,7 @@ def replay_file(
     A column whose unit is None comes with the file's. With `everything`, so do all the columns that are not wanted.
     `file_names` has what the file calls a wanted column, where that differs.
     """
-    from forestep.loading.binding import clock_of, find_stream, raw_columns
+    from forestep.loading.binding import RATE_TOLERANCE, clock_of, find_stream, raw_columns
     from forestep.loading.opening import as_recording
     from forestep.readers import find_channel
 
@@ -78,7 +76,7 @@ def replay_file(
     taken: set[tuple[str, int | None]] = set()
     with about(path):
         rates_hz = [stream.rate_hz for stream in recording.streams.values() if stream.rate_hz]
-        if rate_hz and rates_hz and not np.isclose(rates_hz, rate_hz, rtol=_RATE_TOLERANCE).any():
+        if rate_hz and rates_hz and not np.isclose(rates_hz, rate_hz, rtol=RATE_TOLERANCE).any():
             raise ForestepError(f"its clock shows {rates_hz[0]:.4g} Hz. --rate-hz is for a file that has no clock.")
         for name, columns in wanted:
             if not any(set(columns) <= set(channels) for channels in streams):
