@@ -10,15 +10,13 @@ from typing import Any
 import numpy as np
 
 from forestep.dataset.dataset import Dataset
-from forestep.evaluation.variants import on_folds, score_model, trial_rows
+from forestep.evaluation.variants import on_folds, score_model, summarise_view, trial_rows
 from forestep.evaluation.views import views_for
 from forestep.evaluation.wearer import score_wearers, summarise_wearers
 from forestep.plugins import for_task
 from forestep.training.fitting import fit, library_versions
 from forestep.training.splits import Fold, Split
 from forestep.training.window_features import frame_free
-
-Scores = dict[str, dict[str, Any]]  # by view, then by recording
 
 
 @dataclass(frozen=True)
@@ -28,22 +26,19 @@ class _Case:
     new_wearer: bool  # also score disturbed sensors, and the gain from personal data
 
 
-def _fit_and_score(dataset: Dataset, job: tuple[_Case, Fold]) -> Scores:
+def _fit_and_score(dataset: Dataset, job: tuple[_Case, Fold]) -> dict[str, Any]:
+    """The scores by view, beside the `inputs` that the model reads and its scores on a new `wearer`."""
     case, fold = job
     testing, model = fold.testing(dataset), fit(fold.training(dataset), case.model, case.seed)
-    scores = score_model(testing, model)
-    scores["about"] = {"inputs": model.about.get("inputs")}
+    found = {"inputs": model.about.get("inputs"), **score_model(testing, model)}
     if case.new_wearer:
-        scores["wearer"] = score_wearers(testing, model, case.seed)
-    return scores
+        found["wearer"] = score_wearers(testing, model, case.seed)
+    return found
 
 
-def summarise(dataset: Dataset, folds: Sequence[Scores]) -> dict[str, Any]:
+def _summarise(dataset: Dataset, folds: Sequence[dict[str, Any]]) -> dict[str, Any]:
     """By view."""
-    found = {
-        name: view.summarise(dataset, {trial: score for scores in folds for trial, score in scores[name].items()})
-        for name, view in views_for(dataset).items()
-    }
+    found = {view: summarise_view(dataset, view, [scores[view] for scores in folds]) for view in views_for(dataset)}
     if "wearer" in folds[0]:
         found["wearer"] = summarise_wearers(dataset, [scores["wearer"] for scores in folds])
     return found
@@ -56,7 +51,7 @@ def cross_validate(
     cases = [_Case(name, seed, new_wearer and name == models[0]) for name in models]
     summaries, trials, inputs = {}, {}, {}
     for name, folds in zip(models, on_folds(_fit_and_score, dataset, cases, split.folds), strict=True):
-        summaries[name], inputs[name] = summarise(dataset, folds), folds[0]["about"]["inputs"]
+        summaries[name], inputs[name] = _summarise(dataset, folds), folds[0]["inputs"]
         trials[name] = trial_rows(dataset, [scores[dataset.study.task.kind] for scores in folds])
     return plain(described(dataset, split, seed, inputs[models[0]]) | {"models": summaries, "trials": trials})
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from forestep.recording import Floats
 
@@ -43,6 +43,12 @@ def busiest(interest: np.ndarray, samples: int) -> tuple[slice, float]:
 
 def percent(part: float, whole: float) -> float | None:
     return float(100 * part / whole) if whole else None
+
+
+def finite_mean(values: ArrayLike, axis: int | None = None) -> Any:
+    """Of what is not NaN."""
+    with np.errstate(invalid="ignore"):
+        return np.nansum(values, axis) / np.isfinite(values).sum(axis)
 
 
 def class_scores(counts: Counts, classes: Iterable[str]) -> dict[str, float | None]:

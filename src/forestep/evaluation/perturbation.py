@@ -1,41 +1,83 @@
-"""Recordings as a worse sensor would have made them."""
+"""Recordings as a worse sensor would have made them. The labels stay as they were."""
 
 import zlib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
+from scipy.spatial.transform import Rotation
 
 from forestep import readers
 from forestep.dataset.dataset import Dataset, Trial
-from forestep.loading.binding import find_stream, raw_columns
-from forestep.recording import Floats
+from forestep.loading.binding import clock_of, find_stream, raw_columns
+from forestep.recording import Floats, Stream
+from forestep.study.sensors import Sensor
+
+_Change = Callable[[Trial, Sensor, Floats], None]  # alters the sensor's columns in place
 
 
 def spreads(dataset: Dataset) -> dict[str, Floats]:
     """By sensor, each raw column's standard deviation: the root of its mean variance within recordings."""
     found = {}
-    for stream, sensors in dataset.sensors.items():
-        for sensor in sensors:
-            columns = sensor.columns()
-            tables = (
-                raw_columns(find_stream(t.recording, list(columns), stream), columns).rows for t in dataset.trials
-            )
-            variances = np.ma.stack([np.ma.masked_invalid(rows).var(0) for rows in tables])
-            found[sensor.name] = np.sqrt(variances.mean(0).filled(0))
+    for sensor in dataset.model_sensors:
+        tables = (raw_columns(_stream_of(trial, sensor), sensor.columns()).rows for trial in dataset.trials)
+        variances = np.ma.stack([np.ma.masked_invalid(rows).var(0) for rows in tables])
+        found[sensor.name] = np.sqrt(variances.mean(0).filled(0))
     return found
 
 
-def with_sensor_error(dataset: Dataset, trial: Trial, sizes: Mapping[str, Floats], bias: bool, seed: int) -> Trial:
-    """White noise with these standard deviations, or a bias of these sizes and either sign. The labels stay."""
-    rng, streams = np.random.default_rng([seed, zlib.crc32(trial.name.encode())]), dict(trial.recording.streams)
-    for name, size in sizes.items():
-        sensor = dataset.study.sensors[name]
-        stream = streams[find_stream(trial.recording, list(sensor.columns()), sensor.stream).name]
-        columns = [readers.find_channel(stream.channels, column) for column in sensor.columns()]
-        values = stream.values.astype(float)
-        values[:, np.array(columns)] += size * (
-            rng.choice([-1, 1], len(size)) if bias else rng.normal(size=(len(values), len(size)))
-        )
-        streams[stream.name] = replace(stream, values=values)
-    return replace(trial, recording=replace(trial.recording, streams=streams), cache={})
+def with_sensor_error(dataset: Dataset, sizes: Mapping[str, Floats], bias: bool, seed: int) -> Dataset:
+    """White noise with these standard deviations, or a bias of these sizes and either sign. `sizes` are by sensor."""
+    rngs = {trial: np.random.default_rng([seed, zlib.crc32(trial.name.encode())]) for trial in dataset.trials}
+
+    def add(trial: Trial, sensor: Sensor, columns: Floats) -> None:
+        if (size := sizes.get(sensor.name)) is not None:
+            rng = rngs[trial]
+            columns += size * (rng.choice([-1, 1], len(size)) if bias else rng.normal(size=columns.shape))
+
+    return _changed(dataset, add)
+
+
+def with_losses(dataset: Dataset, share: float, for_s: float, rng: np.random.Generator) -> Dataset:
+    """Each sensor loses this share of its samples, in runs that last `for_s`."""
+
+    def lose(trial: Trial, sensor: Sensor, columns: Floats) -> None:
+        run = max(round(for_s * clock_of(_stream_of(trial, sensor))[1]), 1)
+        columns[np.repeat(rng.random(len(columns) // run + 1) < share, run)[: len(columns)]] = np.nan
+
+    return _changed(dataset, lose)
+
+
+def random_turns(imus: Sequence[Sensor], rng: np.random.Generator, angle_deg: float | None = None) -> dict[str, Floats]:
+    """A matrix for each IMU: a turn by this angle about a random axis, or any rotation at all."""
+    turns = Rotation.from_quat(rng.normal(size=(len(imus), 4)))
+    if angle_deg is not None:
+        turns = Rotation.from_rotvec(turns.as_rotvec() / turns.magnitude()[:, None] * angle_deg, degrees=True)
+    return {imu.name: matrix for imu, matrix in zip(imus, turns.as_matrix(), strict=True)}
+
+
+def turned(dataset: Dataset, turns: dict[str, Floats]) -> Dataset:
+    def turn(trial: Trial, sensor: Sensor, columns: Floats) -> None:
+        for first in range(0, columns.shape[1] - 2, 3) if sensor.name in turns else ():
+            columns[:, first : first + 3] @= turns[sensor.name].T
+
+    return _changed(dataset, turn)
+
+
+def _stream_of(trial: Trial, sensor: Sensor) -> Stream:
+    return find_stream(trial.recording, list(sensor.columns()), sensor.stream)
+
+
+def _changed(dataset: Dataset, change: _Change) -> Dataset:
+    trials = []
+    for trial in dataset.trials:
+        streams = dict(trial.recording.streams)
+        for sensor in dataset.model_sensors:
+            stream = streams[_stream_of(trial, sensor).name]
+            places = np.array([readers.find_channel(stream.channels, column) for column in sensor.columns()])
+            values = stream.values.astype(float)
+            change(trial, sensor, columns := values[:, places])
+            values[:, places] = columns
+            streams[stream.name] = replace(stream, values=values)
+        trials.append(replace(trial, recording=replace(trial.recording, streams=streams), cache={}))
+    return dataset.with_trials(trials)

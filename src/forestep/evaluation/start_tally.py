@@ -157,7 +157,7 @@ def _told(moving: np.ndarray, direction_scores: np.ndarray) -> Rows:
 
 def _shear(dataset: Dataset, trial: Trial) -> tuple[Floats, Rows] | None:
     """At each tick, the first force sensor's x and y, where directions are angles."""
-    forces = [sensor for sensors in dataset.sensors.values() for sensor in sensors if isinstance(sensor, Force)]
+    forces = [sensor for sensor in dataset.model_sensors if isinstance(sensor, Force)]
     if not forces or not start_task(dataset.study).circular or trial.labels.null:
         return None
     only = dataset.with_sensors([forces[0].name, getattr(forces[0], "heading", None) or ""])

@@ -4,25 +4,25 @@ from collections.abc import Mapping, Sequence
 from fnmatch import fnmatchcase
 from typing import Any
 
-import numpy as np
-
 from forestep.dataset.dataset import Dataset
 from forestep.errors import ForestepError, did_you_mean
+from forestep.evaluation.metrics import finite_mean
 from forestep.evaluation.variants import IMU_PARTS, Plan, Subset, Variant, compare_variants, with_subset
 from forestep.study.sensors import Sensor
 from forestep.study.sensors.imu import Imu
 
 ALL = "all sensors"
+_MOST_PLACES = 4  # that are each tried alone; many muscles would make many fits
 _SIDES = ("left", "right")
 _PART_NAMES = {"acc": "accelerometer", "gyro": "gyro"}
 
 
 def usual_subsets(dataset: Dataset) -> dict[str, Subset]:
     """By place, by side, by both, by kind, and without each part of the IMUs."""
-    sensors = _sensors(dataset)
+    sensors = {sensor.name: sensor for sensor in dataset.model_sensors}
     places = {name: name.partition("_")[2] if name.startswith(("left_", "right_")) else name for name in sensors}
     found = {ALL: tuple(sensors)}
-    if len(set(places.values())) <= 4:  # many muscles would make many fits
+    if len(set(places.values())) <= _MOST_PLACES:
         for place in dict.fromkeys(places.values()):
             found[f"{place.replace('_', ' ')} only"] = tuple(name for name in sensors if places[name] == place)
     for side in _SIDES:
@@ -35,13 +35,15 @@ def usual_subsets(dataset: Dataset) -> dict[str, Subset]:
             for name, sensor in sensors.items()
             if _has(sensor, other) or not _has(sensor, part)
         )
-    first_names = {subset: name for name, subset in reversed(found.items()) if subset}
-    return {name: subset for name, subset in found.items() if first_names.get(subset) == name}
+    names: dict[Subset, str] = {}  # the first name of each
+    for name, subset in found.items():
+        names.setdefault(subset, name)
+    return {name: subset for subset, name in names.items() if subset}
 
 
 def named_subsets(dataset: Dataset, given: Sequence[str]) -> dict[str, Subset]:
     """Each is names with commas between them, in which * is allowed, such as "*_thigh.gyro,left_shank"."""
-    sensors = _sensors(dataset)
+    sensors = {sensor.name: sensor for sensor in dataset.model_sensors}
     parts = [f"{name}.{part}" for name, sensor in sensors.items() for part in IMU_PARTS if _has(sensor, part)]
     found = {ALL: tuple(sensors)}
     for text in given:
@@ -68,11 +70,7 @@ def ranked(plan: Plan, subsets: Mapping[str, Subset]) -> list[dict[str, Any]]:
         }
         for name, subset in subsets.items()
     ]
-    return sorted(rows, key=lambda row: np.ma.masked_invalid(next(iter(row["errors"].values()))).mean())
-
-
-def _sensors(dataset: Dataset) -> dict[str, Sensor]:
-    return {sensor.name: sensor for sensors in dataset.sensors.values() for sensor in sensors}
+    return sorted(rows, key=lambda row: finite_mean(next(iter(row["errors"].values()))))
 
 
 def _has(sensor: Sensor, part: str) -> bool:

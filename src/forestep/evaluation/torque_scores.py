@@ -13,9 +13,10 @@ from forestep.recording import Floats
 
 FELT_NM = 1.0  # less than this is hardly felt through a brace
 FIRST_GAIT_S = 3.0  # a recording's first strides are unassisted by design, and are not scored
+ROUGH_ABOVE_HZ = 6.0  # walking has next to nothing faster
+TURN_NM = 0.5  # the least peak or dip that counts
+
 _OPPOSABLE_DEG_S = 20.0  # as for a phase
-_ROUGH_ABOVE_HZ = 6.0  # walking has next to nothing faster
-_TURN_NM = 0.5  # the least peak or dip that counts
 
 
 @dataclass(frozen=True)
@@ -60,10 +61,10 @@ class JointTorque:
         self._known, later_deg_s = np.isfinite(later_deg_s), np.nan_to_num(later_deg_s)
         power, along_nm = torque_nm * later_deg_s, torque_nm * np.sign(later_deg_s)
         helpable_deg_s = np.abs(later_deg_s) if may_flex else np.maximum(-later_deg_s, 0)
-        smooth_nm = zero_phase(times_s, torque_nm, rate_hz, min(_ROUGH_ABOVE_HZ, 0.4 * rate_hz))
+        smooth_nm = zero_phase(times_s, torque_nm, rate_hz, min(ROUGH_ABOVE_HZ, 0.4 * rate_hz))
         turns = np.zeros(len(torque_nm))
         for sign in (1, -1):
-            turns[find_peaks(sign * torque_nm, prominence=_TURN_NM)[0]] = 1
+            turns[find_peaks(sign * torque_nm, prominence=TURN_NM)[0]] = 1
         columns = (
             1,
             1 / rate_hz,

@@ -17,7 +17,7 @@ from forestep.training.splits import Fold, Split
 
 IMU_PARTS = ("acc", "gyro")
 
-Scores = dict[str, Any]  # of the task's own view, by recording
+Scores = dict[str, Any]  # of one view, by recording
 Subset = tuple[str, ...]  # sensors, and parts of IMUs such as "left_thigh.gyro"
 
 
@@ -95,12 +95,14 @@ def task_scores(testing: Dataset, model: Model) -> Scores:
     return score_model(testing, model, only=model.task)[model.task]
 
 
+def summarise_view(dataset: Dataset, view: str, folds: Sequence[Scores]) -> Any:
+    return views_for(dataset)[view].summarise(dataset, {name: one for fold in folds for name, one in fold.items()})
+
+
 def task_result(dataset: Dataset, folds: Sequence[Scores]) -> dict[str, Any]:
     """`errors` holds each measure for each person, in one order."""
     kind = dataset.study.task.kind
-    summary = views_for(dataset)[kind].summarise(
-        dataset, {name: score for fold in folds for name, score in fold.items()}
-    )
+    summary = summarise_view(dataset, kind, folds)
     errors = for_task("evaluation.tasks", kind).errors(summary)
     return {"errors": errors, "summary": summary, "trials": trial_rows(dataset, folds)}
 

@@ -1,36 +1,30 @@
 """A held-out model on a new wearer's bad day: sensors turned, noisy, biased or losing packets; and with their data."""
 
 import zlib
-from collections.abc import Callable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from scipy.spatial.transform import Rotation
 
-from forestep import readers
 from forestep.calibration.remounting import calibrated
-from forestep.dataset.dataset import Dataset, Trial
+from forestep.dataset.dataset import Dataset
 from forestep.errors import ForestepError
-from forestep.evaluation.perturbation import spreads, with_sensor_error
-from forestep.evaluation.variants import Scores, task_result, task_scores
-from forestep.loading.binding import clock_of, find_stream
+from forestep.evaluation.metrics import finite_mean
+from forestep.evaluation.perturbation import random_turns, spreads, turned, with_losses, with_sensor_error
+from forestep.evaluation.variants import task_result, task_scores
 from forestep.plugins import for_task
 from forestep.recording import Floats
 from forestep.runtime.model import Model
-from forestep.study.sensors import Sensor
 from forestep.study.sensors.imu import Imu
 
 TURNS_DEG = (5, 15, 30)
 ERROR_SHARES = (0.05, 0.2)  # of each channel's standard deviation
 LOSSES = ((0.02, 0.0), (0.1, 0.0), (0.3, 0.0), (0.02, 0.1))  # the share lost, and how long each loss lasts in seconds
 
-CLEAN = ("As recorded", "")
-
 Case = tuple[str, str]  # what is wrong, and how much
 Errors = dict[str, float]  # by measure
-Change = Callable[[Sensor, Floats, float], None]  # alters a sensor's columns, which come at this rate, in place
 
 
 def score_wearers(testing: Dataset, model: Model, seed: int) -> dict[str, Any]:
@@ -53,29 +47,17 @@ def summarise_wearers(dataset: Dataset, folds: Sequence[dict[str, Any]]) -> dict
         for number, fold in enumerate(folds, 1)
         for person, scored in fold.items()
     }
-    cases = dict.fromkeys(case for scored in people.values() for case in scored["cases"])
-    amounts = sorted({amount for scored in people.values() for amount in scored["personal"]})
+    by_case: dict[Case, dict[str, Errors]] = defaultdict(dict)
+    by_amount: dict[int, dict[str, Any]] = defaultdict(dict)
+    for person, scored in people.items():
+        for case, found in scored["cases"].items():
+            by_case[case][person] = found
+        for amount, gain in scored["personal"].items():
+            by_amount[amount][person] = gain
+    unit = for_task("evaluation.tasks", dataset.study.task.kind).LESSON_UNIT
     return {
-        "robustness": [
-            {"fault": case[0], "size": case[1]}
-            | {
-                "errors": {
-                    person: scored["cases"][case] for person, scored in people.items() if case in scored["cases"]
-                }
-            }
-            for case in cases
-        ],
-        "personal": [
-            {"amount": amount, "unit": for_task("evaluation.tasks", dataset.study.task.kind).LESSON_UNIT}
-            | {
-                "people": {
-                    person: scored["personal"][amount]
-                    for person, scored in people.items()
-                    if amount in scored["personal"]
-                }
-            }
-            for amount in amounts
-        ],
+        "robustness": [{"fault": fault, "size": size, "errors": found} for (fault, size), found in by_case.items()],
+        "personal": [{"amount": amount, "unit": unit, "people": by_amount[amount]} for amount in sorted(by_amount)],
     }
 
 
@@ -83,13 +65,11 @@ def robustness(
     wearer: Dataset, model: Model, sizes: dict[str, Floats], rng: np.random.Generator
 ) -> Iterator[tuple[Case, Errors]]:
     """Of one person's recordings. The labels stay those of the recordings as they were."""
-    yield CLEAN, errors(wearer, model)
-    if imus := [sensor for sensors in wearer.sensors.values() for sensor in sensors if isinstance(sensor, Imu)]:
+    yield ("As recorded", ""), errors(wearer, model)
+    if imus := [sensor for sensor in wearer.model_sensors if isinstance(sensor, Imu)]:
         for turn_deg in TURNS_DEG:
-            yield (
-                ("Every IMU turned", f"{turn_deg} deg"),
-                errors(turned(wearer, random_turns(imus, rng, turn_deg)), model),
-            )
+            askew = turned(wearer, random_turns(imus, rng, turn_deg))
+            yield ("Every IMU turned", f"{turn_deg} deg"), errors(askew, model)
         anyhow = turned(wearer, random_turns(imus, rng))
         yield ("Every IMU turned", "any way"), errors(anyhow, model)
         if (remounted := calibrated_on_first(anyhow, model)) is not None:
@@ -97,11 +77,11 @@ def robustness(
     for fault in ("Noise", "Bias"):
         for share in ERROR_SHARES:
             added, seed = {name: share * size for name, size in sizes.items()}, int(rng.integers(2**31))
-            trials = (with_sensor_error(wearer, trial, added, fault == "Bias", seed) for trial in wearer.trials)
-            yield (fault, f"{share:.0%} of each channel's spread"), errors(wearer.with_trials(trials), model)
+            disturbed = with_sensor_error(wearer, added, fault == "Bias", seed)
+            yield (fault, f"{share:.0%} of each channel's spread"), errors(disturbed, model)
     for share, for_s in LOSSES:
         size = f"{share:.0%}, in runs of {1000 * for_s:.0f} ms" if for_s else f"{share:.0%}, one by one"
-        yield ("Lost packets", size), errors(_changed(wearer, _losing(share, for_s, rng)), model)
+        yield ("Lost packets", size), errors(with_losses(wearer, share, for_s, rng), model)
 
 
 def personal_gains(wearer: Dataset, model: Model, amounts: Sequence[int] = ()) -> dict[int, dict[str, Any]]:
@@ -115,27 +95,8 @@ def personal_gains(wearer: Dataset, model: Model, amounts: Sequence[int] = ()) -
 
 
 def errors(wearer: Dataset, model: Model) -> Errors:
-    scores: Scores = task_scores(wearer, model)
-    measures = task_result(wearer, [scores])["errors"].items()
-    return {
-        name: float(np.ma.masked_invalid(values).mean(keepdims=True).filled(np.nan)[0]) for name, values in measures
-    }
-
-
-def random_turns(imus: Sequence[Sensor], rng: np.random.Generator, angle_deg: float | None = None) -> dict[str, Floats]:
-    """For each its own: by this angle about a random axis, or any rotation at all."""
-    turns = Rotation.from_quat(rng.normal(size=(len(imus), 4)))
-    if angle_deg is not None:
-        turns = Rotation.from_rotvec(turns.as_rotvec() / turns.magnitude()[:, None] * angle_deg, degrees=True)
-    return {imu.name: matrix for imu, matrix in zip(imus, turns.as_matrix(), strict=True)}
-
-
-def turned(dataset: Dataset, turns: dict[str, Floats]) -> Dataset:
-    def turn(sensor: Sensor, columns: Floats, rate_hz: float) -> None:
-        for first in range(0, columns.shape[1] - 2, 3) if sensor.name in turns else ():
-            columns[:, first : first + 3] @= turns[sensor.name].T
-
-    return _changed(dataset, turn)
+    measures = task_result(wearer, [task_scores(wearer, model)])["errors"]
+    return {name: float(finite_mean(values)) for name, values in measures.items()}
 
 
 def calibrated_on_first(wearer: Dataset, model: Model) -> Model | None:
@@ -144,26 +105,3 @@ def calibrated_on_first(wearer: Dataset, model: Model) -> Model | None:
         with suppress(ForestepError):
             return calibrated(model, wearer.raw(trial)).model
     return None
-
-
-def _losing(share: float, for_s: float, rng: np.random.Generator) -> Change:
-    def lose(sensor: Sensor, columns: Floats, rate_hz: float) -> None:
-        run = max(round(for_s * rate_hz), 1)
-        columns[np.repeat(rng.random(len(columns) // run + 1) < share, run)[: len(columns)]] = np.nan
-
-    return lose
-
-
-def _changed(dataset: Dataset, change: Change) -> Dataset:
-    def changed(trial: Trial) -> Trial:
-        streams = dict(trial.recording.streams)
-        for sensor in (sensor for sensors in dataset.sensors.values() for sensor in sensors):
-            stream = streams[find_stream(trial.recording, list(sensor.columns()), sensor.stream).name]
-            places = np.array([readers.find_channel(stream.channels, column) for column in sensor.columns()])
-            values = stream.values.astype(float)
-            change(sensor, columns := values[:, places], clock_of(stream)[1])
-            values[:, places] = columns
-            streams[stream.name] = replace(stream, values=values)
-        return replace(trial, recording=replace(trial.recording, streams=streams), cache={})
-
-    return dataset.with_trials(map(changed, dataset.trials))

@@ -1,6 +1,6 @@
 """The second paper's analyses, for either task. Every figure in them is of recordings that no fit or choice saw."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from itertools import combinations
 from typing import Any, cast
@@ -52,10 +52,8 @@ def window(plan: Plan) -> dict[str, Any]:
     """The window's length and its increment."""
     sizes = [{"window_ms": window_ms, "step_ms": step_ms} for window_ms in WINDOWS_MS for step_ms in STEPS_MS]
     found = compare_variants(plan, {str(index): Variant(PAPER, size) for index, size in enumerate(sizes)})
-    return {
-        "model": PAPER,
-        "variants": [size | _brief(result) for size, result in zip(sizes, found.values(), strict=True)],
-    }
+    variants = [size | _brief(result) for size, result in zip(sizes, found.values(), strict=True)]
+    return {"model": PAPER, "variants": variants}
 
 
 def groups(plan: Plan) -> dict[str, Any]:
@@ -72,15 +70,10 @@ def groups(plan: Plan) -> dict[str, Any]:
     found, tests = compare_variants(plan, variants), {}
     for measure in next(iter(found.values()))["errors"]:
         samples = {name: result["errors"][measure] for name, result in found.items()}
-        alone = {name: errors for name, errors in samples.items() if stands_alone(name)}
         tests[measure] = {
-            "alone": asdict(anova(alone)) | {"groups": list(alone)},
-            "all": asdict(anova(samples)) | {"groups": list(samples)},
-            "subgroups": [
-                asdict(anova({name: samples[name] for name in names})) | {"groups": names}
-                for names in SUBGROUPS
-                if samples.keys() >= set(names)
-            ],
+            "alone": _anova_among(samples, list(filter(stands_alone, samples))),
+            "all": _anova_among(samples, list(samples)),
+            "subgroups": [_anova_among(samples, names) for names in SUBGROUPS if samples.keys() >= set(names)],
             "pairs": [asdict(pair) for pair in bonferroni_pairs(samples)],
         }
     return {"model": plan.model, "variants": found, "tests": tests}
@@ -147,6 +140,10 @@ def trial_table(analyses: dict[str, Any]) -> list[dict[str, Any]]:
     return rows
 
 
+def _anova_among(samples: dict[str, Any], names: Sequence[str]) -> dict[str, Any]:
+    return asdict(anova({name: samples[name] for name in names})) | {"groups": names}
+
+
 def _brief(result: dict[str, Any]) -> dict[str, Any]:
     return {key: result[key] for key in _FIGURES}
 
@@ -185,14 +182,12 @@ def _disturbed(shared: tuple[Plan, dict[str, np.ndarray]], fold: Fold) -> dict[t
     dataset = plan.dataset
     model, testing = fit(fold.training(dataset), plan.model, plan.seed), fold.testing(dataset)
     found = {("none", "none", 0.0): task_scores(testing, model)}
-    for kind in dict.fromkeys(sensor.kind for sensors in dataset.sensors.values() for sensor in sensors):
+    for kind in dict.fromkeys(sensor.kind for sensor in dataset.model_sensors):
         for error in ("noise", "bias"):
             for share in ERROR_SHARES:
                 added = {name: share * size for name, size in sizes.items() if dataset.study.sensors[name].kind == kind}
-                trials = (
-                    with_sensor_error(dataset, trial, added, error == "bias", plan.seed) for trial in testing.trials
-                )
-                found[kind, error, share] = task_scores(testing.with_trials(trials), model)
+                disturbed = with_sensor_error(testing, added, error == "bias", plan.seed)
+                found[kind, error, share] = task_scores(disturbed, model)
     return found
 
 

@@ -16,6 +16,7 @@ from forestep.training.state.targets import truth
 
 _SHOWN_S = 5.0
 _MOST_WINDOWS = 1500
+_BREAK_S = 0.2  # a longer wait between two windows ends a stretch
 
 
 def attention(testing: Dataset, model: Model) -> dict[str, Any] | None:
@@ -42,7 +43,7 @@ def attention(testing: Dataset, model: Model) -> dict[str, Any] | None:
         return None
     weights = model.head[place].session.run([ATTENTION], {INPUT: rows})[0].astype(float)  # type: ignore[attr-defined]
     codes = truth(trial, output, times_s, model.decision_rate_hz)
-    longest = max(np.split(np.arange(len(times_s)), 1 + np.flatnonzero(np.diff(times_s) > 0.2)), key=len)
+    longest = max(np.split(np.arange(len(times_s)), 1 + np.flatnonzero(np.diff(times_s) > _BREAK_S)), key=len)
     shown = longest[times_s[longest] >= times_s[longest[-1]] - _SHOWN_S]
     signal_name, signal = shown_signal(testing, trial, state_task(testing.study).targets[output.target], times_s[shown])
     return {

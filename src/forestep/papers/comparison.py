@@ -13,6 +13,7 @@ from forestep.evaluation.crossvalidation import described, plain
 from forestep.evaluation.metrics import class_scores, over_people
 from forestep.evaluation.statistics import paired_t
 from forestep.evaluation.views.reliability import curve
+from forestep.evaluation.views.state import legs_pooled
 from forestep.papers.comparison_runs import Notify, Record, Run, Store, rotating_folds
 from forestep.training.splits import Split
 
@@ -24,7 +25,7 @@ FIGURES = ("accuracy", "balanced_accuracy", "macro_f1")
 
 
 @dataclass(frozen=True)
-class Plan:
+class Fits:
     repeated: dict[str, list[Run]]  # by model
     left_out: dict[str, list[Run]]  # by model, a run for each person
 
@@ -37,7 +38,7 @@ class Plan:
 
 def make_plan(
     dataset: Dataset, settings: Mapping[str, Mapping[str, Any]], runs: int, loso: Sequence[str], seed: int
-) -> Plan:
+) -> Fits:
     """`settings` are by model. Where 7:2:1 tests one person, leaving that person out is the same fit."""
     folds, people = rotating_folds(dataset, runs, seed), len(dataset.subjects)
     alone = rotating_folds(dataset, people, seed, tested=1)
@@ -49,48 +50,35 @@ def make_plan(
             for n, fold in enumerate(splits)
         ]
 
-    return Plan(
+    return Fits(
         {model: of(model, folds, "run") for model in settings}, {model: of(model, alone, prefix) for model in loso}
     )
 
 
-def run_comparison(dataset: Dataset, plan: Plan, against: str, folder: Path, notify: Notify) -> dict[str, Any]:
+def run_comparison(dataset: Dataset, plan: Fits, against: str, folder: Path, notify: Notify) -> dict[str, Any]:
     """What results.json holds."""
-    runs = plan.runs
-    stored = dict(
-        zip(((run.model, run.name) for run in runs), Store(dataset, folder).complete(runs, notify), strict=True)
-    )
+    stored = Store(dataset, folder).complete(plan.runs, notify)
     repeated, left_out = (
         {model: [stored[model, run.name] for run in model_runs] for model, model_runs in side.items()}
         for side in (plan.repeated, plan.left_out)
     )
     outputs, first = repeated[against][0]["outputs"], plan.repeated[against]
-    groups = _groups(outputs)
     decisions = {}
-    for label, keys in groups.items():
+    for (what, when), keys in legs_pooled(outputs).items():  # as in the paper
         classes = outputs[keys[0]]["classes"]
         models = {model: _summary(records, keys, classes) for model, records in repeated.items()}
         for model, scores in models.items():
             scores["test"] = None if model == against else _paired(scores["people"], models[against]["people"])
         alone = {model: _summary(records, keys, classes) for model, records in left_out.items()}
-        decisions[label] = {"outputs": keys, "classes": classes, "models": models, "left_out": alone}
+        decisions[f"{what}, {when}"] = {"outputs": keys, "classes": classes, "models": models, "left_out": alone}
     description = (
         f"Each run ({len(first)} in all) has its own seed and a 7:2:1 split by person: fit, validate, test. "
         "All models share the splits, and each run tests the next people in a shuffled order."
     )
     split = Split("7:2:1", description, True, tuple(run.fold for run in first))
     models = {model: _about(plan.repeated[model][0], records) for model, records in repeated.items()}
-    own_results = {"runs": len(first), "against": against, "decisions": decisions, "models": models}
-    return plain(described(dataset, split, first[0].seed) | own_results)
-
-
-def _groups(outputs: dict[str, Any]) -> dict[str, list[str]]:
-    """The legs are pooled, as in the paper; horizons and other targets stand apart."""
-    groups = defaultdict(list)
-    for key, output in outputs.items():
-        what = "phase" if output["joint"] else output["target"]
-        groups[f"{what}, {output['horizon_ms']} ms ahead" if output["horizon_ms"] else f"{what}, now"].append(key)
-    return groups
+    compared = {"runs": len(first), "against": against, "decisions": decisions, "models": models}
+    return plain(described(dataset, split, first[0].seed) | compared)
 
 
 def _summary(records: Sequence[Record], keys: Sequence[str], classes: Sequence[str]) -> dict[str, Any]:

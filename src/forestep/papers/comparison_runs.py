@@ -101,8 +101,8 @@ class Store:
         with atomic(self.path(run)) as path:  # only a store, so a damaged one is simply made again
             path.write_text(as_json({"key": self.key(run), **record}), encoding="utf-8")
 
-    def complete(self, runs: Sequence[Run], notify: Notify) -> list[Record]:
-        """Fit what is not stored yet, and give every run's record."""
+    def complete(self, runs: Sequence[Run], notify: Notify) -> dict[tuple[str, str], Record]:
+        """Fit what is not stored yet, and give every run's record, by its model and name."""
         records = [self.read(run) for run in runs]
         waiting = [index for index, record in enumerate(records) if record is None]
         if len(waiting) < len(runs):
@@ -118,7 +118,7 @@ class Store:
             left = time_left(runs, records, side_by_side=max(fitting_s / (perf_counter() - began_s), 1))
             done = f"{len(runs) - records.count(None)}/{len(runs)} {run.model} {run.name}"
             notify(f"{done} took {_duration(record['seconds'])}. {left}".strip())
-        return [record for record in records if record]
+        return {(run.model, run.name): record for run, record in zip(runs, records, strict=True) if record}
 
 
 def time_left(runs: Sequence[Run], records: Sequence[Record | None], side_by_side: float = 1) -> str:
@@ -157,7 +157,7 @@ def fit_and_score(dataset: Dataset, run: Run) -> tuple[Record, Decisions]:
         tallies = state.score(testing, trial, model, decisions)
         for key, tally in reliability.score(testing, trial, model, decisions).items():
             if key in classed:
-                confusion[trial.subject][key] += tallies[key, "focus" if (key, "focus") in tallies else "all"].counts
+                confusion[trial.subject][key] += tallies.get((key, "focus"), tallies[key, "all"]).counts
                 sums[key] += tally
     latencies_s = decision_latencies_s(model, bind(testing.trials[0].recording, model.streams))
     record = {

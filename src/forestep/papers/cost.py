@@ -9,11 +9,13 @@ from forestep.runtime.model import Model
 from forestep.runtime.pipeline import Raw
 from forestep.runtime.recognizer import Recognizer
 
+_MOST_STEPS = 500
 
-def decision_latencies_s(model: Model, raw: Raw, most_steps: int = 500) -> Floats:
+
+def decision_latencies_s(model: Model, raw: Raw) -> Floats:
     """For each sample of the slowest stream, how long it takes to push all that came since the one before."""
     recognizer, latencies_s = Recognizer(model), []
-    ticks_s = min((stream.times_s for stream in raw.values()), key=len)[:most_steps]
+    ticks_s = min((stream.times_s for stream in raw.values()), key=len)[:_MOST_STEPS]
     ends = {name: np.append(0, np.searchsorted(stream.times_s, ticks_s, "right")) for name, stream in raw.items()}
     for tick in range(len(ticks_s)):
         spans = {name: slice(rows[tick], rows[tick + 1]) for name, rows in ends.items()}

@@ -16,7 +16,7 @@ from forestep.evaluation.views.start import figures
 from forestep.runtime.model import Model
 from forestep.runtime.replay import DecisionTable
 from forestep.training.splits import Split
-from forestep.training.start import personal as personal_start
+from forestep.training.start import personal
 from forestep.training.start.probabilities import AFTER_ONSET_S
 
 PERSONAL_TRIALS = (1, 2)
@@ -70,7 +70,7 @@ def lessons(person: Dataset, model: Model, amounts: Sequence[int]) -> Lessons:
         if not all(given):
             taught = person.with_trials(compress(person.trials, given))
             others = person.with_trials(trial for trial in person.trials if trial not in taught.trials)
-            yield count, partial(personal_start.adapted, model, taught), others
+            yield count, partial(personal.adapted, model, taught), others
 
 
 def split_notes(dataset: Dataset, split: Split) -> list[str]:

@@ -10,32 +10,31 @@ from forestep.dataset.dataset import Dataset, Trial
 from forestep.dataset.state import state_task
 from forestep.evaluation.continuous import true_values
 from forestep.evaluation.tasks import Claims, Lessons, confidence
-from forestep.evaluation.views.state import Scored, figures, leading
+from forestep.evaluation.views.state import Scored, figures, furthest, leading
 from forestep.runtime.model import Model
 from forestep.runtime.pipeline import RawStream
 from forestep.runtime.replay import DecisionTable
 from forestep.signals.heads.cycle import NEAR
 from forestep.training.splits import Split
-from forestep.training.state import personal as personal_state
+from forestep.training.state import personal
 from forestep.training.state.targets import truth
 
 PERSONAL_S = (15, 30, 60, 120)
 LESSON_UNIT = "s"
-_LEAD_IN_S = 5.0
+_LEAD_IN_S = 5.0  # of a lesson, before its focus begins
 
 
 def errors(summary: dict[str, Any]) -> dict[str, np.ndarray]:
     """At each target's furthest horizon."""
-    return state_errors(list({output["target"]: output for output in summary.values()}.values()))
+    return state_errors(list(furthest(summary).values()))
 
 
 def state_errors(outputs: Sequence[dict[str, Any]]) -> dict[str, np.ndarray]:
     """The share of wrong classes; or, in a study that has no classes, the root mean square error."""
 
     def mean(figure: str, chosen: Sequence[dict[str, Any]]) -> np.ndarray:
-        return np.array([[one[figure] for one in leading(output)["people"].values()] for output in chosen], float).mean(
-            0
-        )
+        by_output = [[person[figure] for person in leading(output)["people"].values()] for output in chosen]
+        return np.array(by_output, float).mean(0)
 
     classed = [output for output in outputs if output["classes"]]
     return {"error": 100 - mean("accuracy", classed) if classed else mean("rmse", outputs)}
@@ -84,7 +83,7 @@ def lessons(person: Dataset, model: Model, amounts: Sequence[int]) -> Lessons:
             taught.append((raw, trial.labels.tracks | trial.labels.series))
             left_s -= last_s - first_s
         if left_s <= 0:
-            yield amount_s, partial(personal_state.adapted, model, taught), person.with_trials(unused)
+            yield amount_s, partial(personal.adapted, model, taught), person.with_trials(unused)
 
 
 def split_notes(dataset: Dataset, split: Split) -> list[str]:

@@ -6,11 +6,10 @@ from dataclasses import asdict
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from forestep.dataset.dataset import Dataset
 from forestep.dataset.start import angle_error_deg, direction_names, start_task
-from forestep.evaluation.metrics import over_people
+from forestep.evaluation.metrics import finite_mean, over_people
 from forestep.evaluation.start_tally import (
     DIRECTION_S,
     ROUNDING_S,
@@ -27,6 +26,7 @@ from forestep.evaluation.statistics import paired_t, poisson_interval
 from forestep.recording import Floats
 
 _SETTLED_S = 0.1  # at the end of a curve, over which its settled level is taken
+_UNSETTLED_SHARE = 0.05  # of its fall, that a curve may have left when it counts as settled
 
 score = tally
 
@@ -69,7 +69,7 @@ def summarise(dataset: Dataset, scores: dict[str, Tally]) -> dict[str, Any]:
         ],
         "leads_ms": [1000 * t.calls.lead_s for t in moving if t.calls.outcome == "called"],
         "true_and_decided": [(t.labels.direction, t.decided) for t in moving],
-        "timing_over_time": {"times_s": TIMING_S, "error": _mean([t.wrong for t in everyone], axis=0)},
+        "timing_over_time": {"times_s": TIMING_S, "error": finite_mean([t.wrong for t in everyone], axis=0)},
         "direction_over_time": error,
         "impulse_over_time": _curve([t.impulse_error for t in everyone]),
         "toe_offs_s": np.median(toe_offs_s, axis=0) if toe_offs_s else [],
@@ -84,16 +84,16 @@ def figures(tallies: Sequence[Tally], lead_ms: int) -> dict[str, float | None]:
     found = {
         "trials": len(tallies) - waits,
         "null_trials": waits,
-        "timing_error": _mean(wrong),
-        "steady_error": _mean(wrong[:, ~transition]),
-        "transition_error": _mean(wrong[:, transition]),
+        "timing_error": finite_mean(wrong),
+        "steady_error": finite_mean(wrong[:, ~transition]),
+        "transition_error": finite_mean(wrong[:, transition]),
         **_timeliness([t.calls for t in tallies]),
-        "false_start_percent": _mean([100.0 * (t.calls.false_starts > 0) for t in tallies]),
-        "direction_error": _mean([t.error[early] for t in tallies]),
-        "impulse_error": _mean([t.impulse_error[early] for t in tallies]),
-        "paper_timing_error": _mean([t.paper_wrong for t in tallies]),
-        "paper_direction_error": _mean([t.paper_error for t in tallies]),
-        "paper_impulse_error": _mean([t.paper_impulse_error for t in tallies]),
+        "false_start_percent": finite_mean([100.0 * (t.calls.false_starts > 0) for t in tallies]),
+        "direction_error": finite_mean([t.error[early] for t in tallies]),
+        "impulse_error": finite_mean([t.impulse_error[early] for t in tallies]),
+        "paper_timing_error": finite_mean([t.paper_wrong for t in tallies]),
+        "paper_direction_error": finite_mean([t.paper_error for t in tallies]),
+        "paper_impulse_error": finite_mean([t.paper_impulse_error for t in tallies]),
     }
     return {name: float(value) if np.isfinite(value) else None for name, value in found.items()}
 
@@ -109,7 +109,7 @@ def _timeliness(calls: Sequence[Calls]) -> dict[str, float]:
 
 def _trivial(moving: Sequence[Tally], lead_ms: int, circular: bool) -> dict[str, Any]:
     """The best answers that read no sensor. They are chosen on the scored trials, so no fixed one is better."""
-    due = _mean([np.where(np.isnan(t.wrong), np.nan, 100.0 * (-lead_ms / 1000 <= TIMING_S)) for t in moving])
+    due = finite_mean([np.where(np.isnan(t.wrong), np.nan, 100.0 * (-lead_ms / 1000 <= TIMING_S)) for t in moving])
     true: list[Any] = [t.labels.direction for t in moving]
     candidates = sorted(set(true))
     if circular:
@@ -126,12 +126,12 @@ def _curve(errors: Sequence[Floats]) -> dict[str, Any]:
     """While half the trials are still scored. It has settled once it has made 95% of its fall to its last level."""
     counts = np.isfinite(errors).sum(0)
     shown = counts >= max(counts[0] / 2, 1)
-    times_s, error = DIRECTION_S[shown], _mean(errors, axis=0)[shown]
+    times_s, error = DIRECTION_S[shown], finite_mean(errors, axis=0)[shown]
     if not len(error):
         return {"times_s": [], "error": [], "settled": None, "settled_at_s": None}
     last = times_s >= times_s[-1] - _SETTLED_S
     settled, worst = error[last].mean(), int(np.where(last, 0, error).argmax())  # a late rise is no part of the fall
-    there = error[worst:] <= settled + 0.05 * (error[worst] - settled) + 1e-9
+    there = error[worst:] <= settled + _UNSETTLED_SHARE * (error[worst] - settled) + 1e-9
     at_s = times_s[worst:][there.argmax()] if there.any() else times_s[-1]
     return {"times_s": times_s, "error": error, "settled": settled, "settled_at_s": at_s}
 
@@ -147,12 +147,6 @@ def _by_direction(dataset: Dataset, units: list[list[Tally]], at_s: float | None
     for name, members in sets.items():
         pairs = [[(t.error[at], t.impulse_error[at]) for t in unit if t.labels.direction in members] for unit in units]
         if any(pairs):
-            model, impulse = np.transpose([_mean(errors, axis=0) for errors in pairs if errors])
+            model, impulse = np.transpose([finite_mean(errors, axis=0) for errors in pairs if errors])
             found[name] = {"model": model, "impulse": impulse, "test": asdict(paired_t(model, impulse))}
     return found
-
-
-def _mean(values: ArrayLike, axis: int | None = None) -> Any:
-    """Of what is not NaN."""
-    with np.errstate(invalid="ignore"):
-        return np.nansum(values, axis) / np.isfinite(values).sum(axis)

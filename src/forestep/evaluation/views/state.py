@@ -21,6 +21,7 @@ PHASE_MATCH_S = 0.25  # a change later than this belongs to another part of the 
 OTHER_MATCH_S = 2.0
 DURING = "during "  # begins the scope of a number or cycle in one mode
 
+_OF_A_JOINT = {"class": "phase", "cycle": "stride"}  # by the kind of output
 _FLEXION, _EXTENSION = PHASES.index("flexion"), PHASES.index("extension")
 
 
@@ -108,6 +109,22 @@ def summarise(dataset: Dataset, scores: dict[str, Scored]) -> dict[str, Any]:
 def leading(output: dict[str, Any], scope: str = "focus") -> dict[str, Any]:
     """An output's summary on the rows that matter most."""
     return output["scopes"].get(scope, output["scopes"]["all"])
+
+
+def furthest(outputs: dict[str, Any]) -> dict[str, Any]:
+    """Of outputs' summaries by key, each target's at its furthest horizon."""
+    keys = {output["target"]: key for key, output in outputs.items()}
+    return {key: outputs[key] for key in keys.values()}
+
+
+def legs_pooled(outputs: dict[str, Any]) -> dict[tuple[str, str], list[str]]:
+    """The keys of outputs by what they decide and when, such as ("phase", "100 ms ahead") for both legs."""
+    groups = defaultdict(list)
+    for key, output in outputs.items():
+        what = _OF_A_JOINT.get(output["kind"]) if output["joint"] else None
+        when = f"{output['horizon_ms']} ms ahead" if output["horizon_ms"] else "now"
+        groups[what or output["target"], when].append(key)
+    return groups
 
 
 def _commonest(by_person: dict[str, list[Tally]], output: Output) -> dict[str, Any]:

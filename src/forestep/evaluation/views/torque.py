@@ -46,10 +46,12 @@ def score(dataset: Dataset, trial: Trial, model: Model, decisions: DecisionTable
         return None
     settings, rate_hz = controller.settings, next(iter(model.streams.values())).clock.rate_hz
     times_s, torques, _ = replay(controller, bind(trial.recording, model.streams), attended=True)
-    later_s = times_s + horizon_s(round(1000 * settings.motor_delay_s), model.decision_rate_hz)
+    delay_ms = round(1000 * settings.motor_delay_s)
+    later_s = times_s + horizon_s(delay_ms, model.decision_rate_hz)
     track = trial.labels.tracks.get(MODE_TARGET) or trial.labels.activity
     modes, codes = (track.classes, track.at(times_s)) if track else ((ALL_MODES,), np.zeros(len(times_s), int))
-    assisted = np.isin(codes, [code for code, name in enumerate(modes) if name in _meant(settings, modes)])
+    meant = modes if settings.modes is None else settings.modes
+    assisted = np.isin(codes, [code for code, name in enumerate(modes) if name in meant])
     counted = under_way(assisted | (codes == (modes.index("walk") if "walk" in modes else -2)), rate_hz)
 
     # The stretch to draw is chosen by its labels, never by how well it went.
@@ -76,9 +78,9 @@ def score(dataset: Dataset, trial: Trial, model: Model, decisions: DecisionTable
     part, worth = busiest(interest, round(_STRETCH_S * rate_hz))
     joints = {joint: {key: values[part].round(2) for key, values in line.items()} for joint, line in lines.items()}
     return {
-        "delay_ms": round(1000 * settings.motor_delay_s),
+        "delay_ms": delay_ms,
         "modes": settings.modes or ALL_MODES,
-        "assisted": _meant(settings, modes),
+        "assisted": meant,
         "sums": dict(sums),
         "descents": np.array([np.sum(descending & (np.abs(torques) >= FELT_NM).any(1)), np.sum(descending)]),
         "strides": {
@@ -135,10 +137,6 @@ def _controller(dataset: Dataset, model: Model) -> Controller | None:
     controller.reset()
     controller.confirm_sides()  # the study says which leg is which
     return controller
-
-
-def _meant(settings: ControlSettings, modes: tuple[str, ...]) -> tuple[str, ...]:
-    return modes if settings.modes is None else settings.modes
 
 
 def _rate_deg_s(dataset: Dataset, trial: Trial, joint: str, times_s: Floats) -> Floats | None:
