@@ -3,7 +3,8 @@ from typing import Annotated
 import typer
 
 import forestep
-from forestep.cli.options import Cluster, Data, Folds, OutFolder, Seed, Split, Study, Workers, print_notes
+from forestep.cli.evaluate import print_headlines
+from forestep.cli.options import Cluster, Data, Folds, OutFolder, Seed, Split, Study, Workers
 from forestep.progress import showing_progress
 
 
@@ -23,11 +24,8 @@ def command(
     cluster: Cluster = None,
 ) -> None:
     """Sweep lead and window, compare sensor groups, tune, select features and add noise; write a report."""
-    from forestep.workflows.evaluate import headlines
-
     with showing_progress(), forestep.parallel(workers, cluster):
         results = forestep.analyse(
             study, data, only=only or (), model=model, split=split, folds=folds, seed=seed, out=out
         )
-    print_notes(results["notes"])
-    print(results["split"]["description"], *headlines(results), f"Wrote {out / 'report.html'}.", sep="\n")
+    print_headlines(results, out)

@@ -3,8 +3,8 @@ from typing import Annotated
 
 import typer
 
-from forestep.cli.options import ModelFile, OutModel, RateHz
-from forestep.cli.predict import DeviceStudy
+import forestep
+from forestep.cli.options import DeviceStudy, ModelFile, OutModel, RateHz
 
 
 def command(
@@ -17,6 +17,4 @@ def command(
     rate_hz: RateHz = None,
 ) -> None:
     """Find how this wearer's sensors are mounted; write the same model for that mounting."""
-    from forestep.workflows.calibrate import calibrate
-
-    print(calibrate(model, recording, study=study, rate_hz=rate_hz, out=out), f"Wrote {out}.", sep="\n")
+    print(forestep.calibrate(model, recording, study=study, rate_hz=rate_hz, out=out), f"Wrote {out}.", sep="\n")

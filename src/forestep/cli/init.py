@@ -3,6 +3,7 @@ from typing import Annotated
 
 import typer
 
+import forestep
 from forestep.cli.options import RateHz
 from forestep.errors import listed, printable
 from forestep.progress import showing_progress
@@ -20,16 +21,15 @@ def command(
     ] = "",
 ) -> None:
     """Look at a folder of recordings and write a study, with "?" wherever the files cannot tell."""
-    from forestep.intake.drafting.draft import init
-
+    names = [name.strip() for name in columns.split(",") if columns]
     with showing_progress():
-        draft = init(folder, out=out, rate_hz=rate_hz, columns=[name.strip() for name in columns.split(",") if columns])
+        draft = forestep.init(folder, out=out, rate_hz=rate_hz, columns=names)
     count, sensors = len(draft.recordings), ", ".join(draft.sensors) or "none recognised"
     print(f"Wrote {out}: {count} recording{'s' * (count > 1)}; sensors: {sensors}.")
-    for what, names in (("Columns", draft.unused), ("Files", draft.unused_files)):
-        if names:
-            more = " The study lists them all." * (len(names) > _LISTED)
-            print(printable(f"{what} that it does not use: {listed(names, _LISTED)}.{more}"))
+    for what, unused in (("Columns", draft.unused), ("Files", draft.unused_files)):
+        if unused:
+            more = " The study lists them all." * (len(unused) > _LISTED)
+            print(printable(f"{what} that it does not use: {listed(unused, _LISTED)}.{more}"))
     if draft.questions:
         print('Replace each "?" in it with your answer:', *draft.questions, sep="\n  ")
     print(f"{'Then' if draft.questions else 'Look it over, then'} run: forestep train {out} --out model.forestep")

@@ -9,6 +9,11 @@ import typer
 
 Study = Annotated[Path, typer.Argument(metavar="STUDY", help="The study's TOML file.")]
 ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="A model file from `train`.")]
+Recordings = Annotated[list[Path], typer.Argument(metavar="RECORDING...", help="Files, or folders of files.")]
+DeviceStudy = Annotated[
+    Path | None, typer.Option("--study", metavar="STUDY", help="Describes the files, if another device made them.")
+]
+ModelName = Annotated[str | None, typer.Option(metavar="NAME", help="In place of the study's model.")]
 Data = Annotated[Path | None, typer.Option(metavar="DIR", help="In place of the study's data folder.")]
 OutFolder = Annotated[Path, typer.Option(metavar="DIR", help="The folder to write to.")]
 OutModel = Annotated[Path, typer.Option(metavar="MODEL", help="The model file to write.")]

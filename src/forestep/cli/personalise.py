@@ -3,8 +3,8 @@ from typing import Annotated
 
 import typer
 
-from forestep.cli.options import ModelFile, OutModel, RateHz
-from forestep.cli.predict import DeviceStudy
+import forestep
+from forestep.cli.options import DeviceStudy, ModelFile, OutModel, RateHz
 from forestep.progress import showing_progress
 
 
@@ -22,8 +22,6 @@ def command(
     rate_hz: RateHz = None,
 ) -> None:
     """Adapt a model to one wearer; it stays as it is wherever that does better."""
-    from forestep.workflows.personalise import personalise
-
     with showing_progress():
-        done = personalise(model, recordings, trials=trials, study=study, rate_hz=rate_hz, out=out)
+        done = forestep.personalise(model, recordings, trials=trials, study=study, rate_hz=rate_hz, out=out)
     print(done, f"Wrote {out}.", sep="\n")

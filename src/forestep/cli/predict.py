@@ -1,20 +1,11 @@
-from pathlib import Path
-from typing import Annotated
-
-import typer
-
 import forestep
-from forestep.cli.options import ModelFile, OutFolder, RateHz
+from forestep.cli.options import DeviceStudy, ModelFile, OutFolder, RateHz, Recordings
 from forestep.progress import showing_progress
-
-DeviceStudy = Annotated[
-    Path | None, typer.Option("--study", metavar="STUDY", help="Describes the files, if another device made them.")
-]
 
 
 def command(
     model: ModelFile,
-    recordings: Annotated[list[Path], typer.Argument(metavar="RECORDING...", help="Files, or folders of files.")],
+    recordings: Recordings,
     out: OutFolder,
     study: DeviceStudy = None,
     rate_hz: RateHz = None,

@@ -3,7 +3,7 @@ from typing import Annotated
 import typer
 
 import forestep
-from forestep.cli.options import Cluster, Data, Folds, OutFolder, Seed, Split, Study, Workers, print_notes
+from forestep.cli.options import Cluster, Data, Folds, ModelName, OutFolder, Seed, Split, Study, Workers, print_notes
 from forestep.progress import showing_progress
 
 
@@ -17,7 +17,7 @@ def command(
             metavar="SENSOR,...", help='A subset, such as "*_thigh.gyro", in place of the usual ones. Repeat it.'
         ),
     ] = None,
-    model: Annotated[str | None, typer.Option(metavar="NAME", help="In place of the study's model.")] = None,
+    model: ModelName = None,
     split: Split = "auto",
     folds: Folds = 5,
     seed: Seed = None,

@@ -1,19 +1,17 @@
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
 import forestep
 from forestep.cli import controller_options as control
-from forestep.cli.options import ModelFile, OutFolder, RateHz
-from forestep.cli.predict import DeviceStudy
+from forestep.cli.options import DeviceStudy, ModelFile, OutFolder, RateHz, Recordings
 from forestep.errors import printable
 from forestep.progress import showing_progress
 
 
 def command(
     model: ModelFile,
-    recordings: Annotated[list[Path], typer.Argument(metavar="RECORDING...", help="Files, or folders of files.")],
+    recordings: Recordings,
     out: OutFolder,
     peak_nm: control.PeakNm = None,
     slew_nm_per_s: control.SlewNmPerS = None,

@@ -1,9 +1,5 @@
-from typing import Annotated
-
-import typer
-
 import forestep
-from forestep.cli.options import Data, OutModel, Seed, Study, print_notes
+from forestep.cli.options import Data, ModelName, OutModel, Seed, Study, print_notes
 from forestep.progress import showing_progress
 
 
@@ -11,7 +7,7 @@ def command(
     study: Study,
     out: OutModel,
     data: Data = None,
-    model: Annotated[str | None, typer.Option(metavar="NAME", help="In place of the study's model.")] = None,
+    model: ModelName = None,
     seed: Seed = None,
 ) -> None:
     """Fit a model on all of a study's recordings."""

@@ -157,7 +157,7 @@ def fit_and_score(dataset: Dataset, run: Run) -> tuple[Record, Decisions]:
         tallies = state.score(testing, trial, model, decisions)
         for key, tally in reliability.score(testing, trial, model, decisions).items():
             if key in classed:
-                confusion[trial.subject][key] += tallies.get((key, "focus"), tallies[key, "all"]).counts
+                confusion[trial.subject][key] += tallies[key, "focus" if (key, "focus") in tallies else "all"].counts
                 sums[key] += tally
     latencies_s = decision_latencies_s(model, bind(testing.trials[0].recording, model.streams))
     record = {

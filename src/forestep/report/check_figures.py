@@ -15,11 +15,12 @@ from forestep.loading.alignment import activity
 from forestep.loading.assembly import Alignment
 from forestep.recording import Floats
 from forestep.report.page import Picture, Table
-from forestep.report.style import COLOURS, INK, new_figure
+from forestep.report.style import COLOURS, GREY, INK, new_figure
 
-_FAULT, _WARNING, _SOUND = COLOURS[5], COLOURS[1], "#9aa5b1"
+_FAULT, _WARNING, _SOUND = COLOURS[5], COLOURS[1], GREY
 _MOST_POINTS = 1500
 _MOST_ALIGNMENTS = 6
+_MOST_NAMED = 40  # recordings, along an axis
 
 
 def _trace(axes: Axes, times_s: Floats, values: Floats, **look: object) -> None:
@@ -89,27 +90,25 @@ def _spectrum(axes: Axes, reading: Reading, found: Finding) -> None:
 
 
 def gyro_gains(turnings: Sequence[inertial.Turning], findings: Sequence[Finding]) -> Picture:
-    flagged = {(one.recording, one.sensor): one.stops for one in findings if one.check == "gyro_gain"}
+    of_gain = [one for one in findings if one.check == "gyro_gain"]
+    flagged = {(one.recording, one.sensor): _FAULT if one.stops else _WARNING for one in of_gain}
     places = {name: place for place, name in enumerate(dict.fromkeys(turning.recording for turning in turnings))}
-    figure = new_figure(3.4 if len(places) <= 40 else 2.8)
+    few = len(places) <= _MOST_NAMED
+    figure = new_figure(3.4 if few else 2.8)
     axes = figure.subplots()
     axes.axhline(1, color=INK, lw=0.6)
     sensors = list(dict.fromkeys(turning.sensor for turning in turnings))
     for index, sensor in enumerate(sensors):
         of_sensor = [turning for turning in turnings if turning.sensor == sensor]
-        colours = [
-            {True: _FAULT, False: _WARNING, None: _SOUND}[flagged.get((one.recording, sensor))] for one in of_sensor
-        ]
+        colours = [flagged.get((one.recording, sensor), _SOUND) for one in of_sensor]
         across = [places[one.recording] + 0.5 * ((index + 0.5) / len(sensors) - 0.5) for one in of_sensor]
         marker = "os^vDP<>"[index % 8]
-        axes.scatter(
-            across, [one.ratio for one in of_sensor], 22 if len(places) <= 40 else 7, colours, marker=marker, lw=0
-        )
+        axes.scatter(across, [one.ratio for one in of_sensor], 22 if few else 7, colours, marker=marker, lw=0)
         axes.plot([], [], marker, color=_SOUND, label=sensor, ms=4)
     axes.set_yscale("log", base=2)
     axes.yaxis.set_major_formatter("{x:g}")
     axes.set(ylabel="gyro's turn / accelerometer's tilt", xlabel="recording", xticks=[])
-    if len(places) <= 40:
+    if few:
         axes.set_xticks(range(len(places)), [name[-24:] for name in places], rotation=30, ha="right", fontsize=7)
     axes.legend(axes.get_lines()[1:], sensors, loc="lower right", bbox_to_anchor=(1, 1), ncols=6)
     caption = (

@@ -1,13 +1,17 @@
-"""Tables and figures as files for a paper."""
+"""A report's folder: its results and page, and its tables and figures as files for a paper."""
 
 import csv
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from forestep.files import spreadsheet_text
-from forestep.report.page import SIMULATED, Picture, Table
+from forestep.evaluation.crossvalidation import as_json
+from forestep.files import PathLike, refuse_overwrite, refuse_replacing, spreadsheet_text, staged
+from forestep.report.page import SIMULATED, Section, Table, pictures_in, write_page
+from forestep.report.sections import Results, subtitle
+from forestep.report.style import styled
 
 Numbers = Sequence[Mapping[str, Any]]  # rows of one number or name to a column
 
@@ -16,6 +20,37 @@ _LATEX = str.maketrans(
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "\n": " ", "\r": " "}
     | {"<": r"\textless{}", ">": r"\textgreater{}", "[": "{[}", "*": "{*}", "±": r"$\pm$", "\N{EN DASH}": "--"}
 )
+
+
+@contextmanager
+def report_folder(out: PathLike | None, verb: str, inputs: Sequence[Path]) -> Iterator[Path | None]:
+    """A scratch folder that becomes `out`, or None without one. Enter it first, so that a bad folder is found before
+    the long work."""
+    if out is None:
+        yield None
+        return
+    pages = [Path(out) / "results.json", Path(out) / "report.html"]
+    refuse_overwrite(pages, inputs)
+    refuse_replacing(pages, verb)
+    with staged(out, verb, whole=True) as scratch, styled():
+        yield scratch
+
+
+def write_report(folder: Path, results: Results, sections: Sequence[Section], pdf: bool = False) -> None:
+    """results.json, report.html, and each figure as SVG and perhaps as PDF."""
+    (folder / "results.json").write_text(as_json(results), encoding="utf-8")
+    write_page(folder / "report.html", results["title"], subtitle(results), sections, results["simulated"])
+    for picture in pictures_in(sections):
+        (figures := folder / "figures").mkdir(exist_ok=True)
+        name = re.sub(r"[^\w@-]", "_", picture.name)  # it may hold a target's name, which is the user's text
+        (figures / f"{name}.svg").write_bytes(picture.svg)
+        if pdf:
+            picture.figure.savefig(figures / f"{name}.pdf", metadata={"CreationDate": None})
+
+
+def write_trials(folder: Path, results: Results) -> None:
+    rows = [{"model": name} | row for name, rows in results["trials"].items() for row in rows]
+    write_csv(rows, folder / "trial-results.csv", results["simulated"])
 
 
 def write_csv(rows: Numbers, path: Path, simulated: bool) -> None:
@@ -39,12 +74,3 @@ def write_latex(table: Table, path: Path, simulated: bool) -> None:
     lines += [r"\toprule", line(table.header), r"\midrule", *map(line, table.rows), r"\bottomrule"]
     path.parent.mkdir(exist_ok=True)
     path.write_text("\n".join([*lines, r"\end{tabular}", r"\end{table*}", ""]), encoding="utf-8")
-
-
-def write_figure(picture: Picture, folder: Path, pdf: bool = True) -> None:
-    """As SVG, and as PDF unless that is not wanted."""
-    folder.mkdir(exist_ok=True)
-    name = re.sub(r"[^\w@-]", "_", picture.name)  # it may hold a target's name, which is the user's text
-    (folder / f"{name}.svg").write_bytes(picture.svg())
-    if pdf:
-        picture.figure.savefig(folder / f"{name}.pdf", metadata={"CreationDate": None})

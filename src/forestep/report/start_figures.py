@@ -10,11 +10,10 @@ from matplotlib.figure import Figure
 
 from forestep.evaluation.start_tally import THRESHOLDS
 from forestep.evaluation.statistics import mean_and_sem
-from forestep.report.style import INK, new_figure
+from forestep.report.style import GREY, INK, new_figure
 
 Summary = dict[str, Any]
 IMPULSE = "impulse baseline"
-GREY = "#9aa5b1"
 
 _NO_CALL = "no call"
 _JITTER_DEG = 5.0  # so that trials with the same directions do not hide one another
@@ -47,12 +46,8 @@ def over_time(curves: dict[str, Any], summary: Summary) -> Figure:
             look = {"color": INK, "ls": "--"} if label == IMPULSE else {}
             colour = draw_curve(axes, curve, f"{label} (mean {np.mean(curve['error']):.1f})", **look)
             axes.axhline(curve["settled"], color=colour, lw=0.8, ls=":")
-            axes.plot(
-                1000 * curve["settled_at_s"],
-                np.interp(curve["settled_at_s"], curve["times_s"], curve["error"]),
-                "o",
-                color=colour,
-            )
+            error_there = np.interp(curve["settled_at_s"], curve["times_s"], curve["error"])
+            axes.plot(1000 * curve["settled_at_s"], error_there, "o", color=colour)
     for which, time_s in zip(("first", "second"), summary["toe_offs_s"], strict=False):
         axes.axvline(1000 * time_s, color=GREY, lw=0.8)
         axes.text(

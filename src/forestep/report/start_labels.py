@@ -1,7 +1,7 @@
 """A recording's starts and waits, drawn over its signals for a person to check."""
 
 import math
-from collections.abc import Iterator
+from collections import defaultdict
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -13,9 +13,8 @@ from forestep.dataset.start import start_task
 from forestep.dataset.start_events import RuleSignals
 from forestep.dataset.start_table import StartLabels
 from forestep.recording import Floats
-from forestep.report.style import COLOURS, INK
+from forestep.report.style import COLOURS, INK, new_strip
 
-_INCHES_A_SECOND, _WIDTHS_IN = 0.4, (10, 120)
 _ENVELOPE_HZ = 6.0
 # The signals that show a start best, with their heading. A sensor shows the first kind that it has.
 _SHOWN = {
@@ -40,15 +39,7 @@ def labelled_starts(dataset: Dataset, trial: Trial) -> Figure:
         panels = {"the onset rule": {"distance from rest": (rule.times_s, distance), "threshold": threshold}} | panels
     spans_s = np.array([times_s[[0, -1]] for lines in panels.values() for times_s, _ in lines.values()])
     first_s, last_s = spans_s.min(), spans_s.max()
-    width_in, height_in = float(np.clip(_INCHES_A_SECOND * (last_s - first_s), *_WIDTHS_IN)), 1 + 2 * len(panels)
-    margins = {
-        "left": 0.9 / width_in,
-        "right": 1 - 0.2 / width_in,
-        "top": 1 - 0.55 / height_in,
-        "bottom": 0.5 / height_in,
-    }
-    figure = Figure(figsize=(width_in, height_in))
-    column = figure.subplots(len(panels), sharex=True, squeeze=False, gridspec_kw=margins)[:, 0]
+    figure, column = new_strip(last_s - first_s, 1 + 2 * len(panels), len(panels), (0.2, 0.55, 0.5))
     for axes, (heading, lines) in zip(column, panels.items(), strict=True):
         for name, line in lines.items():
             axes.plot(*line, lw=0.8, label=name)
@@ -59,7 +50,6 @@ def labelled_starts(dataset: Dataset, trial: Trial) -> Figure:
     simulated = ", simulated data" * dataset.study.recordings.simulated
     title = f"{trial.name} ({labels.source}{simulated}). Shaded time is rest, and a line is an onset."
     column[0].set_title(title + f" Left out, with {labels.trouble}." * bool(labels.trouble), loc="left", pad=18)
-    column[-1].set_xlabel("time (s)")
     return figure
 
 
@@ -78,13 +68,8 @@ def _mark(axes: Axes, row: StartLabels, first_s: float, last_s: float, null_word
 
 
 def _panels(dataset: Dataset, trial: Trial) -> dict[str, Lines]:
-    panels: dict[str, Lines] = {}
-    for heading, name, line in _shown(dataset, trial):
-        panels.setdefault(heading, {})[name] = line
-    return panels
-
-
-def _shown(dataset: Dataset, trial: Trial) -> Iterator[tuple[str, str, tuple[Floats, Floats]]]:
+    """By heading."""
+    panels: dict[str, Lines] = defaultdict(dict)
     for sensor in dataset.study.sensors.values():
         times_s, rate_hz, signals = sensor_signals(trial.recording, sensor)
         known = ((heading, names) for heading, names in _SHOWN.items() if names[0] in signals)
@@ -93,4 +78,5 @@ def _shown(dataset: Dataset, trial: Trial) -> Iterator[tuple[str, str, tuple[Flo
             values = signals[name]
             if name == "emg":
                 values = zero_phase(times_s, np.abs(values - np.nanmedian(values)), rate_hz, _ENVELOPE_HZ)
-            yield heading, f"{sensor.name}.{name}", (times_s, values)
+            panels[heading][f"{sensor.name}.{name}"] = times_s, values
+    return panels

@@ -12,9 +12,10 @@ from matplotlib.patches import Patch
 
 # Okabe and Ito's colours, which stay apart for colour-blind readers.
 COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#f0e442", "#555555")
-INK = "#1f2933"
+INK, GREY, GRID = "#1f2933", "#9aa5b1", "#e9edf1"
 WIDTH_IN = 9.5
 
+_INCHES_A_SECOND, _STRIP_WIDTHS_IN, _STRIP_LEFT_IN = 0.4, (10, 120), 0.9
 _PHASE_COLOURS = {"flexion": COLOURS[0], "extension": COLOURS[1], "transition": "#dde1e6"}
 _SETTINGS: dict[Any, Any] = {
     "font.size": 9, "axes.titlesize": 10, "axes.spines.top": False, "axes.spines.right": False,
@@ -30,6 +31,19 @@ def styled() -> AbstractContextManager[None]:
 
 def new_figure(height_in: float, width_in: float = WIDTH_IN) -> Figure:
     return Figure(figsize=(width_in, height_in), layout="constrained")
+
+
+def new_strip(
+    duration_s: float, height_in: float, panels: int, margins_in: tuple[float, float, float], hspace: float = 0.2
+) -> tuple[Figure, list[Axes]]:
+    """A whole recording, in panels one above another. The margins are to the right, above and below."""
+    width_in = float(np.clip(_INCHES_A_SECOND * duration_s, *_STRIP_WIDTHS_IN))
+    figure, (right_in, top_in, bottom_in) = Figure(figsize=(width_in, height_in)), margins_in
+    figure.subplots_adjust(left=_STRIP_LEFT_IN / width_in, right=1 - right_in / width_in, hspace=hspace)
+    figure.subplots_adjust(bottom=bottom_in / height_in, top=1 - top_in / height_in)
+    column = list(figure.subplots(panels, sharex=True, squeeze=False)[:, 0])
+    column[-1].set_xlabel("time (s)")
+    return figure, column
 
 
 def class_colours(classes: Sequence[str]) -> list[str]:

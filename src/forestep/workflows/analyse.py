@@ -10,14 +10,13 @@ from forestep.files import PathLike
 from forestep.intake.load import DataLike, load_dataset
 from forestep.papers.analyses import ANALYSES, PAPER, trial_table
 from forestep.progress import tracked
-from forestep.report.page import Section
 from forestep.report.papers.analysis_sections import analysis_sections
-from forestep.report.publishing import Numbers
+from forestep.report.publishing import report_folder, write_csv, write_report, write_trials
 from forestep.report.sections import Results, all_sections
 from forestep.study.study import StudyLike
 from forestep.training.fitting import chosen_seed
 from forestep.training.splits import make_split
-from forestep.workflows.evaluate import evaluate, reported, trial_tables
+from forestep.workflows.evaluate import evaluate
 
 
 def analyse(
@@ -50,16 +49,12 @@ def analyse(
             "tuning and selection choose inside each training fold, but one has a single recording. "
             "Use more --folds, or name other analyses with --only."
         )
-
-    def results() -> Results:
-        evaluation = evaluate(dataset, models=model, split=split, folds=folds, seed=seed)
-        return evaluation | {"analyses": {name: plain(ANALYSES[name](plan)) for name in tracked(names, "Analyses")}}
-
-    def draw(found: Results) -> list[Section]:
-        *evaluated, method = all_sections(found)
-        return [*evaluated, *analysis_sections(found), method]
-
-    def tables(found: Results) -> dict[str, Numbers]:
-        return trial_tables(found) | {"analysis-results": trial_table(found["analyses"])}
-
-    return reported(dataset, results, draw, out, "analyse", tables)
+    with report_folder(out, "analyse", dataset.paths) as folder:
+        results = evaluate(dataset, models=model, split=split, folds=folds, seed=seed)
+        results["analyses"] = {name: plain(ANALYSES[name](plan)) for name in tracked(names, "Analyses")}
+        if folder:
+            *evaluated, method = all_sections(results)
+            write_report(folder, results, [*evaluated, *analysis_sections(results), method])
+            write_trials(folder, results)
+            write_csv(trial_table(results["analyses"]), folder / "analysis-results.csv", results["simulated"])
+    return results

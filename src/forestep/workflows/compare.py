@@ -11,9 +11,8 @@ from forestep.files import PathLike, refuse_overwrite, refuse_replacing, staged
 from forestep.intake.load import DataLike, load_dataset
 from forestep.papers.comparison import MODELS, PROPOSED, make_plan, run_comparison
 from forestep.papers.comparison_runs import Notify
-from forestep.report.page import Picture
 from forestep.report.papers.comparison_sections import comparison_sections, people_table
-from forestep.report.publishing import write_csv, write_figure, write_latex
+from forestep.report.publishing import write_csv, write_latex, write_report
 from forestep.report.sections import Results
 from forestep.report.style import styled
 from forestep.study.study import Study, StudyLike, read_study
@@ -21,7 +20,6 @@ from forestep.training.fitting import chosen_seed, model_settings
 from forestep.training.learners import learner
 from forestep.training.networks import require_torch
 from forestep.training.papers.designs import DESIGNS
-from forestep.workflows.evaluate import write_results
 
 MAX_RUNS = 99
 _WRITTEN = ("results.json", "report.html", "people.csv", "tables", "figures", "fits", "predictions")
@@ -86,20 +84,17 @@ def settings_by_model(study: Study, models: Sequence[str], given: Mapping[str, A
         if not any(key in fields for fields in known.values()):
             keys = [key for fields in known.values() for key in fields]
             raise ForestepError(f'none of the compared models has a setting "{key}". {did_you_mean(key, keys)}')
-    return {
-        name: model_settings(study, name, {key: value for key, value in given.items() if key in fields}).model_dump(
-            mode="json"
-        )
-        for name, fields in known.items()
-    }
+    chosen = {}
+    for name, fields in known.items():
+        overrides = {key: value for key, value in given.items() if key in fields}
+        chosen[name] = model_settings(study, name, overrides).model_dump(mode="json")
+    return chosen
 
 
 def _write(folder: Path, results: Results) -> None:
     with styled():
         sections, tables = comparison_sections(results)
-        write_results(folder, results, sections)
-        for picture in (part for section in sections for part in section.parts if isinstance(part, Picture)):
-            write_figure(picture, folder / "figures")
+        write_report(folder, results, sections, pdf=True)
     for name, (shown, numbers) in tables.items():
         write_latex(shown, folder / "tables" / f"{name}.tex", results["simulated"])
         write_csv(numbers, folder / "tables" / f"{name}.csv", results["simulated"])

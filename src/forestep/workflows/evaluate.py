@@ -1,24 +1,17 @@
 """`evaluate`: a study in, results.json and report.html out."""
 
-from collections.abc import Callable, Mapping, Sequence
-from functools import partial
-from pathlib import Path
+from collections.abc import Sequence
 
 from forestep.dataset.dataset import Dataset
-from forestep.errors import listed
-from forestep.evaluation.crossvalidation import as_json, cross_validate
-from forestep.files import PathLike, refuse_overwrite, refuse_replacing, staged
+from forestep.evaluation.crossvalidation import cross_validate
+from forestep.files import PathLike
 from forestep.intake.load import DataLike, load_dataset
-from forestep.report.page import SIMULATED, Picture, Section, write_page
-from forestep.report.publishing import Numbers, write_csv, write_figure
-from forestep.report.sections import Results, all_sections, cautions, subtitle, tiles
-from forestep.report.style import styled
+from forestep.report.publishing import report_folder, write_report, write_trials
+from forestep.report.sections import Results, all_sections
 from forestep.study.study import StudyLike, read_study
 from forestep.training.fitting import chosen_seed, model_settings
 from forestep.training.learners import learners
 from forestep.training.splits import make_split
-
-_MOST_NAMED = 24  # sensors, in the terminal; the report names every signal
 
 
 def evaluate(
@@ -49,50 +42,9 @@ def evaluate(
         model_settings(read, name)
     dataset, seed = load_dataset(study if isinstance(study, Dataset) else read, data), chosen_seed(read, seed)
     chosen = make_split(dataset, split, folds, seed)
-    work = partial(cross_validate, dataset, names, chosen, seed, new_wearer)
-    return reported(dataset, work, all_sections, out, "evaluate", trial_tables)
-
-
-def reported(
-    dataset: Dataset,
-    work: Callable[[], Results],
-    draw: Callable[[Results], Sequence[Section]],
-    out: PathLike | None,
-    kind: str = "evaluate",
-    tables: Callable[[Results], Mapping[str, Numbers]] = lambda results: {},
-) -> Results:
-    """The results of `work`. With `out`, the verb `kind` writes them there, with their report, figures and tables."""
-    if out is None:
-        return work()
-    pages = [Path(out) / "results.json", Path(out) / "report.html"]
-    refuse_overwrite(pages, dataset.paths)
-    refuse_replacing(pages, kind)
-    with staged(out, kind, whole=True) as scratch:  # opened first, so that a bad folder is found before the long work
-        results = work()
-        with styled():
-            write_results(scratch, results, sections := draw(results))
-            for picture in (part for section in sections for part in section.parts if isinstance(part, Picture)):
-                write_figure(picture, scratch / "figures", pdf=False)
-        for name, rows in tables(results).items():
-            write_csv(rows, scratch / f"{name}.csv", results["simulated"])
+    with report_folder(out, "evaluate", dataset.paths) as folder:
+        results = cross_validate(dataset, names, chosen, seed, new_wearer)
+        if folder:
+            write_report(folder, results, all_sections(results))
+            write_trials(folder, results)
     return results
-
-
-def trial_tables(results: Results) -> dict[str, Numbers]:
-    return {"trial-results": [{"model": name} | row for name, rows in results["trials"].items() for row in rows]}
-
-
-def write_results(folder: Path, results: Results, sections: Sequence[Section]) -> None:
-    (folder / "results.json").write_text(as_json(results), encoding="utf-8")
-    write_page(folder / "report.html", results["title"], subtitle(results), sections, results["simulated"])
-
-
-def headlines(results: Results) -> list[str]:
-    """The figures at the top of the report, as lines of text."""
-    lines = [f"{tile.value:>8}  {tile.label}" + f"  ({tile.beside})" * bool(tile.beside) for tile in tiles(results)]
-    return [
-        *[SIMULATED] * results["simulated"],
-        f"Inputs: {listed(list(results['inputs']), _MOST_NAMED)}.",
-        *lines,
-        *cautions(results),
-    ]

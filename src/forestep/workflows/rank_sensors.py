@@ -10,14 +10,13 @@ from forestep.evaluation.subsets import named_subsets, ranked, usual_subsets
 from forestep.evaluation.variants import Plan
 from forestep.files import PathLike
 from forestep.intake.load import DataLike, load_dataset
-from forestep.report.page import Picture, Section, Table
-from forestep.report.sections import Results, method
-from forestep.report.sections.wearer import measures, over_people, scope
+from forestep.report.page import Picture, Section, Table, spread_of
+from forestep.report.publishing import report_folder, write_report
+from forestep.report.sections import Results, error_scope, measures, method
 from forestep.report.style import COLOURS, INK, new_figure
 from forestep.study.study import StudyLike
 from forestep.training.fitting import chosen_seed, model_settings
 from forestep.training.splits import make_split
-from forestep.workflows.evaluate import reported
 
 
 def rank_sensors(
@@ -42,14 +41,12 @@ def rank_sensors(
     plan = Plan(dataset, make_split(dataset, split, folds, seed), model or dataset.study.model.name, seed)
     given = [subsets] if isinstance(subsets, str) else subsets
     chosen = named_subsets(dataset, given) if given else usual_subsets(dataset)
-
-    def results() -> Results:
-        return plain(described(dataset, plan.split, plan.seed) | {"model": plan.model, "subsets": ranked(plan, chosen)})
-
-    def draw(found: Results) -> list[Section]:
-        return [Section("Fewer sensors", [table(found), _picture(found)]), method(found)]
-
-    return reported(dataset, results, draw, out, "subsets")
+    with report_folder(out, "subsets", dataset.paths) as folder:
+        results = plain(described(dataset, plan.split, seed) | {"model": plan.model, "subsets": ranked(plan, chosen)})
+        if folder:
+            ranking = Section("Fewer sensors", [table(results), _picture(results)])
+            write_report(folder, results, [ranking, method(results)])
+    return results
 
 
 def table(results: Results) -> Table:
@@ -57,11 +54,14 @@ def table(results: Results) -> Table:
     header = ["Sensors", "Channels", *(text for label in names.values() for text in (label, "Cost"))]
     rows = [
         [row["name"], str(row["channels"])]
-        + [text for name in names for text in (over_people(row["errors"][name]), over_people(row["cost"][name], True))]
+        + [text for name in names for text in (spread_of(row["errors"][name]), spread_of(row["cost"][name], True))]
         for row in results["subsets"]
     ]
-    caption = f"{results['model']}, fitted anew on each subset, best first. {scope(results)} The cost is against all"
-    return Table(header, rows, f"{caption} the sensors, for the same people. Mean ± standard deviation.")
+    caption = (
+        f"{results['model']}, fitted anew on each subset, best first. {error_scope(results)} The cost is against all "
+        "the sensors, for the same people. Mean ± standard deviation."
+    )
+    return Table(header, rows, caption)
 
 
 def _picture(results: Results) -> Picture:

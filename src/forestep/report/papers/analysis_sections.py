@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
+from forestep.evaluation.crossvalidation import plain
 from forestep.evaluation.statistics import mean_and_sem
 from forestep.plugins import for_task
-from forestep.report.page import Picture, Section, Table, number, p_value
-from forestep.report.sections import Results
-from forestep.report.sections.start import protocol
-from forestep.report.start_figures import GREY, draw_bars, draw_curve
-from forestep.report.style import COLOURS, INK, new_figure
+from forestep.report.page import Picture, Section, Table, number, p_value, plus_minus
+from forestep.report.sections import Results, measures, protocol
+from forestep.report.start_figures import draw_bars, draw_curve
+from forestep.report.style import COLOURS, GREY, INK, new_figure
 from forestep.training.papers.selection import INNER_FOLDS
 from forestep.training.window_features import GROUPS
 
@@ -21,6 +21,7 @@ Analysis = dict[str, Any]
 
 _ALPHA = 0.05
 _MOST_LISTED = 30
+_LEAD_COLOURS, _LEAD_BAR_WIDTH = ("#52606d", "#cbd2d9", "#9a6fb0"), 0.27
 
 
 def analysis_sections(results: Results) -> Iterator[Section]:
@@ -34,55 +35,43 @@ class _Drawer:
     """A method for each analysis."""
 
     def __init__(self, results: Results) -> None:
-        self._results = results
+        self._results, self._protocol = results, protocol(results)
         self.task = for_task("report.papers", results["task"])
         self._over, self._measures = self.task.unit(results), self.task.measures(results)
-        self._main = for_task("report.sections", results["task"]).measures(results)
+        self._main = measures(results)
 
     def lead(self, analysis: Analysis) -> Section:
-        figure, variants, measures = new_figure(3), analysis["variants"], self.task.LEAD_MEASURES
+        figure, variants, shown = new_figure(3), analysis["variants"], self.task.LEAD_MEASURES
         *curves, bars = figure.subplots(1, 1 + bool(self.task.LEAD_CURVE), squeeze=False)[0]
         for axes in curves:
             for lead_ms, variant in variants.items():
                 draw_curve(axes, variant["summary"][self.task.LEAD_CURVE], f"{lead_ms} ms")
             axes.set(xlabel="time from the onset (ms)", ylabel="wrong decisions (%)", xlim=(-600, 300), ylim=(0, None))
             axes.legend(title="lead")
-        for index, measure in enumerate(measures):
-            places = np.arange(len(variants)) + (index - (len(measures) - 1) / 2) * 0.27
+        for index, measure in enumerate(shown):
+            places = np.arange(len(variants)) + (index - (len(shown) - 1) / 2) * _LEAD_BAR_WIDTH
             samples = [variant["errors"][measure] for variant in variants.values()]
-            draw_bars(
-                bars,
-                places,
-                samples,
-                0.27,
-                label=self._measures[measure],
-                color=("#52606d", "#cbd2d9", "#9a6fb0")[index],
-            )
+            draw_bars(bars, places, samples, _LEAD_BAR_WIDTH, label=self._measures[measure], color=_LEAD_COLOURS[index])
         bars.set_xticks(range(len(variants)), list(variants))
         bars.set(xlabel="lead (ms)", ylabel="error (%)")
         bars.legend()
         return Section("How far ahead", [self._picture(figure, analysis, "lead"), self._table("Lead (ms)", variants)])
 
     def window(self, analysis: Analysis) -> Section:
-        lines: dict[str, list[tuple[float, Any]]] = defaultdict(list)
+        lines, variants = defaultdict(list), {}
         for variant in analysis["variants"]:
-            lines[f"every {variant['step_ms']} ms"].append((variant["window_ms"], variant["errors"]))
-        variants = {
-            f"{variant['window_ms']} ms, every {variant['step_ms']} ms": variant for variant in analysis["variants"]
-        }
-        figure = self._lines({"": lines}, "window (ms)")
+            step = f"every {variant['step_ms']} ms"
+            lines[step].append((variant["window_ms"], variant["errors"]))
+            variants[f"{variant['window_ms']} ms, {step}"] = variant
+        picture = self._picture(self._lines({"": lines}, "window (ms)"), analysis, "window")
         caution = "Each is scored alike. The best of them is flattered by having been picked here."
-        return Section(
-            "Window and increment",
-            [self._picture(figure, analysis, "window"), self._table("Window", variants), caution],
-        )
+        return Section("Window and increment", [picture, self._table("Window", variants), caution])
 
     def groups(self, analysis: Analysis) -> Section:
         variants, parts = analysis["variants"], list[Any]()
+        table = self._table("Sensors", variants)
         if len(variants) == 1:
-            return Section(
-                "Sensor groups", [self._table("Sensors", variants), "The study has only one group of sensors."]
-            )
+            return Section("Sensor groups", [table, "The study has only one group of sensors."])
         for measure, which in self.task.GROUP_TESTS.items():
             test = analysis["tests"][measure][which]
             samples = {name: variants[name]["errors"][measure] for name in test["groups"]}
@@ -101,19 +90,13 @@ class _Drawer:
                 *self._subgroups(analysis["tests"][measure]["subgroups"] if which == "alone" else [], measure),
                 self._pairs(analysis["tests"][measure]["pairs"], measure),
             ]
-        return Section("Sensor groups", [*parts, self._table("Sensors", variants)])
+        return Section("Sensor groups", [*parts, table])
 
     def tuning(self, analysis: Analysis) -> Section:
-        rows = [
-            [
-                f"{point['learning_rate']:g}",
-                str(point["depth"]),
-                f"{point['minimum_gain']:g}",
-                number(point["inner_error"], 2),
-                str(point["chosen"]),
-            ]
-            for point in analysis["grid"]
-        ]
+        rows = []
+        for point in analysis["grid"]:
+            settings = (f"{point[key]:g}" for key in ("learning_rate", "depth", "minimum_gain"))
+            rows.append([*settings, number(point["inner_error"], 2), str(point["chosen"])])
         header = ["Learning rate", "Depth", "Minimum gain", "Error in the inner folds", "Folds that chose it"]
         caption = f"Each training fold chooses by {INNER_FOLDS} inner folds of its own. Only the table above is a test."
         return Section(
@@ -125,7 +108,7 @@ class _Drawer:
         for place, (question, folds) in enumerate(analysis["questions"].items(), 1):
             caption = (
                 f"{question}: error on the test folds as features are added, and the groups of those kept. The order "
-                f"and the number kept come from inside each training fold. {protocol(self._results)}"
+                f"and the number kept come from inside each training fold. {self._protocol}"
             )
             parts += [Picture(_added(folds), caption, f"selection-{place}"), _kept(question, folds)]
         return Section("Feature selection", parts)
@@ -140,29 +123,22 @@ class _Drawer:
         return Section("Noise and bias", [self._picture(figure, analysis, "noise", how)])
 
     def _picture(self, figure: Figure, analysis: Analysis, name: str, more: str = "") -> Picture:
-        caption = f"{analysis['model']}; mean and standard error over {self._over}. {protocol(self._results)} {more}"
+        caption = f"{analysis['model']}; mean and standard error over {self._over}. {self._protocol} {more}"
         return Picture(figure, caption, name)
 
     def _table(self, what: str, variants: dict[str, Any]) -> Table:
         rows = [
-            [name, *(_with_sem(variant["errors"][key]) for key in self._measures)] for name, variant in variants.items()
+            [name, *(plus_minus(*plain(mean_and_sem(variant["errors"][key]))) for key in self._measures)]
+            for name, variant in variants.items()
         ]
-        return Table(
-            [what, *self._measures.values()],
-            rows,
-            f"Mean ± standard error over {self._over}. {protocol(self._results)}",
-        )
+        caption = f"Mean ± standard error over {self._over}. {self._protocol}"
+        return Table([what, *self._measures.values()], rows, caption)
 
     def _subgroups(self, tests: list[dict[str, Any]], measure: str) -> list[Table]:
-        rows = [
-            [
-                ", ".join(test["groups"]),
-                f"{test['df_between']}, {test['df_within']}",
-                number(test["f"], 2),
-                p_value(test["p"]),
-            ]
-            for test in tests
-        ]
+        rows = []
+        for test in tests:
+            freedom = f"{test['df_between']}, {test['df_within']}"
+            rows.append([", ".join(test["groups"]), freedom, number(test["f"], 2), p_value(test["p"])])
         caption = f"{self._measures[measure]}: the further one-way ANOVAs of the paper's figure 6. None is corrected."
         return [Table(["Sensor groups", "Degrees of freedom", "F", "p"], rows, caption)] if rows else []
 
@@ -187,47 +163,24 @@ class _Drawer:
             for axes, (measure, label) in zip(row, self._main.items(), strict=True):
                 for name, points in lines.items():
                     means, errors = np.transpose([mean_and_sem(by_measure[measure]) for _, by_measure in points])
-                    axes.errorbar(
-                        [place for place, _ in points],
-                        means,
-                        np.nan_to_num(errors),
-                        marker="o",
-                        elinewidth=0.8,
-                        label=name,
-                    )
+                    places = [place for place, _ in points]
+                    axes.errorbar(places, means, np.nan_to_num(errors), marker="o", elinewidth=0.8, label=name)
                 axes.set(xlabel=f"{title} {along}".strip(), ylabel=label.lower())
         figure.legend(*grid[0, 0].get_legend_handles_labels(), loc="outside upper right", ncols=6)
         return figure
 
 
-def _with_sem(values: list[float | None]) -> str:
-    mean, error = (None if np.isnan(value) else value for value in mean_and_sem(np.array(values, float)))
-    return number(mean) + ("" if error is None else f" ± {number(error)}")
-
-
 def _added(folds: list[dict[str, Any]]) -> Figure:
     curves, shares = (figure := new_figure(2.8)).subplots(1, 2, width_ratios=[2, 1])
-    longest = max(len(fold["test_errors"]) for fold in folds)
-    errors = np.array(
-        [
-            np.pad(np.array(fold["test_errors"], float), (0, longest - len(fold["test_errors"])), "edge")
-            for fold in folds
-        ]
-    )
-    for fold in folds:
-        curves.plot(
-            range(1, len(fold["test_errors"]) + 1), np.array(fold["test_errors"], float), color="#cbd2d9", lw=0.8
-        )
-    curves.plot(
-        range(1, longest + 1),
-        [mean_and_sem(column)[0] for column in errors.T],
-        marker="o",
-        ms=3,
-        label="mean of the folds",
-    )
-    curves.axvline(
-        np.median([len(fold["features"]) for fold in folds]), color=INK, lw=0.8, ls="--", label="median number kept"
-    )
+    by_fold = [np.array(fold["test_errors"], float) for fold in folds]
+    for errors in by_fold:
+        curves.plot(range(1, len(errors) + 1), errors, color="#cbd2d9", lw=0.8)
+    longest = max(map(len, by_fold))
+    padded = np.array([np.pad(errors, (0, longest - len(errors)), "edge") for errors in by_fold])
+    means = [mean_and_sem(column)[0] for column in padded.T]
+    curves.plot(range(1, longest + 1), means, marker="o", ms=3, label="mean of the folds")
+    median_kept = np.median([len(fold["features"]) for fold in folds])
+    curves.axvline(median_kept, color=INK, lw=0.8, ls="--", label="median number kept")
     curves.set(xlabel="features", ylabel=f"error ({folds[0]['unit']})", ylim=(0, None))
     curves.locator_params("x", integer=True)
     curves.legend()

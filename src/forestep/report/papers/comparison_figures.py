@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 
 from forestep.papers.comparison import FIGURES
 from forestep.report.sections import Results
-from forestep.report.style import INK, class_colours, class_legend, draw_classes, new_figure
+from forestep.report.style import GRID, INK, class_colours, class_legend, draw_classes, new_figure
 
 
 def scores_figure(results: Results, names: Sequence[str]) -> Figure:
@@ -27,7 +27,7 @@ def scores_figure(results: Results, names: Sequence[str]) -> Figure:
             )
         axes.set_yticks(range(len(names)), [""] * len(names) if index % across else names)
         axes.set(title=label, xlabel="%", ylim=(len(names) - 0.5, -0.5))
-        axes.grid(axis="x", color="#e9edf1")
+        axes.grid(axis="x", color=GRID)
     figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside upper right", ncols=3)
     return figure
 

@@ -69,8 +69,9 @@ def people_table(results: Results) -> Numbers:
     ]
 
 
-def _mean_and_sd(summary: dict[str, Any], figures: dict[str, str]) -> dict[str, float | None]:
-    return {f"{name}_{part}": summary[figure][part] for figure, name in figures.items() for part in ("mean", "sd")}
+def _mean_and_sd(summary: dict[str, Any], figures: Sequence[str]) -> dict[str, float | None]:
+    """Columns are named without the class, so that "recall:flexion" gives recall_mean and recall_sd."""
+    return {f"{name.partition(':')[0]}_{part}": summary[name][part] for name in figures for part in ("mean", "sd")}
 
 
 def _scores(results: Results, names: Sequence[str]) -> Sheet:
@@ -84,7 +85,7 @@ def _scores(results: Results, names: Sequence[str]) -> Sheet:
             cells = [spread(summary[figure], 2) + stars.get(figure, "") for figure in FIGURES]
             rows.append(["" if name != names[0] else label, name, *cells, *_test_cells(tests.get("accuracy"))])
             tested = {f"{figure}_{key}": value for figure, test in tests.items() for key, value in test.items()}
-            means = _mean_and_sd(summary, {figure: figure for figure in FIGURES})
+            means = _mean_and_sd(summary, FIGURES)
             numbers.append({"decision": label, "model": name, **means, "against": against, **tested})
     people = len(decision["models"][against]["people"])
     caption = (
@@ -108,9 +109,7 @@ def _left_out(results: Results) -> Sheet:
     for label, decision in results["decisions"].items():
         for name, scores in decision["left_out"].items():
             rows.append([label, name, *(spread(scores["over_runs"][figure], 2) for figure in FIGURES)])
-            numbers.append(
-                {"decision": label, "model": name, **_mean_and_sd(scores["over_runs"], {f: f for f in FIGURES})}
-            )
+            numbers.append({"decision": label, "model": name, **_mean_and_sd(scores["over_runs"], FIGURES)})
     caption = f"{rows_in_focus(results)}; mean ± standard deviation over {len(results['subjects'])} people."
     return Table(["Decision", "Model", *HEADINGS.values()], rows, caption, text_columns=2), numbers
 
@@ -121,7 +120,7 @@ def _classes(results: Results, names: Sequence[str]) -> Sheet:
         for name in names:
             summary = decision["models"][name]["over_runs"]
             for index, class_name in enumerate(decision["classes"]):
-                figures = {f"{figure}:{class_name}": figure for figure in ("precision", "recall")}
+                figures = f"precision:{class_name}", f"recall:{class_name}"
                 rows.append(
                     [*(["", ""] if index else [label, name]), class_name, *(spread(summary[f], 2) for f in figures)]
                 )
@@ -168,6 +167,5 @@ def _cost(models: dict[str, Any]) -> Sheet:
         "Medians over runs. Operations are the multiplications and additions of the weighted layers. Step is a whole "
         "step from raw sample to decision, timed on one thread after each fit."
     )
-    return Table(["Model", *columns.values()], rows, caption), [
-        {"model": n, **scores["cost"]} for n, scores in models.items()
-    ]
+    numbers = [{"model": name, **scores["cost"]} for name, scores in models.items()]
+    return Table(["Model", *columns.values()], rows, caption), numbers

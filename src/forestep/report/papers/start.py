@@ -4,16 +4,13 @@ from typing import Any
 
 from forestep.papers.analyses import stands_alone
 from forestep.report.page import Picture, Section
-from forestep.report.sections import Results, by_model
-from forestep.report.sections.start import protocol
+from forestep.report.sections import Results, by_model, protocol
 from forestep.report.start_figures import IMPULSE, over_time
 
 LEAD_MEASURES = ("timing_error", "steady_error", "transition_error")
 LEAD_CURVE = "timing_over_time"
-GROUP_TESTS = {
-    "transition_error": "alone",
-    "paper_direction_error": "all",
-}  # by measure, the ANOVA that its figure shows
+# By measure, the ANOVA that its figure shows.
+GROUP_TESTS = {"transition_error": "alone", "paper_direction_error": "all"}
 
 
 def measures(results: Results) -> dict[str, str]:
@@ -49,10 +46,8 @@ def closing_sections(results: Results) -> list[Section]:
         return []
     curves = {name: variant["summary"]["direction_over_time"] for name, variant in variants.items()}
     caption = f"Dotted lines are the settled errors; each dot is 95% of the way there. {protocol(results)}"
-    picture = Picture(
-        over_time(curves | {IMPULSE: summary["impulse_over_time"]}, summary), caption, "sensors-over-time"
-    )
-    return [Section("Direction over time, by sensors", [picture])]
+    figure = over_time(curves | {IMPULSE: summary["impulse_over_time"]}, summary)
+    return [Section("Direction over time, by sensors", [Picture(figure, caption, "sensors-over-time")])]
 
 
 def _summary(results: Results) -> dict[str, Any]:

@@ -4,7 +4,7 @@ from collections import defaultdict
 from dataclasses import replace
 from typing import Any
 
-from forestep.plugins import modules
+from forestep.plugins import for_task, modules
 from forestep.report.page import Section, Table, Tile
 
 Results = dict[str, Any]
@@ -25,7 +25,17 @@ def all_sections(results: Results) -> list[Section]:
 
 def cautions(results: Results) -> list[str]:
     """A sentence for each answer of the model that does not beat the trivial one."""
-    return modules(__name__)[results["task"]].cautions(results)
+    return for_task("report.sections", results["task"]).cautions(results)
+
+
+def measures(results: Results) -> dict[str, str]:
+    """The headings of the errors that variants of a model are compared by."""
+    return for_task("report.sections", results["task"]).measures(results)
+
+
+def error_scope(results: Results) -> str:
+    """A sentence on what those errors count."""
+    return for_task("report.sections", results["task"]).error_scope(results)
 
 
 def inputs(results: Results) -> str:
@@ -42,6 +52,12 @@ def subtitle(results: Results) -> str:
     people = len(results["subjects"])
     scored = "scored on people the model never saw" if results["split"]["unseen_people"] else "split by trial"
     return f"{people} {'person' if people == 1 else 'people'}, {results['recordings']} recordings, {scored}."
+
+
+def protocol(results: Results) -> str:
+    """Every figure says which people it was scored on."""
+    by_trial = "A model for each person, split by trial." if results["split"]["kind"] == "within" else "Split by trial."
+    return "Unseen people." if results["split"]["unseen_people"] else by_trial
 
 
 def method(results: Results, with_inputs: bool = True) -> Section:

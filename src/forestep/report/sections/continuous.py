@@ -4,12 +4,10 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from matplotlib.figure import Figure
 
 from forestep.evaluation.continuous import TIMER_STRIDES
-from forestep.evaluation.views.state import DURING, leading
+from forestep.evaluation.views.state import DURING, furthest, leading, legs_pooled
 from forestep.report.page import Section, Table, Tile, number, spread
-from forestep.report.style import COLOURS, INK, new_figure
 
 Models = dict[str, dict[str, Any]]  # by model, then by output
 
@@ -51,13 +49,7 @@ def section(models: Models, over: str) -> Section:
 def tiles(models: Models) -> Iterator[Tile]:
     """Each target at its furthest horizon. The two legs' strides share a tile."""
     outputs = next(iter(models.values()))
-    groups: dict[tuple[str, int], list[str]] = {}
-    for key in {output["target"]: key for key, output in outputs.items()}.values():
-        is_stride = outputs[key]["kind"] == "cycle" and outputs[key]["joint"]
-        groups.setdefault(("stride" if is_stride else outputs[key]["target"], outputs[key]["horizon_ms"]), []).append(
-            key
-        )
-    for (what, horizon_ms), keys in groups.items():
+    for (what, when), keys in legs_pooled(furthest(outputs)).items():
         errors = {
             _shown(name): [_mean(scored[key]) for key in keys] for name, scored in models.items() if keys[0] in scored
         }
@@ -67,7 +59,7 @@ def tiles(models: Models) -> Iterator[Tile]:
         (_, ours), *others = (
             (name, number(None if None in one else float(np.array(one).mean()), digits)) for name, one in errors.items()
         )
-        when, unit = f"{horizon_ms} ms ahead" if horizon_ms else "now", outputs[keys[0]]["unit"]
+        unit = outputs[keys[0]]["unit"]
         label = f"RMS error of {what}, {when}" + (f", in {unit}" if unit else "")
         yield Tile(ours, label, ", ".join(f"{name}: {error}" for name, error in others))
 
@@ -81,38 +73,6 @@ def cautions(models: Models) -> Iterator[str]:
                 f"For {key}, {name} is no better than always answering the mean: it errs by {ours:.3g}, and the mean "
                 f"by {trivial:.3g}. Do not use this decision."
             )
-
-
-def timeline(stretch: dict[str, Any], title: str) -> Figure:
-    times_s, values = (
-        stretch["times_s"],
-        {name: np.array(one, float) for name, one in stretch.items() if name in _LINES},
-    )
-    figure = new_figure(4)
-    above, below = figure.subplots(2, sharex=True, height_ratios=[1, 2])
-    above.plot(times_s, np.array(stretch["signal"], float), color=INK, lw=1)
-    above.set_ylabel(stretch["signal_name"], fontsize=8)
-    above.set_title(title, loc="left")
-    if "low" in values:
-        below.fill_between(times_s, values.pop("low"), values.pop("high"), alpha=0.2, lw=0, label="90% interval")
-    else:
-        values["confidence"] *= 100
-    for name, line in values.items():
-        below.plot(times_s, line, **_LINES[name])
-    below.set(xlabel="time (s)")
-    below.margins(x=0)
-    below.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=4, borderaxespad=0.2)
-    return figure
-
-
-_LINES: dict[str, dict[str, Any]] = {
-    "truth": {"label": "truth", "color": "#9aa5b1", "lw": 3},
-    "decided": {"label": "decided", "color": COLOURS[0], "lw": 1.2},
-    "timer": {"label": "the usual timer", "color": COLOURS[1], "lw": 0.8, "ls": "--"},
-    "confidence": {"label": "confidence (%)", "color": COLOURS[2], "lw": 0.8},
-    "low": {},
-    "high": {},
-}
 
 
 def _errors(models: Models, keys: list[str], headings: dict[str, str], over: str) -> Table:

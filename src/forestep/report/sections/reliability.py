@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 
 from forestep.report.page import Picture, Section, Table, number
 from forestep.report.sections import Placed, Results, by_model
-from forestep.report.style import WIDTH_IN, new_figure
+from forestep.report.style import GREY, WIDTH_IN, new_figure
 
 FEWEST_DECISIONS = 30  # in a bin that is drawn
 
@@ -41,7 +41,7 @@ def _figure(models: Curves, keys: list[str]) -> Figure:
     figure = new_figure(0.5 + 2.4 * down, min(WIDTH_IN, 3.2 * across))
     for index, key in enumerate(keys):
         axes = figure.add_subplot(down, across, index + 1)
-        axes.plot([0, 100], [0, 100], color="#9aa5b1", lw=0.8, ls="--")
+        axes.plot([0, 100], [0, 100], color=GREY, lw=0.8, ls="--")
         for name, curves in models.items():
             curve = curves.get(key, {"decisions": [], "said": [], "came_true": []})
             drawn = np.array(curve["decisions"]) >= FEWEST_DECISIONS

@@ -14,7 +14,7 @@ from forestep.evaluation.start_tally import (
 from forestep.evaluation.statistics import mean_and_sem
 from forestep.report import start_figures
 from forestep.report.page import Picture, Section, Table, Tile, number, p_value, spread
-from forestep.report.sections import Placed, Results, by_model
+from forestep.report.sections import Placed, Results, by_model, protocol
 from forestep.report.start_figures import IMPULSE, Summary
 
 _TRIVIAL = "trivial answer"
@@ -25,12 +25,6 @@ _FIGURES = {
     "transition_error": "Transition (%)",
     "median_lead_ms": "Median lead (ms)",
 }
-
-
-def protocol(results: Results) -> str:
-    """Every figure says which people it was scored on."""
-    by_trial = "A model for each person, split by trial." if results["split"]["kind"] == "within" else "Split by trial."
-    return "Unseen people." if results["split"]["unseen_people"] else by_trial
 
 
 def sections(results: Results) -> Placed:
@@ -117,15 +111,10 @@ def _on_a_stream(models: dict[str, Summary], split: str) -> Section:
         meaning += " There is little rest here. Record long waits before you trust the model through one."
     setting = f"To move along the curve, set threshold under [model.{name}] and train again."
     caption = f"Each point is a threshold on p_start, and the ring is the one in use. {setting} {split}"
-    rows = [
-        [
-            f"{point['threshold']:g}",
-            number(point["median_lead_ms"], 0),
-            number(point["false_starts_a_minute"], 2),
-            str(point["missed_starts"]),
-        ]
-        for point in first["by_threshold"]
-    ]
+    rows = []
+    for point in first["by_threshold"]:
+        lead, false_starts = number(point["median_lead_ms"], 0), number(point["false_starts_a_minute"], 2)
+        rows.append([f"{point['threshold']:g}", lead, false_starts, str(point["missed_starts"])])
     curve = Picture(start_figures.lead_against_false_starts(models), caption, "lead-against-false-starts")
     flattered = f"{name}. A threshold that is picked from this table is flattered by it."
     table = Table(["Threshold", "Median lead (ms)", "False starts a minute", "Missed starts"], rows, flattered, 0)
@@ -224,7 +213,6 @@ def _tests(name: str, summary: Summary, caption: str) -> Table:
 
 
 def measures(results: Results) -> dict[str, str]:
-    """The headings of the errors that variants of a model are compared by."""
     unit = "deg" if results["study"]["task"]["direction"] == "degrees" else "%"
     return {"timing_error": "Timing error (%)", "direction_error": f"Direction error ({unit})"}
 

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from forestep.evaluation.views.state import OTHER_MATCH_S, PHASE_MATCH_S, leading
+from forestep.evaluation.views.state import OTHER_MATCH_S, PHASE_MATCH_S, furthest, leading, legs_pooled
 from forestep.report.page import Picture, Section, Table, Tile, number, spread
 from forestep.report.sections import Placed, Results, by_model, continuous
-from forestep.report.style import WIDTH_IN, new_figure
+from forestep.report.style import GRID, WIDTH_IN, new_figure
 
 Models = dict[str, dict[str, Any]]  # by model, then by output
 
@@ -92,9 +92,6 @@ def rows_in_focus(results: Results) -> str:
 def tiles(results: Results) -> Iterator[Tile]:
     models, others = _by_kind(results)
     name, *baselines = models
-    groups: dict[tuple[str, int], list[str]] = {}
-    for key, output in models[name].items():
-        groups.setdefault(("phase" if output["joint"] else output["target"], output["horizon_ms"]), []).append(key)
 
     def tile(keys: list[str], figure: str, label: str, unit: str = "%") -> Tile:
         def mean(scopes: Iterable[dict[str, Any]]) -> str:
@@ -108,12 +105,14 @@ def tiles(results: Results) -> Iterator[Tile]:
         return Tile(mean(ours), label, ", ".join(beside))
 
     yield from continuous.tiles(others) if others else ()
-    for (what, horizon_ms), keys in groups.items():
-        when = f"{horizon_ms} ms ahead" if horizon_ms else "now"
+    groups = legs_pooled(models[name])
+    for (what, when), keys in groups.items():
+        output = models[name][keys[0]]
         yield tile(keys, "accuracy", f"of {what} decisions are correct, {when}")
-        if horizon_ms and models[name][keys[0]]["joint"]:
+        if output["horizon_ms"] and output["joint"]:
             yield tile(keys, "opposed", f"of them oppose the motion, {when}")
-        if horizon_ms == max(horizon for other, horizon in groups if other == what):
+        horizons_ms = [models[name][alike[0]]["horizon_ms"] for (other, _), alike in groups.items() if other == what]
+        if output["horizon_ms"] == max(horizons_ms):
             yield tile(keys, "spurious_per_minute", f"spurious switches of {what} a minute", "")
 
 
@@ -191,7 +190,7 @@ def confusion_figure(classes: tuple[str, ...], matrices: dict[str, Any]) -> Figu
 
 def _people(models: Models) -> Figure:
     outputs = next(iter(models.values()))
-    keys = list({output["target"]: key for key, output in outputs.items()}.values())  # the furthest horizons
+    keys = list(furthest(outputs))
     across = min(len(keys), 2)
     down = -(-len(keys) // across)
     figure = new_figure(0.4 + 2.3 * down)
@@ -203,7 +202,7 @@ def _people(models: Models) -> Figure:
             axes.plot(np.array(accuracies, dtype=float), "o", label=name)
         axes.set_xticks(range(len(people)), people, rotation=90 if len(people) > 10 else 0)
         axes.set(title=key, ylabel="accuracy (%)", ylim=(None, 100))
-        axes.grid(axis="y", color="#e9edf1")
+        axes.grid(axis="y", color=GRID)
     figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside upper right", ncols=6)
     return figure
 
@@ -213,7 +212,6 @@ def _has_classes(results: Results) -> bool:
 
 
 def measures(results: Results) -> dict[str, str]:
-    """The headings of the errors that variants of a model are compared by."""
     return {"error": "Wrong (%)" if _has_classes(results) else "RMS error"}
 
 

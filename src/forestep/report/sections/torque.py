@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
+from forestep.evaluation.torque_scores import FELT_NM, FIRST_GAIT_S, ROUGH_ABOVE_HZ, TURN_NM
 from forestep.report.page import Picture, Section, Table, Tile, number
 from forestep.report.sections import Placed, Results, by_model
 from forestep.report.style import COLOURS, INK, new_figure
@@ -17,12 +18,14 @@ _SCORES = {
     "work": ("Work (%)", 1), "negative": ("Negative (%)", 2), "opposes": ("Opposes (%)", 2), "helps": ("Helps (%)", 1),
     "rough": ("Rough (%)", 1), "turns_per_s": ("Turns a second", 1), "felt": ("Felt (%)", 1),
 }  # fmt: skip
+_FELT, _ROUGH = f"{FELT_NM:g} Nm or more", f"above {ROUGH_ABOVE_HZ:g} Hz"
 _MEANINGS = (
     "Work is the motor's work, as a share of what the peak would do if it always pushed along the motion (at a knee, "
     "along extension). Negative is the share of all work that is done against the wearer. Opposes is the share of the "
-    "time with 1 Nm or more against the motion, and helps is the share of the motion that gets half the peak or more. "
-    "Rough is the part of the torque above 6 Hz. Turns are peaks and dips of 0.5 Nm or more, of which a stride needs "
-    "two. Felt is the share of the time with 1 Nm or more. The first 3 s of gait in each recording are left out."
+    f"time with {_FELT} against the motion, and helps is the share of the motion that gets half the peak or more. "
+    f"Rough is the part of the torque {_ROUGH}. Turns are peaks and dips of {TURN_NM:g} Nm or more, of which a stride "
+    f"needs two. Felt is the share of the time with {_FELT}. The first {FIRST_GAIT_S:g} s of gait in each recording "
+    "are left out."
 )
 
 
@@ -32,7 +35,7 @@ def tiles(results: Results) -> Iterator[Tile]:
             if scores["work"] is not None:
                 against = f"{number(scores['negative'], 2)}% of it is against the wearer"
                 yield Tile(f"{number(scores['work'])}%", f"of the possible work is done at the {kind}", against)
-                rough = f"{number(scores['rough'])}% of it is above 6 Hz"
+                rough = f"{number(scores['rough'])}% of it is {_ROUGH}"
                 yield Tile(number(60 * scores["turns_per_s"], 0), f"turns a minute in the {kind}'s torque", rough)
 
 
@@ -63,7 +66,7 @@ def sections(results: Results) -> Placed:
         rows += [[kind, mode, *_cells(scores)] for mode, scores in ordered.items()]
     parts.append(Table(["Joint", "Mode", *(title for title, _ in _SCORES.values())], rows, _MEANINGS, text_columns=2))
     if view["descents"] is not None:
-        parts.append(f"Descents are not assisted, but {number(view['descents'])}% of their time gets 1 Nm or more.")
+        parts.append(f"Descents are not assisted, but {number(view['descents'])}% of their time gets {_FELT}.")
     caption = (
         f"Torque in {stretch['recording']}, a test recording, over each joint's flexion rate {delay_ms} ms later "
         "(shaded, on its own scale). A knee gets extension torque only."

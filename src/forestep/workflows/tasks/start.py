@@ -5,8 +5,6 @@ from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
-from matplotlib.figure import Figure
-
 from forestep.calibration.device import device_study
 from forestep.dataset import start
 from forestep.dataset.dataset import Dataset, Trial
@@ -19,13 +17,15 @@ from forestep.recording import Recording
 from forestep.report.start_labels import labelled_starts
 from forestep.runtime.model import Model
 from forestep.runtime.pipeline import Raw
-from forestep.study.study import Study, StudyLike, read_study
-from forestep.training.start import personal as personal_start
+from forestep.study.study import StudyLike, read_study
+from forestep.training.start import personal
 from forestep.workflows.tasks import Adapted, as_stream
+
+label_figure = labelled_starts
 
 
 def adapted(model: Model, sources: list[RecordingLike], raws: Iterable[Raw], trials: PathLike | None) -> Adapted:
-    return personal_start.adapted(model, _labelled_trials(model, sources, raws, trials))
+    return personal.adapted(model, _labelled_trials(model, sources, raws, trials))
 
 
 def _labelled_trials(
@@ -37,7 +37,7 @@ def _labelled_trials(
     table = paths[0].parent / Path(task.trials).name if table is None else Path(table).absolute()
     if task.needs_table and not table.is_file():
         raise ForestepError(f"{table} does not exist. Give the table of recording, onset_s and direction as --trials.")
-    study: Study = replace(
+    study = replace(
         read_study(device_study(model)), task=task.model_copy(update={"trials": str(table), "labels": None})
     )
     trials = []
@@ -66,7 +66,3 @@ def labelled_recordings(study: StudyLike | Dataset, data: DataLike) -> Dataset:
 
 def label_file(dataset: Dataset, trial: Trial) -> bytes:
     return as_csv(trial.labels.rows, start.start_task(dataset.study))
-
-
-def label_figure(dataset: Dataset, trial: Trial) -> Figure:
-    return labelled_starts(dataset, trial)

@@ -20,24 +20,20 @@ from forestep.dataset.strides import strides_by_rule
 from forestep.dataset.track import Series, Track
 from forestep.errors import ForestepError, about
 from forestep.files import PathLike
-from forestep.intake.load import DataLike, load_dataset
+from forestep.intake.load import load_dataset
 from forestep.loading.opening import RecordingLike, as_recording
 from forestep.recording import Recording
-from forestep.report.style import COLOURS, INK, class_legend, draw_classes
+from forestep.report.style import COLOURS, INK, class_legend, draw_classes, new_strip
 from forestep.runtime.model import Model
 from forestep.runtime.pipeline import Raw
 from forestep.study.sensors import Sensor
 from forestep.study.sensors.angle import Angle
 from forestep.study.sensors.imu import Imu
-from forestep.study.study import StudyLike, read_study
-from forestep.training.state import personal as personal_state
+from forestep.study.study import read_study
+from forestep.training.state import personal
 from forestep.workflows.tasks import Adapted, as_stream
 
-_INCHES_A_SECOND, _WIDEST_IN = 0.4, 120
-
-
-def labelled_recordings(study: StudyLike | Dataset, data: DataLike) -> Dataset:
-    return load_dataset(study, data)
+labelled_recordings = load_dataset
 
 
 def adapted(model: Model, sources: list[RecordingLike], raws: Iterable[Raw], trials: PathLike | None) -> Adapted:
@@ -48,7 +44,7 @@ def adapted(model: Model, sources: list[RecordingLike], raws: Iterable[Raw], tri
             (raw, _by_rule(model, raw) | _from_columns(model, source, raw))
             for source, raw in zip(sources, raws, strict=True)
         ]
-        return personal_state.adapted(model, lessons)
+        return personal.adapted(model, lessons)
 
 
 def _from_columns(model: Model, source: RecordingLike, raw: Raw) -> dict[str, Series]:
@@ -103,21 +99,15 @@ def label_file(dataset: Dataset, trial: Trial) -> bytes:
 def label_figure(dataset: Dataset, trial: Trial) -> Figure:
     tracks, targets = trial.labels.tracks | trial.labels.series, state_task(dataset.study).targets
     duration_s = max(np.ptp(track.times_s) for track in tracks.values())
-    width_in, height_in = min(max(10, _INCHES_A_SECOND * duration_s), _WIDEST_IN), 0.6 + 2.2 * len(tracks)
-    figure = Figure(figsize=(width_in, height_in))
-    margins = {
-        "left": 0.9 / width_in,
-        "right": 1 - 0.7 / width_in,
-        "top": 1 - 0.4 / height_in,
-        "bottom": 0.55 / height_in,
-    }
-    rows = figure.subplots(len(tracks), sharex=True, squeeze=False, gridspec_kw=margins | {"hspace": 0.3})[:, 0]
+    figure, rows = new_strip(duration_s, 0.6 + 2.2 * len(tracks), len(tracks), (0.7, 0.4, 0.55), hspace=0.3)
     for axes, (name, track) in zip(rows, tracks.items(), strict=True):
         signal_name, signal = shown_signal(dataset, trial, targets[name], track.times_s)
         axes.plot(track.times_s, signal, color=INK, lw=0.8)
         if isinstance(track, Series):
             (beside := axes.twinx()).plot(track.times_s, track.values, color=COLOURS[0], lw=1.2)
-            beside.set_ylabel("% of a stride" if targets[name].is_stride else targets[name].unit, color=COLOURS[0])
+            beside.set_ylabel(
+                "% of a stride" if targets[name].is_stride else targets[name].unit or "", color=COLOURS[0]
+            )
         else:
             band: dict[str, Any] = {"alpha": 0.4, "transform": axes.get_xaxis_transform()}
             draw_classes(axes, track.times_s, track.codes, track.classes, (0, 1), **band)
@@ -127,5 +117,4 @@ def label_figure(dataset: Dataset, trial: Trial) -> Figure:
         axes.set_title(f"{trial.name}: {name} ({source}{simulated})", loc="left", y=1)
         axes.set_ylabel(signal_name, fontsize=8)
         axes.set_xlim(track.times_s[0], track.times_s[-1])
-    rows[-1].set_xlabel("time (s)")
     return figure
