@@ -73,6 +73,9 @@ def test_a_bad_file_gets_one_line_and_leaves_nothing(lab, capsys, cause, line):
         ("train ladder.toml --data nowhere --out out", "does not exist"),
         ("evaluate ladder.toml --out ladder.toml/report", "input"),
         ("analyse ladder.toml --folds 2 --out out", "single recording"),
+        ("torque model.forestep ladder/sim01_1.csv --set rate_hz=100 --out out", 'no option "rate_hz"'),
+        ("export model.forestep --format c --set format=1 --out out", 'no option "format"'),
+        ("run model.forestep --source replay:ladder/sim01_1.csv --set recognizer=1", 'no option "recognizer"'),
     ],
 )
 def test_a_bad_command_changes_no_file(lab, capsys, line, cause):

@@ -1,10 +1,11 @@
 """The Controller's settings as options, for every command that makes torque."""
 
+from dataclasses import fields
 from typing import Annotated, Any
 
 import typer
 
-from forestep.errors import ForestepError
+from forestep.errors import ForestepError, did_you_mean
 
 
 def option(metavar: str, text: str, *names: str) -> Any:
@@ -42,6 +43,8 @@ def controller_options(
     ranges_deg: dict[str, tuple[float, ...]] | None = None,
 ) -> dict[str, Any]:
     """The Controller's keywords, for just the options that were given."""
+    from forestep.control.settings import ControlSettings
+
     options = {
         "peak_nm": peak_nm,
         "slew_nm_per_s": slew_nm_per_s,
@@ -56,6 +59,10 @@ def controller_options(
     others = _numbers("--set", more)
     if repeated := next((name for name in others if name in options), None):
         raise ForestepError(f"{repeated} has an option of its own, and is not for --set.")
+    # Another name might be taken for a keyword of the verb that passes these on.
+    known = [field.name for field in fields(ControlSettings) if field.name not in options]
+    if unknown := next((name for name in others if name not in known), None):
+        raise ForestepError(f'a Controller has no option "{unknown}". {did_you_mean(unknown, known)}')
     return {name: value for name, value in options.items() if value is not None} | others
 
 

@@ -40,8 +40,6 @@ def command(
     options = control.controller_options(
         peak_nm, slew_nm_per_s, modes, law, gain, motor_sign, knee_flexion, motor_delay_ms, settings, ranges_deg
     )
-    if repeated := {"model", "out", "format", "recording"} & set(options):
-        raise ForestepError(f"{repeated.pop()} is no setting of a Controller, and is not for --set.")
     path = forestep.export(model, out, format=format, recording=recording, **options)
     if format == "onnx":
         print(f"Wrote {out / 'model.onnx'}, its description {path.name} and test-vectors/.")
