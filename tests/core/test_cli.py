@@ -2,11 +2,13 @@ import shutil
 import subprocess
 import sys
 
+import numpy as np
 import pandas as pd
 import pytest
 
 import forestep
 from forestep.cli import main
+from forestep.report.page import pictures_in
 
 
 @pytest.fixture
@@ -110,3 +112,22 @@ def test_help_imports_nothing_heavy():
 @pytest.mark.parametrize("name", forestep.__all__)
 def test_every_public_name_is_documented(name):
     assert getattr(forestep, name).__doc__
+
+
+def test_check_compares_a_warning_with_a_recording_that_does_not_have_it(tmp_path, monkeypatch):
+    rng, times_s = np.random.default_rng(0), np.arange(4000) / 1000
+    hum, modes = 0.1 * np.sin(2 * np.pi * 60 * times_s), np.where(times_s < 2, "rest", "walk")
+    data = {
+        f"s{n}_1": pd.DataFrame({"time_s": times_s, "calf": rng.normal(0, 0.05, 4000) + hum * (n < 4), "mode": modes})
+        for n in range(1, 5)
+    }
+    study = {
+        "recordings": {"files": "*.csv", "subject": "{subject}_*"},
+        "emg": {"calf": {"column": "calf", "unit": "mV"}},
+        "task": {"kind": "state", "targets": {"mode": {"column": "mode"}}},
+    }
+    sections = []
+    monkeypatch.setattr("forestep.workflows.check.write_page", lambda *arguments: sections.extend(arguments[3]))
+    assert [one.recording for one in forestep.check(study, data, out=tmp_path).findings] == ["s1_1", "s2_1", "s3_1"]
+    beside = {picture.figure.axes[1].get_title("left") for picture in pictures_in(sections) if picture.name == "hum"}
+    assert beside == {"s4_1, calf (to compare)"}

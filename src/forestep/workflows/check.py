@@ -90,13 +90,13 @@ def _sections(dataset: Dataset, labelled: Dataset, results: checks.CheckResults,
         lines = [[line] for line in result.fixes.splitlines() if line]
         fixes = [Table([f"Lines for the study (also in {FIXES})"], lines)] if lines else []
         accept = 'If a recording is sound in spite of a check, say so under [recordings]: accept.CHECK = ["NAME"].'
-        sections.append(Section("Faults", [_table(faults), *fixes, accept, *_pictures(dataset, faults)]))
+        sections.append(Section("Faults", [_table(faults), *fixes, accept, *_pictures(dataset, faults, result)]))
     if warnings:
         kinds = [[finding for finding in warnings if finding.check == name] for name in CHECKS]
         listed = [finding for kind in kinds for finding in kind[:_MOST_LISTED]]
         caption = f"{len(warnings) - len(listed)} more are in {DATA}." * (len(listed) < len(warnings))
         examples = [finding for kind in kinds for finding in kind[:2]]
-        sections.append(Section("Warnings", [*_pictures(dataset, examples), _table(listed, caption)]))
+        sections.append(Section("Warnings", [*_pictures(dataset, examples, result), _table(listed, caption)]))
     if results.turnings:
         sections.append(Section("Gyro gain", [check_figures.gyro_gains(results.turnings, result.findings)]))
     if parts := check_figures.alignments(dataset):
@@ -111,6 +111,6 @@ def _table(findings: list[Finding], caption: str = "") -> Table:
     return Table(["recording", "sensor", "check", "finding"], rows, caption, text_columns=4)
 
 
-def _pictures(dataset: Dataset, findings: list[Finding]) -> list[Picture]:
+def _pictures(dataset: Dataset, findings: list[Finding], result: Checked) -> list[Picture]:
     drawable = [finding for finding in findings if finding.check not in ("classes", "labels", "file", "rate", "clocks")]
-    return [check_figures.finding(dataset, finding, findings) for finding in drawable[:_MOST_DRAWN]]
+    return [check_figures.finding(dataset, finding, result.findings) for finding in drawable[:_MOST_DRAWN]]
