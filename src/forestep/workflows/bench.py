@@ -11,7 +11,6 @@ from forestep.files import PathLike
 from forestep.runtime.model import Model
 from forestep.runtime.recognizer import Recognizer, load
 from forestep.signals.block import Rows
-from forestep.signals.inputs.affine import Affine
 from forestep.units import quantity_of
 
 MAX_UPDATES = 10_000_000
@@ -67,7 +66,7 @@ def bench(model: PathLike | Model, *, period_ms: float | None = None, updates: i
 def _simulated(recognizer: Recognizer, name: str) -> Rows:
     """Noisy swings at about a stride a second and in the raw columns' units, so that every block has work to do."""
     stream, rng = recognizer.model.streams[name], np.random.default_rng(0)
-    matrix = next(block for block in stream.inputs if isinstance(block, Affine)).matrix[:, : len(stream.channels)]
+    matrix = stream.affine.matrix[:, : len(stream.channels)]
     times_s = np.arange(round(_LOOP_S * stream.clock.rate_hz))[:, None] / stream.clock.rate_hz
     swings = np.sin(2 * np.pi * (times_s + rng.random(len(stream.channels))))
     swings += 0.2 * rng.standard_normal(swings.shape)

@@ -22,7 +22,7 @@ from forestep.progress import tracked
 from forestep.runtime.model import Model
 from forestep.runtime.pipeline import Raw
 from forestep.runtime.recognizer import ModelLike, as_model
-from forestep.runtime.replay import decided_pieces, joined
+from forestep.runtime.replay import decide, decided_pieces
 from forestep.study.study import StudyLike, read_study
 
 
@@ -36,7 +36,7 @@ def predict(
     `study`: describes the device that made the recording, if it is not the device that the model was trained on.
     `rate_hz`: the rate of a recording that has no clock. An array is otherwise taken to be at the model's rate.
     """
-    return as_frame(model := as_model(model), joined(list(decided_pieces(*ready(model, recording, study, rate_hz)))))
+    return as_frame(model := as_model(model), decide(*ready(model, recording, study, rate_hz)))
 
 
 def ready(model: Model, recording: RecordingLike, study: StudyLike | None, rate_hz: float | None) -> tuple[Model, Raw]:
