@@ -10,8 +10,6 @@ def must_be_told_sides(model: Model) -> bool:
 
     That is so unless strides show their sides, or they are built into the device.
     """
-    if model.about.get("sides_confirmed"):
-        return False
     sensors = [sensor for stream in model.streams.values() for sensor in stream.sensors]
     watched = {
         stream.sensors[mask - len(stream.signals)]
