@@ -1,7 +1,7 @@
 """Decisions, decoded from the head's rows: one at a time for a loop, or as whole columns for a file."""
 
 from collections.abc import Iterator, Mapping
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
@@ -58,6 +58,7 @@ def _reasons(bits: int) -> list[str]:
     return Fault(bits).reasons
 
 
+@lru_cache(1024)  # so that the rows of a lasting fault share one string
 def _health(faults: tuple[str, ...]) -> str:
     return "; ".join(faults) or "ok"
 
