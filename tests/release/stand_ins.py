@@ -13,8 +13,8 @@ import numpy as np
 import pandas as pd
 
 import forestep
+from forestep.signals.names import other_side
 from forestep.simulation import ladder
-from forestep.study.sensors import other_side
 from forestep.units import GRAVITY_M_S2
 
 PEOPLE = ("s01", "s02", "s03", "s04")

@@ -14,7 +14,7 @@ from forestep.control.laws.stride import POINTS
 from forestep.errors import ForestepError, about, did_you_mean
 from forestep.files import PathLike, atomic
 from forestep.signals.block import Vector
-from forestep.toml_text import parsed_toml
+from forestep.toml_text import read_toml
 
 ALL_MODES = "all"
 _JOINT_NAMES = ("hip", "knee", "ankle", *JOINTS, *ANKLES)
@@ -52,12 +52,9 @@ class Profile:
             try:
                 if Path(path).stat().st_size > _LARGEST_FILE_BYTES:
                     raise ForestepError("this is too large to be a profile.")
-                text = Path(path).read_text(encoding="utf-8-sig")
-            except UnicodeDecodeError:
-                raise ForestepError("this is not TOML in UTF-8. Save it as UTF-8.") from None
+                return cls(read_toml(Path(path)))
             except OSError as error:
                 raise ForestepError(f"the profile cannot be read: {error.strerror}.") from None
-            return cls(parsed_toml(text))
 
     @classmethod
     def example(cls) -> Self:
