@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator
-from functools import cache
 
 import numpy as np
 from scipy.signal import sosfiltfilt
@@ -16,8 +15,6 @@ from forestep.study.inputs import conversion_chain
 from forestep.study.sensors import Sensor
 
 _LONGEST_BRIDGED_S = 0.1
-
-_butterworth = cache(butterworth)  # every recording asks for the same few filters
 
 
 def sensor_signals(recording: Recording, sensor: Sensor) -> tuple[Floats, float, dict[str, Floats]]:
@@ -34,7 +31,7 @@ def zero_phase(times_s: Floats, values: Floats, rate_hz: float, cutoff_hz: float
 
     Each stretch between dropouts is filtered alone. NaN stays NaN, as does a stretch too short to filter.
     """
-    sos = _butterworth(rate_hz, None, cutoff_hz)
+    sos = butterworth(rate_hz, None, cutoff_hz)
     smooth = np.full(len(values), np.nan)
     for rows in _stretches(times_s, values, rate_hz):
         stretch_s = times_s[rows]

@@ -17,6 +17,7 @@ from forestep.dataset.offline import known_median, known_medians, sensor_signals
 from forestep.dataset.start_table import StartLabels
 from forestep.errors import ForestepError, did_you_mean
 from forestep.recording import Floats, Recording
+from forestep.study.schema import Names, matches_any
 from forestep.study.sensors import Sensor
 from forestep.study.sensors.markers import Markers
 from forestep.study.sensors.plates import Plates
@@ -79,7 +80,7 @@ class RuleSignals:
                 trials.append(StartLabels(float(times_s[end]), "", end_s, begin_s=begin_s))
         if not rule.directions:
             return trials
-        values = self._smoothed([self._matching([signal])[0] for signal in rule.directions.values()], speed=False)
+        values = self._smoothed([self._matching((signal,))[0] for signal in rule.directions.values()], speed=False)
         return [row if row.null else replace(row, direction=self._direction(row, values)) for row in trials]
 
     def _direction(self, row: StartLabels, values: Floats) -> str | float:
@@ -96,12 +97,12 @@ class RuleSignals:
     def _between(self, from_s: float, to_s: float) -> slice:
         return slice(*np.searchsorted(self.times_s, [from_s, to_s]))
 
-    def _matching(self, patterns: Sequence[str]) -> list[str]:
+    def _matching(self, patterns: Names) -> list[str]:
         known = [f"{sensor.name}.{signal}" for sensor in self._sensors.values() for signal in sensor.signals()]
         for pattern in patterns:
             if not any(fnmatchcase(name, pattern) for name in known):
                 raise ForestepError(f'task.onset names no signal "{pattern}". {did_you_mean(pattern, known)}')
-        return [name for name in known if any(fnmatchcase(name, pattern) for pattern in patterns)]
+        return [name for name in known if matches_any(name, patterns)]
 
     def _smoothed(self, names: Sequence[str], speed: bool) -> Floats:
         columns = []

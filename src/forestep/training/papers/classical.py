@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 from pydantic import Field, PositiveFloat, PositiveInt
+from sklearn.metrics.pairwise import rbf_kernel
+from sklearn.svm import SVC
 
 from forestep.dataset.dataset import Dataset
 from forestep.progress import tracked
@@ -37,9 +39,6 @@ class KnnSettings(WindowSettings):
 
 def fit_svm(dataset: Dataset, settings: SvmSettings, seed: int) -> Model:
     """An RBF kernel of scikit-learn's default width, and each class against the rest."""
-    from sklearn.metrics.pairwise import rbf_kernel
-    from sklearn.svm import SVC
-
     task = WindowTask(dataset, settings, seed)
     rows, members = _subsample(task, settings.most_windows)
     gamma = 1 / (rows.shape[1] * (float(rows.var()) or 1.0))
