@@ -225,7 +225,7 @@ def _flexion_sign(channel: str, joint: str, low: float, high: float, series: lis
     if joint == "hip":
         rates = [np.clip(rate := np.diff(angle), *np.quantile(rate, [0.005, 0.995])) for angle in series]
         skews = [skewness(rate) for rate in rates if rate.std()]
-        by_range *= by_range * np.median(skews or [0]) > -_CLEAR_SKEW
+        by_range *= by_range * (np.median(skews) if skews else 0) > -_CLEAR_SKEW
     return UNANSWERED if not by_range or joint not in ("hip", "knee") else "positive" if by_range > 0 else "negative"
 
 
