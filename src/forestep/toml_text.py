@@ -18,14 +18,11 @@ _DEEP_KEY = re.compile(rf"(?:\.[ \t]*+[\w-]++[ \t]*+){{{MAX_KEY_PARTS}}}")
 
 
 def read_toml(path: Path) -> dict[str, Any]:
+    """As `tomllib.load`, but with one clear line for a file that is not TOML or has a key past the limit."""
     try:
-        return parsed_toml(path.read_text(encoding="utf-8-sig"))
+        text = path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError:
         raise ForestepError("this is not TOML in UTF-8. Save it as UTF-8.") from None
-
-
-def parsed_toml(text: str) -> dict[str, Any]:
-    """As `tomllib.loads`, but with one clear line for text that is not TOML or has a key past the limit."""
     if _DEEP_KEY.search(_STRING_OR_COMMENT.sub("_", text)):
         raise ForestepError(f"a key has more than {MAX_KEY_PARTS} parts between its dots, which is past the limit.")
     try:

@@ -7,7 +7,6 @@ from pydantic import Field, PositiveFloat, StrictBool, model_validator
 
 from forestep.recording import Floats
 from forestep.signals.block import Chain
-from forestep.signals.names import other_side as other_side
 from forestep.study.schema import Table
 
 NamedAxis = Literal["x", "y", "z", "+x", "+y", "+z", "-x", "-y", "-z"]
