@@ -155,16 +155,23 @@ def test_the_timer_uses_only_the_strides_before():
     np.testing.assert_allclose(timer(strides, 0.1)[[50, 150, 250, 350, 450]], [np.nan, 60, 60, 10, 45], atol=1e-6)
 
 
-def test_an_impaired_copy_keeps_its_strides_and_rates_with_its_signals():
+@pytest.mark.parametrize("encoder", ["left_hip", "hip"])
+def test_an_impaired_copy_keeps_its_strides_and_rates_with_its_signals(encoder):
     times_s = np.arange(2000) / 100
     frame = climb(0)[:2000].assign(left_hip=-20 * np.cos(2 * np.pi * times_s), left_stride=100 * (times_s % 1))
-    dataset = forestep.load_dataset(study(), {"p0_0": frame})
+    tables = study()
+    if encoder == "hip":  # no sensor is named for a side
+        stride = {"kind": "cycle", "joint": "left_hip", "column": "left_stride", "angle": "hip"}
+        tables = study(left_stride=stride)
+        tables["angle"] |= {"sensors": ["hip"], "column": "left_hip"}
+        del tables["imu"]
+    dataset = forestep.load_dataset(tables, {"p0_0": frame})
     (trial,), rng = dataset.trials, np.random.default_rng(0)
     variety = variation.replace(variation.IMPAIRED, stops=0, slip_deg=0)
     for _ in range(4):
         copy = variation.varied(dataset, trial, variation.recorded_signals(dataset, trial), (0, 19), variety, rng)
         ((copy_s, rows),) = copy.signals.values()
-        angle_deg = rows[:, dataset.streams["table"].signals.index("left_hip.angle")]
+        angle_deg = rows[:, dataset.streams["table"].signals.index(f"{encoder}.angle")]
         events_s = copy.labels.series["left_stride"].turns()[:, 0]
         assert len(events_s) > 15
         assert np.interp(events_s, copy_s, angle_deg).max() < angle_deg.min() + 0.01 * np.ptp(angle_deg)

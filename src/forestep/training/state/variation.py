@@ -105,11 +105,14 @@ def varied(
             moved = _moved(names, *source, *warp.source(side, times_s), gains[side], stream.clock.rate_hz)
             rows[:, columns] = _refitted(names, moved, times_s, variety, rng) if variety is not RECORDED else moved
         made[name] = times_s, rows
-    sides = {name: _side(target.joint or name) for name, target in targets.items()}
+    # A label follows one leg only where sensors are named for that leg. Otherwise its signals moved with the body.
+    worn = {_side(sensor.name) for sensor in dataset.model_sensors}
+    joints = {name: target.joint or name for name, target in targets.items()} | {name: name for name in labels.rates}
+    sides = {name: _side(joint) if _side(joint) in worn else "" for name, joint in joints.items()}
     tracks = {name: warp.track(track, sides[name]) for name, track in labels.tracks.items()}
     series = {name: warp.series(one, sides[name], targets[name].is_stride) for name, one in labels.series.items()}
     activity = labels.activity and warp.track(labels.activity, "")
-    rates = {joint: warp.rate(rate, _side(joint), gains[_side(joint)]) for joint, rate in labels.rates.items()}
+    rates = {joint: warp.rate(rate, sides[joint], gains[sides[joint]]) for joint, rate in labels.rates.items()}
     return Copy(made, StateLabels(tracks, activity, labels.focus_codes, series, rates), warp.stopped)
 
 
