@@ -11,6 +11,7 @@ import forestep
 from forestep import ForestepError
 from forestep.evaluation import crossvalidation, metrics
 from forestep.evaluation.views import start
+from forestep.training import executor
 from forestep.training.features import FeatureSet, stream_plans
 from forestep.training.splits import kept_aside, make_split
 from forestep.training.state.features import read_features
@@ -157,3 +158,10 @@ def test_arrays_train_and_predict_as_files_do(study, frames, ladder_model):
     arrays = {name: frame.to_numpy()[:, 1:] for name, frame in frames.items()}
     decided = forestep.predict(forestep.train(study, arrays), arrays["sim01_1"])
     assert (decided.left_phase == forestep.predict(ladder_model, frames["sim01_1"]).left_phase).mean() > 0.99
+
+
+def test_the_baseline_does_not_make_two_folds_look_worth_more_processes(study, frames, monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", "4")
+    monkeypatch.setattr(executor, "_WORTH_PROCESSES_S", 0)
+    monkeypatch.setattr(executor, "ProcessPoolExecutor", lambda *_, **__: pytest.fail("each holds a copy of the data"))
+    assert list(forestep.evaluate(study, frames, split="kfold", folds=2)["models"]) == ["trees", "threshold"]

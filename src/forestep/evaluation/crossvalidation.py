@@ -5,6 +5,7 @@ import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
+from itertools import groupby
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from forestep.evaluation.views import views_for
 from forestep.evaluation.wearer import score_wearers, summarise_wearers
 from forestep.plugins import for_task
 from forestep.training.fitting import fit, library_versions
+from forestep.training.learners import learner
 from forestep.training.splits import Fold, Split
 from forestep.training.window_features import frame_free
 
@@ -49,8 +51,12 @@ def cross_validate(
 ) -> dict[str, Any]:
     """What results.json holds."""
     cases = [_Case(name, seed, new_wearer and name == models[0]) for name in models]
+    # The first fit of a batch decides whether the rest are worth more processes, and each process takes gigabytes.
+    # A baseline may be far quicker than the other models, so it is a batch of its own.
+    batches = groupby(cases, lambda case: learner(dataset.study.task.kind, case.model).baseline)
+    scored = (folds for _, batch in batches for folds in on_folds(_fit_and_score, dataset, list(batch), split.folds))
     summaries, trials, inputs = {}, {}, {}
-    for name, folds in zip(models, on_folds(_fit_and_score, dataset, cases, split.folds), strict=True):
+    for name, folds in zip(models, scored, strict=True):
         summaries[name], inputs[name] = _summarise(dataset, folds), folds[0]["inputs"]
         trials[name] = trial_rows(dataset, [scores[dataset.study.task.kind] for scores in folds])
     return plain(described(dataset, split, seed, inputs[models[0]]) | {"models": summaries, "trials": trials})
