@@ -5,6 +5,7 @@ import time
 import tomllib
 from types import SimpleNamespace
 
+import psutil
 import pytest
 
 import forestep
@@ -76,3 +77,11 @@ def test_long_work_goes_to_workers_only_if_their_copies_fit(monkeypatch, memory_
     found = list(run_all(lambda _, job: time.sleep(0.2) or (job, os.getpid()), bytes(2**20), range(3), ""))
     assert [job for job, _ in found] == [0, 1, 2]
     assert any(process != os.getpid() for _, process in found) == elsewhere
+
+
+def test_a_worker_holds_one_copy_of_the_data():
+    def memory_bytes(data):
+        with forestep.parallel(workers=2):
+            return list(run_all(lambda *_: psutil.Process().memory_info().rss, data, range(3), ""))[-1]
+
+    assert memory_bytes(b"x" * 10**8) - memory_bytes(b"") < 1.5e8

@@ -101,15 +101,16 @@ def _on_this_machine(
     # A worker that has grown, as one that fills its caches does, is replaced. No job is lost by that.
     warnings.filterwarnings("ignore", "A worker stopped while some jobs", UserWarning)
     limits = dict.fromkeys(_THREAD_LIMITS, str(max(1, cores() // count)))
-    pool = ProcessPoolExecutor(count, initializer=_hold, initargs=(packed,), env=limits)
+    pool = ProcessPoolExecutor(count, initializer=_hold, initargs=([packed],), env=limits)
     try:
         yield from pool.map(partial(_on_held, function), jobs[done:])
     finally:
         pool.shutdown(kill_workers=True)
 
 
-def _hold(packed: bytes) -> None:
-    _held["shared"] = pickle.loads(packed)
+def _hold(packed: list[bytes]) -> None:
+    """A worker keeps its arguments for life, so the bytes come in a list from which they can be taken."""
+    _held["shared"] = pickle.loads(packed.pop())
 
 
 def _on_held(function: Callable[..., Any], job: Any) -> Any:
