@@ -18,6 +18,11 @@ PathLike = str | os.PathLike[str]
 LEDGER = ".forestep-written"
 
 
+def paths_among(*given: object) -> list[Path]:
+    """A verb's arguments that name files, as against those that are already in memory."""
+    return [Path(one) for one in given if isinstance(one, str | os.PathLike)]
+
+
 def refuse_overwrite(outputs: Iterable[Path], inputs: Iterable[Path]) -> None:
     """Stop if an output is one of the inputs, or would land inside a folder that is one."""
     taken = set(map(_identity, inputs))
@@ -53,12 +58,12 @@ def refuse_replacing(outputs: Iterable[Path], kind: str) -> None:
 
 
 @contextmanager
-def staged(folder: PathLike, kind: str | None = None, *, whole: bool = False) -> Iterator[Path]:
+def staged(folder: PathLike, kind: str | None, inputs: Iterable[Path] = (), *, whole: bool = False) -> Iterator[Path]:
     """A scratch folder whose files move into `folder` only if the block ends well.
 
-    `kind` names the verb that writes, and only its own unedited files are replaced. Without one, the caller has
-    made sure that nothing is lost. `whole` says that the files belong together, as a report's do: an edited one then
-    stops the block before it begins, and those left from an earlier run are removed.
+    `kind` names the verb that writes, and only its own unedited files are replaced. With None, the caller has
+    made sure that nothing is lost. Nothing lands on or in one of `inputs`. `whole` says that the files belong together,
+    as a report's do: an edited one then stops the block before it begins, and those of an earlier run are removed.
     """
     folder = Path(folder)
     # On the same file system, so that each move is atomic.
@@ -73,6 +78,7 @@ def staged(folder: PathLike, kind: str | None = None, *, whole: bool = False) ->
         yield scratch
         made = sorted(path for path in scratch.rglob("*") if path.is_file() and path.name != LEDGER)
         targets = {path: folder / path.relative_to(scratch) for path in made}
+        refuse_overwrite(targets.values(), inputs)
         if kind is not None:
             _enter(targets, kind)
             if whole:
@@ -85,7 +91,7 @@ def staged(folder: PathLike, kind: str | None = None, *, whole: bool = False) ->
 
 
 @contextmanager
-def atomic(path: PathLike, kind: str | None = None) -> Iterator[Path]:
+def atomic(path: PathLike, kind: str | None) -> Iterator[Path]:
     """A scratch path that becomes `path` only if the block ends well. `kind` is as for `staged`."""
     path = Path(path)
     if path.is_dir():

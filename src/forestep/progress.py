@@ -12,22 +12,30 @@ _bars: ContextVar[Any] = ContextVar("bars", default=None)
 
 @contextmanager
 def showing_progress() -> Iterator[None]:
+    """On a terminal. The bars take it over only while something is tracked."""
+    bars = _new_bars() if sys.stderr.isatty() else None
+    token = _bars.set(bars)
+    try:
+        yield
+    finally:
+        _bars.reset(token)
+        if bars is not None:
+            bars.stop()  # an error leaves its loops unfinished
+
+
+def _new_bars() -> Any:
     from rich.console import Console
     from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
     columns = TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn(), TimeRemainingColumn()
-    with Progress(*columns, console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty()) as bars:
-        token = _bars.set(bars)
-        try:
-            yield
-        finally:
-            _bars.reset(token)
+    return Progress(*columns, console=Console(stderr=True), transient=True)
 
 
 def tracked(items: Iterable[_Item], description: str, total: int | None = None) -> Iterator[_Item]:
     if (bars := _bars.get()) is None:
         yield from items
         return
+    bars.start()
     task = bars.add_task(description, total=len(items) if total is None else total)  # type: ignore[arg-type]
     try:
         for item in items:
@@ -35,3 +43,5 @@ def tracked(items: Iterable[_Item], description: str, total: int | None = None) 
             bars.advance(task)
     finally:
         bars.remove_task(task)
+        if not bars.tasks:
+            bars.stop()

@@ -8,6 +8,7 @@ import numpy as np
 
 from forestep.calibration.device import device_study, for_device, regrouped
 from forestep.errors import ForestepError, about
+from forestep.files import paths_among
 from forestep.loading.binding import bind, check_stated_rate, unit_contradictions
 from forestep.loading.corrections import corrected
 from forestep.loading.locating import input_files
@@ -65,9 +66,8 @@ def recording_name(source: RecordingLike) -> str:
 def input_paths(model: ModelLike, recordings: Iterable[RecordingLike], study: StudyLike | None) -> list[Path]:
     """Every file that is read, which no output may replace."""
     written = device_study(as_model(model)) if study is None else read_study(study).written
-    paths = [Path(given) for given in recordings if isinstance(given, str | os.PathLike)]
-    others = [Path(given) for given in (model, study) if isinstance(given, str | os.PathLike)]
-    return [file for path in paths for file in input_files(path, written)] + others
+    files = [file for path in paths_among(*recordings) for file in input_files(path, written)]
+    return files + paths_among(model, study)
 
 
 def require_calibration(model: Model) -> None:

@@ -8,6 +8,7 @@ import typer
 
 from forestep.errors import ForestepError, printable
 from forestep.plugins import modules
+from forestep.progress import showing_progress
 
 _FIRST = (
     "demo",
@@ -60,7 +61,8 @@ def _show_version(asked: bool) -> None:
 
 def main(arguments: Sequence[str] | None = None) -> None:
     try:
-        application()(arguments, prog_name="forestep")
+        with showing_progress():
+            application()(arguments, prog_name="forestep")
     except (ForestepError, OSError, MemoryError) as error:
         if isinstance(error, OSError) and error.filename:
             message = f"{error.filename}: {error.strerror}."

@@ -5,7 +5,6 @@ import typer
 import forestep
 from forestep.cli.evaluate import print_headlines
 from forestep.cli.options import Cluster, Data, Folds, OutFolder, Seed, Split, Study, Workers
-from forestep.progress import showing_progress
 
 
 def command(
@@ -24,7 +23,7 @@ def command(
     cluster: Cluster = None,
 ) -> None:
     """Sweep lead and window, compare sensor groups, tune, select features and add noise; write a report."""
-    with showing_progress(), forestep.parallel(workers, cluster):
+    with forestep.parallel(workers, cluster):
         results = forestep.analyse(
             study, data, only=only or (), model=model, split=split, folds=folds, seed=seed, out=out
         )

@@ -5,7 +5,6 @@ import typer
 
 from forestep.cli.options import Data, Study, print_notes
 from forestep.errors import printable
-from forestep.progress import showing_progress
 
 _SHOWN = 5  # warnings of one kind
 
@@ -19,8 +18,7 @@ def command(
     from forestep.workflows.check import FIXES, PAGE, check
 
     out = out or study.with_suffix(".check")
-    with showing_progress():
-        result = check(study, data, out=out)
+    result = check(study, data, out=out)
     print_notes(result.notes)
     lines = [f"fault ({fault.check}): {fault}" for fault in result.faults]
     warnings = [finding for finding in result.findings if not finding.stops]

@@ -5,7 +5,6 @@ import typer
 
 import forestep
 from forestep.cli.options import Cluster, Data, OutFolder, Seed, Study, Workers, print_notes
-from forestep.progress import showing_progress
 
 Names = list[str] | None
 
@@ -34,7 +33,7 @@ def command(
     options: dict[str, Any] = {"models": model} if model else {}
     options["loso"] = [name for name in loso if name != "none"] if loso else None
     options["settings"] = {} if epochs is None else {"epochs": epochs}
-    with showing_progress(), forestep.parallel(workers, cluster):
+    with forestep.parallel(workers, cluster):
         results = forestep.compare(study, data, out=out, against=against, runs=runs, seed=seed, notify=_tell, **options)
     print_notes(results["notes"] + [SIMULATED] * results["simulated"])
     for label, decision in results["decisions"].items():

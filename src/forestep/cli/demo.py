@@ -10,7 +10,6 @@ import typer
 import forestep
 from forestep.cli.options import OutFolder
 from forestep.errors import ForestepError
-from forestep.progress import showing_progress
 
 
 def command(
@@ -30,8 +29,7 @@ def command(
         _live(out, math.inf if duration_s is None else duration_s, page_port or 0)
         return
     print("This takes a few minutes the first time, while the kernels compile.", file=sys.stderr)
-    with showing_progress():
-        report = forestep.demo(out)
+    report = forestep.demo(out)
     print(f"Wrote {report}, from simulated data. The studies, data and models are beside it.")
     print("To watch and tune the assistance, run: forestep demo --live")
 

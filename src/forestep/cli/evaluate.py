@@ -6,7 +6,6 @@ import typer
 import forestep
 from forestep.cli.options import Cluster, Data, Folds, OutFolder, Seed, Split, Study, Workers, print_notes
 from forestep.errors import listed
-from forestep.progress import showing_progress
 
 _MOST_NAMED = 24  # sensors; the report names every signal
 
@@ -26,7 +25,7 @@ def command(
     cluster: Cluster = None,
 ) -> None:
     """Score models on people that they never saw; write a report, each trial's results and the figures."""
-    with showing_progress(), forestep.parallel(workers, cluster):
+    with forestep.parallel(workers, cluster):
         results = forestep.evaluate(
             study, data, models=model or (), split=split, folds=folds, seed=seed, new_wearer=new_wearer, out=out
         )

@@ -6,7 +6,6 @@ import typer
 import forestep
 from forestep.cli.options import RateHz
 from forestep.errors import listed, printable
-from forestep.progress import showing_progress
 
 _LISTED = 40
 
@@ -22,8 +21,7 @@ def command(
 ) -> None:
     """Look at a folder of recordings and write a study, with "?" wherever the files cannot tell."""
     names = [name.strip() for name in columns.split(",") if columns]
-    with showing_progress():
-        draft = forestep.init(folder, out=out, rate_hz=rate_hz, columns=names)
+    draft = forestep.init(folder, out=out, rate_hz=rate_hz, columns=names)
     count, sensors = len(draft.recordings), ", ".join(draft.sensors) or "none recognised"
     print(f"Wrote {out}: {count} recording{'s' * (count > 1)}; sensors: {sensors}.")
     for what, unused in (("Columns", draft.unused), ("Files", draft.unused_files)):

@@ -5,7 +5,6 @@ import typer
 
 import forestep
 from forestep.cli.options import Data, Study
-from forestep.progress import showing_progress
 
 
 def command(
@@ -15,8 +14,7 @@ def command(
     plots: Annotated[bool, typer.Option(help="Draw each recording's labels over its signal.")] = True,
 ) -> None:
     """Write and plot a study's labels. Edit a file to correct it: training uses it, and it is never overwritten."""
-    with showing_progress():
-        done = forestep.label(study, data, out=out, plots=plots)
+    done = forestep.label(study, data, out=out, plots=plots)
     print(f"Wrote the labels of {len(done.written)} recordings to {done.folder}.")
     if done.kept:
         print(f"Kept your corrections to: {', '.join(done.kept)}.")

@@ -5,7 +5,6 @@ import typer
 
 import forestep
 from forestep.cli.options import DeviceStudy, ModelFile, OutModel, RateHz
-from forestep.progress import showing_progress
 
 
 def command(
@@ -22,6 +21,5 @@ def command(
     rate_hz: RateHz = None,
 ) -> None:
     """Adapt a model to one wearer; it stays as it is wherever that does better."""
-    with showing_progress():
-        done = forestep.personalise(model, recordings, trials=trials, study=study, rate_hz=rate_hz, out=out)
+    done = forestep.personalise(model, recordings, trials=trials, study=study, rate_hz=rate_hz, out=out)
     print(done, f"Wrote {out}.", sep="\n")

@@ -1,6 +1,5 @@
 import forestep
 from forestep.cli.options import DeviceStudy, ModelFile, OutFolder, RateHz, Recordings
-from forestep.progress import showing_progress
 
 
 def command(
@@ -11,6 +10,5 @@ def command(
     rate_hz: RateHz = None,
 ) -> None:
     """Write a model's decisions on each recording to DIR/<its stem>.csv."""
-    with showing_progress():
-        written = forestep.predict_files(model, recordings, out, study=study, rate_hz=rate_hz)
+    written = forestep.predict_files(model, recordings, out, study=study, rate_hz=rate_hz)
     print(f"Wrote {written[0]}." if len(written) == 1 else f"Wrote {len(written)} files to {out}.")

@@ -4,7 +4,6 @@ import typer
 
 import forestep
 from forestep.cli.options import Cluster, Data, Folds, ModelName, OutFolder, Seed, Split, Study, Workers, print_notes
-from forestep.progress import showing_progress
 
 
 def command(
@@ -28,7 +27,7 @@ def command(
     from forestep.report.page import SIMULATED
     from forestep.workflows.rank_sensors import table
 
-    with showing_progress(), forestep.parallel(workers, cluster):
+    with forestep.parallel(workers, cluster):
         results = forestep.rank_sensors(
             study, data, subsets=keep or (), model=model, split=split, folds=folds, seed=seed, out=out
         )

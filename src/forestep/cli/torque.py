@@ -6,7 +6,6 @@ import forestep
 from forestep.cli import controller_options as control
 from forestep.cli.options import DeviceStudy, ModelFile, OutFolder, RateHz, Recordings
 from forestep.errors import printable
-from forestep.progress import showing_progress
 
 
 def command(
@@ -31,9 +30,8 @@ def command(
     settings = control.controller_options(
         peak_nm, slew_nm_per_s, modes, law, gains, None, knee_flexion, motor_delay_ms, more
     )
-    with showing_progress():
-        lines = forestep.torque_files(
-            model, recordings, out, confirm_sides=confirm_sides, study=study, rate_hz=rate_hz, **settings
-        )
+    lines = forestep.torque_files(
+        model, recordings, out, confirm_sides=confirm_sides, study=study, rate_hz=rate_hz, **settings
+    )
     for path, line in lines.items():
         print(printable(f"Wrote {path}: {line}."))

@@ -1,6 +1,5 @@
 import forestep
 from forestep.cli.options import Data, ModelName, OutModel, Seed, Study, print_notes
-from forestep.progress import showing_progress
 
 
 def command(
@@ -11,8 +10,7 @@ def command(
     seed: Seed = None,
 ) -> None:
     """Fit a model on all of a study's recordings."""
-    with showing_progress():
-        about = forestep.train(study, data, model=model, seed=seed, out=out).about
+    about = forestep.train(study, data, model=model, seed=seed, out=out).about
     print_notes(about["notes"])
     recordings = f"{len(about['recordings'])} {'simulated ' * about['simulated']}recordings"
     print(f"Wrote {out}: {about['model']}, fitted on {recordings} of {', '.join(about['subjects'])}.")

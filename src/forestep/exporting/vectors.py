@@ -1,4 +1,4 @@
-"""The raw input of an export's test vectors."""
+"""The raw input of an export's test vectors, and of `bench`."""
 
 import numpy as np
 

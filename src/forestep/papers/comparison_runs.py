@@ -98,7 +98,7 @@ class Store:
         with staged(self.folder / "predictions" / run.model / run.name, "compare", whole=True) as scratch:
             for name, frame in decisions.items():
                 write_decisions([frame], scratch / f"{name}.csv")
-        with atomic(self.path(run)) as path:  # only a store, so a damaged one is simply made again
+        with atomic(self.path(run), None) as path:  # only a store, so a damaged one is simply made again
             path.write_text(as_json({"key": self.key(run), **record}), encoding="utf-8")
 
     def complete(self, runs: Sequence[Run], notify: Notify) -> dict[tuple[str, str], Record]:

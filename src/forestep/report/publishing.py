@@ -32,7 +32,7 @@ def report_folder(out: PathLike | None, verb: str, inputs: Sequence[Path]) -> It
     pages = [Path(out) / "results.json", Path(out) / "report.html"]
     refuse_overwrite(pages, inputs)
     refuse_replacing(pages, verb)
-    with staged(out, verb, whole=True) as scratch, styled():
+    with staged(out, verb, inputs, whole=True) as scratch, styled():
         yield scratch
 
 

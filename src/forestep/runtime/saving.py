@@ -4,6 +4,7 @@ import dataclasses
 import io
 import json
 import zipfile
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -11,15 +12,16 @@ from typing import Any
 import numpy as np
 
 from forestep.errors import ForestepError
-from forestep.files import PathLike, atomic
+from forestep.files import PathLike, atomic, refuse_overwrite
 
 FORMAT_VERSION = 1
 DOCUMENT = "model.json"
 
 
-def refuse_replacing_all_but_models(path: PathLike) -> None:
-    """A model file tells what it is and cannot be edited, so its folder needs no record of it."""
-    if (path := Path(path)).is_file() and path.stat().st_size:
+def check_model_target(path: PathLike, inputs: Iterable[Path] = ()) -> None:
+    """A model may only replace another, which is no input. A model file tells what it is, so it needs no ledger."""
+    refuse_overwrite([path := Path(path)], inputs)
+    if path.is_file() and path.stat().st_size:
         with suppress(zipfile.BadZipFile), zipfile.ZipFile(path) as archive:
             if archive.namelist()[:1] == [DOCUMENT]:
                 return
@@ -27,7 +29,7 @@ def refuse_replacing_all_but_models(path: PathLike) -> None:
 
 
 def save_model(model: object, path: PathLike) -> None:
-    refuse_replacing_all_but_models(path)
+    check_model_target(path)
     members: dict[str, bytes] = {}
 
     def encode(value: Any) -> Any:
@@ -45,6 +47,6 @@ def save_model(model: object, path: PathLike) -> None:
         return {"member": name}
 
     document = json.dumps({"format_version": FORMAT_VERSION, **encode(model)}, default=encode, indent=1)
-    with atomic(path) as scratch, zipfile.ZipFile(scratch, "w") as archive:
+    with atomic(path, None) as scratch, zipfile.ZipFile(scratch, "w") as archive:
         for name, content in {DOCUMENT: document.encode(), **members}.items():
             archive.writestr(zipfile.ZipInfo(name), content, zipfile.ZIP_DEFLATED)  # undated: equal fits, equal files

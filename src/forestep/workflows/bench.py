@@ -7,11 +7,10 @@ import numpy as np
 import psutil
 
 from forestep.errors import ForestepError
+from forestep.exporting.vectors import made_up
 from forestep.files import PathLike
 from forestep.runtime.model import Model
-from forestep.runtime.recognizer import Recognizer, load
-from forestep.signals.block import Rows
-from forestep.units import quantity_of
+from forestep.runtime.recognizer import load
 
 MAX_UPDATES = 10_000_000
 _PERCENTILES = {"p50": 50, "p90": 90, "p99": 99, "p99.9": 99.9, "max": 100}
@@ -42,7 +41,7 @@ def bench(model: PathLike | Model, *, period_ms: float | None = None, updates: i
     recognizer = load(model)
     load_s, model = time.perf_counter() - began_s, recognizer.model
     period_us = 1000 * period_ms if period_ms else 1e6 / model.decision_rate_hz
-    inputs = {name: _simulated(recognizer, name) for name in model.streams}
+    inputs = {name: rows for name, (_, rows) in made_up(model, _LOOP_S).items()}
     per_update = {name: stream.clock.rate_hz / model.decision_rate_hz for name, stream in model.streams.items()}
     key, stepped = model.outputs[-1].key, list(per_update.values()) == [1.0]
     taken_ns, process = np.full(updates, -1), psutil.Process()
@@ -61,14 +60,3 @@ def bench(model: PathLike | Model, *, period_ms: float | None = None, updates: i
     latency_us = {name: float(np.percentile(taken_ns, share)) / 1000 for name, share in _PERCENTILES.items()}
     overruns = int(np.sum(taken_ns > 1000 * period_us))
     return Timing(updates, latency_us, period_us, overruns, load_s, after_mb, after_mb - before_mb)
-
-
-def _simulated(recognizer: Recognizer, name: str) -> Rows:
-    """Noisy swings at about a stride a second and in the raw columns' units, so that every block has work to do."""
-    stream, rng = recognizer.model.streams[name], np.random.default_rng(0)
-    matrix = stream.affine.matrix[:, : len(stream.channels)]
-    times_s = np.arange(round(_LOOP_S * stream.clock.rate_hz))[:, None] / stream.clock.rate_hz
-    swings = np.sin(2 * np.pi * (times_s + rng.random(len(stream.channels))))
-    swings += 0.2 * rng.standard_normal(swings.shape)
-    sizes = np.array([80.0 if quantity_of(unit) in ("angular rate", "angle") else 0.7 for unit in stream.units])
-    return swings * sizes / np.maximum(np.linalg.norm(matrix, axis=0), 1e-9)

@@ -1,14 +1,12 @@
 """`calibrate`: from a model and a recording to a new model file."""
 
-from pathlib import Path
-
 from forestep.calibration.preparing import input_paths, prepared, recording_name
 from forestep.calibration.remounting import Calibration, calibrated
 from forestep.errors import about
-from forestep.files import PathLike, refuse_overwrite
+from forestep.files import PathLike
 from forestep.loading.opening import RecordingLike
 from forestep.runtime.recognizer import ModelLike
-from forestep.runtime.saving import refuse_replacing_all_but_models
+from forestep.runtime.saving import check_model_target
 from forestep.study.study import StudyLike
 
 
@@ -28,8 +26,7 @@ def calibrate(
     `out`: a path for the new model. Without it nothing is written.
     """
     if out is not None:
-        refuse_overwrite([Path(out)], input_paths(model, [recording], study))
-        refuse_replacing_all_but_models(out)
+        check_model_target(out, input_paths(model, [recording], study))
     model, raw = prepared(model, recording, study, rate_hz)
     with about(recording_name(recording)):
         calibration = calibrated(model, raw)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from forestep.dataset.dataset import Dataset
 from forestep.errors import ForestepError, about
-from forestep.files import PathLike, refuse_overwrite, refuse_replacing, staged
+from forestep.files import PathLike, refuse_replacing, staged
 from forestep.intake import checks
 from forestep.intake.checks import advice
 from forestep.intake.checks.finding import CHECKS, Finding
@@ -64,8 +64,7 @@ def check(study: StudyLike, data: DataLike = None, *, out: PathLike | None = Non
     findings = checks.unaccepted(study, [*results.findings, *rare])
     result = Checked([trial.name for trial in dataset.trials], dataset.subjects, findings, list(labelled.notes))
     if out is not None:
-        refuse_overwrite([Path(out) / name for name in (PAGE, DATA, FIXES)], dataset.paths)
-        with staged(out, "check") as scratch, styled():
+        with staged(out, "check", dataset.paths) as scratch, styled():
             subtitle = f"{len(result.recordings)} recordings of {len(result.subjects)} people, checked before training"
             sections = _sections(dataset, labelled, results, result)
             write_page(scratch / PAGE, study.title, subtitle, sections, study.recordings.simulated)

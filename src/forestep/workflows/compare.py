@@ -68,11 +68,9 @@ def compare(
         raise ForestepError(f"{inside[0]} is an input, and lies where predictions are written. Choose another --out.")
     refuse_replacing([Path(out) / name for name in _WRITTEN if "." in name], "compare")
     # Opened first, so that a bad folder is found before the long work.
-    with staged(out, "compare", whole=True) as scratch:
+    with staged(out, "compare", dataset.paths, whole=True) as scratch:
         results = run_comparison(dataset, plan, against, Path(out), notify)
         _write(scratch, results)
-        written = [Path(out) / path.relative_to(scratch) for path in scratch.rglob("*")]
-        refuse_overwrite(written, dataset.paths)
     return results
 
 

@@ -1,19 +1,17 @@
 """`export`: a model in; C for a microcontroller, or ONNX, out."""
 
-import os
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 from forestep.calibration.preparing import bound
 from forestep.errors import ForestepError, did_you_mean
-from forestep.exporting.c.project import DESCRIPTION, write_project
-from forestep.exporting.c.self_test import LONGEST_S
 from forestep.exporting.vectors import beginning, made_up
-from forestep.files import PathLike, refuse_overwrite, staged
+from forestep.files import PathLike, paths_among, staged
 from forestep.loading.opening import RecordingLike
 from forestep.runtime.recognizer import ModelLike, as_model
 
-_FORMATS = ("onnx", "c")
+_WRITERS = {"onnx": "forestep.exporting.onnx.bundle", "c": "forestep.exporting.c.project"}
 
 
 def export(
@@ -27,20 +25,12 @@ def export(
     `recording`: its first seconds become the test vectors. Without it they are simulated, and hold nobody's data.
     `options`: for "c", those of a `Controller`, such as `peak_nm`. Without any, the C is a recogniser alone.
     """
-    if format not in _FORMATS:
-        raise ForestepError(f'there is no format "{format}". {did_you_mean(str(format), _FORMATS)}')
-    if format == "onnx":
-        if options:
-            raise ForestepError(f"ONNX holds no Controller, so {next(iter(options))} would be lost. Use --format c.")
-        from forestep.exporting.onnx import bundle  # slow to import
-
-        return bundle.export(model, out, recording=recording)
-    sources = [
-        Path(source) for source in (model, recording, options.get("law")) if isinstance(source, str | os.PathLike)
-    ]
-    model = as_model(model)
-    raw = made_up(model, LONGEST_S) if recording is None else beginning(bound(model, recording), LONGEST_S)
-    with staged(out, "export", whole=True) as folder:
-        write_project(model, options, raw, recording is None, folder)
-        refuse_overwrite([Path(out) / path.relative_to(folder) for path in folder.rglob("*.*")], sources)
-    return Path(out) / DESCRIPTION
+    if format not in _WRITERS:
+        raise ForestepError(f'there is no format "{format}". {did_you_mean(str(format), _WRITERS)}')
+    writer = import_module(_WRITERS[format])  # only the one that is asked for, as each is slow to import
+    sources, model = paths_among(model, recording, options.get("law")), as_model(model)
+    length_s = writer.VECTORS_S
+    raw = made_up(model, length_s) if recording is None else beginning(bound(model, recording), length_s)
+    with staged(out, "export", sources, whole=True) as folder:
+        writer.write_project(model, options, raw, recording is None, folder)
+    return Path(out, writer.DESCRIPTION)

@@ -51,7 +51,7 @@ def label(
     fingerprints = written_fingerprints(folder)
     pictures = [folder / f"{name}.png" for name in names if plots]
     refuse_replacing([path for path, name in zip(pictures, names, strict=False) if name not in fingerprints], "label")
-    with staged(folder) as scratch, styled():
+    with staged(folder, None) as scratch, styled():
         for trial in tracked(dataset.trials if plots else (), "Drawing"):
             (picture := scratch / f"{trial.name}.png").parent.mkdir(parents=True, exist_ok=True)
             task.label_figure(dataset, trial).savefig(picture, dpi=80, pil_kwargs={"compress_level": 2})

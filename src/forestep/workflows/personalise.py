@@ -2,17 +2,16 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any
 
 from forestep.calibration.preparing import input_paths, prepared, require_calibration
 from forestep.errors import ForestepError
-from forestep.files import PathLike, refuse_overwrite
+from forestep.files import PathLike, paths_among
 from forestep.loading.opening import RecordingLike
 from forestep.plugins import for_task
 from forestep.runtime.model import Model
 from forestep.runtime.recognizer import ModelLike
-from forestep.runtime.saving import refuse_replacing_all_but_models
+from forestep.runtime.saving import check_model_target
 from forestep.study.study import StudyLike
 
 
@@ -63,8 +62,7 @@ def personalise(
     if not sources:
         raise ForestepError("give at least one recording of the wearer.")
     if out is not None:
-        refuse_overwrite([Path(out)], input_paths(model, sources, study) + ([Path(trials)] if trials else []))
-        refuse_replacing_all_but_models(out)
+        check_model_target(out, input_paths(model, sources, study) + paths_among(trials))
     models, raws = zip(*(prepared(model, source, study, rate_hz) for source in sources), strict=True)
     require_calibration(general := models[0])
     if "personalisation" in general.about:

@@ -1,14 +1,13 @@
 """`train`: a study in, a model out."""
 
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 from forestep.dataset.dataset import Dataset
-from forestep.files import PathLike, refuse_overwrite
+from forestep.files import PathLike
 from forestep.intake.load import DataLike, load_dataset
 from forestep.runtime.model import Model
-from forestep.runtime.saving import refuse_replacing_all_but_models
+from forestep.runtime.saving import check_model_target
 from forestep.study.study import StudyLike, read_study
 from forestep.training.fitting import fit, model_settings
 
@@ -35,8 +34,7 @@ def train(
         model_settings(study, model, settings)  # a wrong name should not wait for the files to be read
     dataset = load_dataset(study, data)
     if out is not None:
-        refuse_overwrite([Path(out)], dataset.paths)
-        refuse_replacing_all_but_models(out)
+        check_model_target(out, dataset.paths)
     fitted = fit(dataset, model, seed, settings)
     if out is not None:
         fitted.save(out)

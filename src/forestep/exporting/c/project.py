@@ -28,6 +28,7 @@ from forestep.runtime.recognizer import Recognizer
 from forestep.signals.faults import Fault
 
 DESCRIPTION = "forestep.json"
+VECTORS_S = 15.0  # long enough for strides to confirm the mounting, and for torque to fade in
 
 # forestep.c comes first: as it is filled in, the kernels and arrays of the next three files are gathered.
 _FILES = (

@@ -10,7 +10,6 @@ from forestep.errors import ForestepError
 from forestep.runtime.pipeline import Raw
 from forestep.runtime.recognizer import Recognizer
 
-LONGEST_S = 15.0  # long enough for strides to confirm the mounting, and for torque to fade in
 _MOST_VALUES = 32_000  # of input, which is 128 kB of flash
 _CHECKS = 100
 _FIRST_CHECKED = 1 / 3  # of the input; until the history is full, its spreads are rounding noise in older models

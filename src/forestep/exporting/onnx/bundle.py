@@ -1,8 +1,7 @@
-"""`export`: a model in; ONNX, its description and test vectors out."""
+"""Writes the folder of ONNX: the graphs, their description and test vectors."""
 
 import inspect
 import json
-import os
 from dataclasses import asdict, dataclass, field, fields, replace
 from itertools import groupby
 from pathlib import Path
@@ -11,17 +10,13 @@ from typing import Any, ClassVar
 import numpy as np
 import pandas as pd
 
-from forestep.calibration.preparing import bound
 from forestep.errors import ForestepError
 from forestep.evaluation.crossvalidation import plain
 from forestep.evaluation.decision_file import as_frame, write_decisions
 from forestep.exporting.onnx.graphs import GRAPH_INPUT, GRAPH_OUTPUT, StepGraph, translatable
-from forestep.exporting.vectors import beginning, made_up
-from forestep.files import PathLike, refuse_overwrite, spreadsheet_text, staged
-from forestep.loading.opening import RecordingLike
+from forestep.files import spreadsheet_text
 from forestep.runtime.model import Model
-from forestep.runtime.pipeline import Pipeline
-from forestep.runtime.recognizer import ModelLike, as_model
+from forestep.runtime.pipeline import Pipeline, Raw
 from forestep.runtime.replay import decide
 from forestep.signals.block import Block, Chain, Rows, State, Times
 from forestep.signals.chain import RunningChain
@@ -30,6 +25,7 @@ from forestep.signals.features.newest import Newest
 from forestep.signals.heads.branches import Branches
 from forestep.signals.inputs.affine import Affine
 
+DESCRIPTION = "model.json"
 EXPORT_VERSION = 1
 VECTORS_S = 6.0
 TOLERANCE = 1e-4  # absolute and relative
@@ -66,14 +62,11 @@ class _Exported:
         return times, out
 
 
-def export(model: ModelLike, out: PathLike, *, recording: RecordingLike | None = None) -> Path:
-    """Write `model.onnx`, `model.json` and `test-vectors/` to the folder `out`, and give the path of the JSON.
-
-    The vectors come from the first seconds of `recording`, or else from made-up signals that hold nobody's data.
-    """
-    sources = [Path(source) for source in (model, recording) if isinstance(source, str | os.PathLike)]
-    model, graphs = as_model(model), list[_Exported]()
-    raw = made_up(model, VECTORS_S) if recording is None else beginning(bound(model, recording), VECTORS_S)
+def write_project(model: Model, options: dict[str, Any], raw: Raw, is_made_up: bool, folder: Path) -> None:
+    """`options` are a Controller's, and `raw` is the input of the test vectors."""
+    if options:
+        raise ForestepError(f"ONNX holds no Controller, so {next(iter(options))} would be lost. Use --format c.")
+    graphs: list[_Exported] = []
     every_tick = tuple(block for block in model.head if not isinstance(block, Newest))  # it only saves time
     head = _with_graphs(every_tick, Pipeline(model.streams).width, graphs)
     decisions = decide(replace(model, head=head), raw)
@@ -81,20 +74,17 @@ def export(model: ModelLike, out: PathLike, *, recording: RecordingLike | None =
         raise ForestepError("the recording is too short to give a decision.")
     largest_first = sorted(graphs, key=lambda graph: -len(graph.content))
     names = {graph: f"model-{rank}" if rank > 1 else "model" for rank, graph in enumerate(largest_first, 1)}
-    with staged(out, "export", whole=True) as folder:
-        (vectors := folder / "test-vectors").mkdir()
-        for graph, name in names.items():
-            (folder / f"{name}.onnx").write_bytes(graph.content)
-            for side, rows in zip((GRAPH_INPUT, GRAPH_OUTPUT), zip(*graph.seen, strict=True), strict=True):
-                np.savetxt(vectors / f"{name}-{side}.csv", np.concatenate(rows), "%.9g", ",")
-        for number, (name, stream) in enumerate(model.streams.items(), 1):
-            columns = ["time_s", *map(spreadsheet_text, stream.channels)]
-            pd.DataFrame(np.column_stack(raw[name]), columns=columns).to_csv(vectors / f"raw-{number}.csv", index=False)
-        write_decisions([as_frame(model, decisions)], vectors / "decisions.csv")
-        description = _description(model, head, names) | {"test_vectors_simulated": recording is None}
-        (folder / "model.json").write_text(json.dumps(plain(description), indent=1), encoding="utf-8")
-        refuse_overwrite([Path(out) / path.relative_to(folder) for path in folder.rglob("*.*")], sources)
-    return Path(out) / "model.json"
+    (vectors := folder / "test-vectors").mkdir()
+    for graph, name in names.items():
+        (folder / f"{name}.onnx").write_bytes(graph.content)
+        for side, rows in zip((GRAPH_INPUT, GRAPH_OUTPUT), zip(*graph.seen, strict=True), strict=True):
+            np.savetxt(vectors / f"{name}-{side}.csv", np.concatenate(rows), "%.9g", ",")
+    for number, (name, stream) in enumerate(model.streams.items(), 1):
+        columns = ["time_s", *map(spreadsheet_text, stream.channels)]
+        pd.DataFrame(np.column_stack(raw[name]), columns=columns).to_csv(vectors / f"raw-{number}.csv", index=False)
+    write_decisions([as_frame(model, decisions)], vectors / "decisions.csv")
+    description = _description(model, head, names) | {"test_vectors_simulated": is_made_up}
+    (folder / DESCRIPTION).write_text(json.dumps(plain(description), indent=1), encoding="utf-8")
 
 
 def _with_graphs(chain: Chain, columns: int, graphs: list[_Exported]) -> Chain:

@@ -89,7 +89,7 @@ def init(
     text = "".join(f"{printable(written)}\n" for written in lines)
     questions = list(unanswered(tomllib.loads(text)))
     if out is not None:
-        with atomic(out) as scratch:
+        with atomic(out, None) as scratch:
             scratch.write_text(text, encoding="utf-8")
     names = [sensor.name for sensor in tables]
     return Draft(text, list(layout.recordings), names, questions, unused, list(layout.unused))
