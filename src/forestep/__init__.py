@@ -3,46 +3,14 @@
 Each name is imported when first used, so that a robot never loads what only training needs.
 """
 
+import ast
 from importlib import import_module
+from pathlib import Path
 from typing import Any
 
-_MODULES = {
-    "Command": "control.command",
-    "Controller": "control.controller",
-    "ForestepError": "errors",
-    "Intent": "runtime.intent",
-    "Model": "runtime.model",
-    "Profile": "control.profile",
-    "Recognizer": "runtime.recognizer",
-    "Recording": "recording",
-    "analyse": "workflows.analyse",
-    "bench": "workflows.bench",
-    "calibrate": "workflows.calibrate",
-    "check": "workflows.check",
-    "compare": "workflows.compare",
-    "demo": "workflows.demo",
-    "describe": "readers",
-    "evaluate": "workflows.evaluate",
-    "export": "workflows.export",
-    "for_device": "calibration.device",
-    "init": "intake.drafting.draft",
-    "label": "workflows.label",
-    "load": "runtime.recognizer",
-    "load_dataset": "intake.load",
-    "parallel": "training.executor",
-    "personalise": "workflows.personalise",
-    "predict": "workflows.predict",
-    "predict_files": "workflows.predict",
-    "rank_sensors": "workflows.rank_sensors",
-    "read": "readers",
-    "read_study": "study.study",
-    "record": "workflows.record",
-    "run": "workflows.run",
-    "torque": "workflows.torque",
-    "torque_files": "workflows.torque",
-    "train": "workflows.train",
-    "watch": "page.watching",
-}
+# The stub lists the public names, for editors and for this module alike.
+_STUB = ast.parse(Path(__file__).with_suffix(".pyi").read_bytes())
+_MODULES = {node.names[0].name: str(node.module) for node in _STUB.body if isinstance(node, ast.ImportFrom)}
 __all__ = sorted(_MODULES)
 
 
@@ -51,7 +19,7 @@ def __getattr__(name: str) -> Any:
         return import_module("importlib.metadata").version("forestep")
     if name not in _MODULES:
         raise AttributeError(f"module 'forestep' has no attribute {name!r}")
-    globals()[name] = value = getattr(import_module(f"forestep.{_MODULES[name]}"), name)
+    globals()[name] = value = getattr(import_module(_MODULES[name]), name)
     return value
 
 

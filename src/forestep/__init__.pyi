@@ -1,4 +1,4 @@
-"""The real types of the names that `__init__.py` imports lazily."""
+"""The public names, one to a line. `__init__.py` reads them here, and imports each when it is first used."""
 
 from forestep.calibration.device import for_device as for_device
 from forestep.control.command import Command as Command

@@ -1,6 +1,6 @@
 """The one error that users are meant to see."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from difflib import get_close_matches
 
@@ -25,6 +25,13 @@ def did_you_mean(name: str, known: Iterable[str]) -> str:
         return f'Did you mean "{by_folded[close[0]]}"?'
     names = list(by_folded.values())
     return f"Known: {', '.join(names[:12]) or 'none'}{', ...' * (len(names) > 12)}."
+
+
+def require_known(names: Iterable[str], known: Collection[str], complaint: str) -> None:
+    """Refuse the first of `names` that is not known. `complaint` leads up to it, as "there is no joint" does."""
+    for name in names:
+        if name not in known:
+            raise ForestepError(f'{complaint} "{name}". {did_you_mean(str(name), known)}')
 
 
 def printable(text: str) -> str:

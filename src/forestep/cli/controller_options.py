@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from forestep.errors import ForestepError, did_you_mean
+from forestep.errors import ForestepError, require_known
 
 
 def option(metavar: str, text: str, *names: str) -> Any:
@@ -61,8 +61,7 @@ def controller_options(
         raise ForestepError(f"{repeated} has an option of its own, and is not for --set.")
     # Another name might be taken for a keyword of the verb that passes these on.
     known = [field.name for field in fields(ControlSettings) if field.name not in options]
-    if unknown := next((name for name in others if name not in known), None):
-        raise ForestepError(f'a Controller has no option "{unknown}". {did_you_mean(unknown, known)}')
+    require_known(others, known, "a Controller has no option")
     return {name: value for name, value in options.items() if value is not None} | others
 
 

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from forestep.control.command import ANKLES, JOINTS
 from forestep.control.laws.stride import POINTS
-from forestep.errors import ForestepError, about, did_you_mean
+from forestep.errors import ForestepError, about, require_known
 from forestep.files import PathLike, atomic
 from forestep.signals.block import Vector
 from forestep.toml_text import read_toml
@@ -39,8 +39,7 @@ class Profile:
                 raise ForestepError(f"[{mode}] needs both a mode and a joint. {_FORM}")
             for joint, table in by_joint.items():
                 with about(f"[{mode}.{joint}]"):
-                    if joint not in _JOINT_NAMES:
-                        raise ForestepError(f'there is no joint "{joint}". {did_you_mean(str(joint), _JOINT_NAMES)}')
+                    require_known([joint], _JOINT_NAMES, "there is no joint")
                     self._points[mode, joint] = _checked_points(table)
         percents = np.arange(POINTS, dtype=np.float64)
         self._curves = {place: _periodic_pchip(*points, percents) for place, points in self._points.items()}

@@ -10,7 +10,7 @@ from typing import Any, NoReturn
 
 from forestep.control.laws.function import LawFunction
 from forestep.control.profile import ALL_MODES, Profile
-from forestep.errors import ForestepError, did_you_mean
+from forestep.errors import ForestepError, require_known
 from forestep.files import PathLike
 from forestep.runtime.model import Output
 
@@ -109,9 +109,7 @@ def make_settings(
 ) -> ControlSettings:
     """From a Controller's arguments. One that was left out is `...`."""
     known = [field.name for field in fields(ControlSettings) if field.name not in ("mode_gains", "confidence_given")]
-    for name in options:
-        if name not in known:
-            raise ForestepError(f'a Controller has no option "{name}". {did_you_mean(name, known)}')
+    require_known(options, known, "a Controller has no option")
     chosen_law, limits = as_law(law), {"peak_nm": peak_nm, "slew_nm_per_s": slew_nm_per_s}
     needed = limits | {"modes": modes} if not is_start else limits if callable(chosen_law) else {}
     if missing := [name for name, value in needed.items() if value is ...]:

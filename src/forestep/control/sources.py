@@ -10,7 +10,7 @@ from forestep.control.laws.stride import POINTS
 from forestep.control.profile import ALL_MODES, Profile
 from forestep.control.settings import HORIZON_SLACK_MS, ControlSettings
 from forestep.control.tuning import Law
-from forestep.errors import ForestepError, did_you_mean
+from forestep.errors import ForestepError, require_known
 from forestep.runtime.model import Model, Output
 from forestep.signals.block import Rows, Vector
 
@@ -65,9 +65,7 @@ class Sources:
 
     def check(self, settings: ControlSettings) -> None:
         """Refuse whatever could not be obeyed."""
-        for joint in (*settings.gains, *settings.motor_signs, *settings.ranges_deg):
-            if joint not in self.joints:
-                raise ForestepError(f'there is no joint "{joint}". {did_you_mean(str(joint), self.joints)}')
+        require_known((*settings.gains, *settings.motor_signs, *settings.ranges_deg), self.joints, "there is no joint")
         self._require_modes(settings.modes or (), 'give "all" as the modes to assist every movement')
         if isinstance(settings.law, Profile):
             self._check_profile(settings.law, settings)
@@ -141,8 +139,7 @@ class Sources:
                 raise ForestepError(
                     f"this model {lack}, so it cannot tell {name} from sitting down. Train one that can, or {instead}."
                 )
-            if name not in self.mode_names:
-                raise ForestepError(f'this model has no mode "{name}". {did_you_mean(name, self.mode_names)}')
+            require_known([name], self.mode_names, "this model has no mode")
 
     def _check_profile(self, profile: Profile, settings: ControlSettings) -> None:
         if not self.strides:

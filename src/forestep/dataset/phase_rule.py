@@ -7,7 +7,7 @@ import numpy as np
 from forestep.dataset.dataset import Dataset, Trial
 from forestep.dataset.offline import known_median, sensor_signals, zero_phase
 from forestep.dataset.track import UNLABELLED, Series, Track
-from forestep.errors import ForestepError, did_you_mean
+from forestep.errors import ForestepError, require_known
 from forestep.recording import Floats, Recording
 from forestep.study.sensors import Sensor
 from forestep.study.sensors.angle import Angle
@@ -28,8 +28,7 @@ def rate_sources(target: Target, sensors: Mapping[str, Sensor]) -> list[tuple[Se
     else:
         wanted = {thigh: 1.0, shank: -1.0} if joint == "knee" else {thigh: 1.0}
     for name in wanted:
-        if name not in sensors:
-            raise ForestepError(f'the rule needs a sensor "{name}". {did_you_mean(name, sensors)}')
+        require_known([name], sensors, "the rule needs a sensor")
         sensor = sensors[name]
         if not (isinstance(sensor, Angle) or (isinstance(sensor, Imu) and sensor.gyro and sensor.oriented)):
             raise ForestepError(f"the rule needs {name} to be an angle, or an IMU with gyro, sagittal and up.")

@@ -12,7 +12,7 @@ import numpy as np
 from forestep.calibration.aligning import turned_to_limbs
 from forestep.dataset.dataset import Dataset, Trial
 from forestep.dataset.offline import sensor_signals
-from forestep.errors import ForestepError, about, did_you_mean
+from forestep.errors import ForestepError, about, require_known
 from forestep.files import PathLike
 from forestep.intake import checks
 from forestep.intake.checks import advice, classes
@@ -89,8 +89,8 @@ def read_trials(study: Study, data: DataLike = None) -> Dataset:
     trials = [replace(trial, recording=turned[trial.name]) for trial in trials]
     sensors = _sensors_by_stream(study, trials)
     rates_hz = {stream: _model_rate_hz(study, stream, group, trials) for stream, group in sensors.items()}
-    if isinstance(study.model.rate_hz, dict) and (unknown := sorted(set(study.model.rate_hz) - set(sensors))):
-        raise ForestepError(f'model.rate_hz names no stream "{unknown[0]}". {did_you_mean(unknown[0], sensors)}')
+    if isinstance(study.model.rate_hz, dict):
+        require_known(study.model.rate_hz, sensors, "model.rate_hz names no stream")
     return Dataset(study, folder, tuple(trials), sensors, rates_hz, tuple(notes))
 
 

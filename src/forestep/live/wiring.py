@@ -6,7 +6,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from forestep.control.controller import Controller
-from forestep.errors import ForestepError, did_you_mean
+from forestep.errors import ForestepError, require_known
 from forestep.live.conversion import conversion
 from forestep.live.feed import Feed, Intake
 from forestep.runtime.model import Model
@@ -32,9 +32,7 @@ class Wiring:
             for name, stream in model.streams.items()
         }
         known = [name for of_stream in names.values() for name in of_stream]
-        for name in channels:
-            if name not in known:
-                raise ForestepError(f'the model has no channel "{name}". {did_you_mean(name, known)}')
+        require_known(channels, known, "the model has no channel")
         if len({channels.get(name, name) for name in known}) < len(known):
             raise ForestepError("two of the model's channels would come from one of the source's. Rename both.")
         if odd := angles.keys() ^ controller.settings.ranges_deg.keys():

@@ -18,7 +18,7 @@ from forestep.control.controller import Controller
 from forestep.control.profile import ALL_MODES, Profile
 from forestep.control.settings import ControlSettings
 from forestep.control.sources import MODE_TARGET
-from forestep.errors import ForestepError, did_you_mean
+from forestep.errors import ForestepError, require_known
 from forestep.files import PathLike
 from forestep.live.observer import Desk, Observer
 from forestep.live.source import Packet, as_number
@@ -155,9 +155,7 @@ class Page(Observer):
 
     def _start(self, controller: Controller | None) -> PageProcess:
         if controller is not None:
-            if joint := next((joint for joint in self._setup.measured if joint not in controller.joints), None):
-                hint = did_you_mean(joint, controller.joints)
-                raise ForestepError(f'no joint "{joint}" has a motor to measure. {hint}')
+            require_known(self._setup.measured, controller.joints, "there is no motor to measure at the joint")
             simulated = self._setup.simulated or bool(controller.recognizer.model.about.get("simulated"))
             self._setup = self._setup._replace(device=_device(controller), simulated=simulated)
         self._controller, self._process = controller, PageProcess(self._setup)

@@ -7,7 +7,7 @@ from typing import Self
 
 from pydantic import PositiveFloat, model_validator
 
-from forestep.errors import ForestepError, did_you_mean
+from forestep.errors import ForestepError, require_known
 from forestep.study.schema import Names, Table
 
 RECORDING = "{recording}"
@@ -59,9 +59,7 @@ class Part(Table):
 def alignment_order(parts: Mapping[str, Part]) -> list[str]:
     """Each stream after the one that it is aligned to."""
     for name, part in parts.items():
-        if part.align_to and part.align_to not in parts:
-            hint = did_you_mean(part.align_to, parts)
-            raise ForestepError(f'streams.{name}.align_to names no stream "{part.align_to}". {hint}')
+        require_known(filter(None, [part.align_to]), parts, f"streams.{name}.align_to names no stream")
     order: list[str] = []
     while waiting := [name for name in parts if name not in order]:
         if not (ready := [name for name in waiting if parts[name].align_to in (None, *order)]):

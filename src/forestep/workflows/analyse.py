@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from forestep.dataset.dataset import Dataset
-from forestep.errors import ForestepError, did_you_mean
+from forestep.errors import ForestepError, require_known
 from forestep.evaluation.crossvalidation import plain
 from forestep.evaluation.variants import Plan
 from forestep.files import PathLike
@@ -38,9 +38,7 @@ def analyse(
     analysis-results.csv.
     """
     names = [only] if isinstance(only, str) else list(dict.fromkeys(only)) or list(ANALYSES)
-    for name in names:
-        if name not in ANALYSES:
-            raise ForestepError(f'no analysis "{name}". {did_you_mean(name, ANALYSES)}')
+    require_known(names, ANALYSES, "no analysis")
     dataset = load_dataset(study, data)
     seed = chosen_seed(dataset.study, seed)
     plan = Plan(dataset, make_split(dataset, split, folds, seed), model, seed)

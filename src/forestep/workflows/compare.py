@@ -6,7 +6,7 @@ from typing import Any
 
 from forestep.dataset.dataset import Dataset
 from forestep.dataset.state import state_task
-from forestep.errors import ForestepError, did_you_mean
+from forestep.errors import ForestepError, did_you_mean, require_known
 from forestep.files import PathLike, refuse_overwrite, refuse_replacing, staged
 from forestep.intake.load import DataLike, load_dataset
 from forestep.papers.comparison import MODELS, PROPOSED, make_plan, run_comparison
@@ -78,10 +78,8 @@ def settings_by_model(study: Study, models: Sequence[str], given: Mapping[str, A
     if not models:
         raise ForestepError("name at least one model to compare.")
     known = {name: learner("state", name).settings.model_fields for name in models}
-    for key in given:
-        if not any(key in fields for fields in known.values()):
-            keys = [key for fields in known.values() for key in fields]
-            raise ForestepError(f'none of the compared models has a setting "{key}". {did_you_mean(key, keys)}')
+    keys = [key for fields in known.values() for key in fields]
+    require_known(given, keys, "none of the compared models has a setting")
     chosen = {}
     for name, fields in known.items():
         overrides = {key: value for key, value in given.items() if key in fields}

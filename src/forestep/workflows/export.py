@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from forestep.calibration.preparing import bound
-from forestep.errors import ForestepError, did_you_mean
+from forestep.errors import require_known
 from forestep.exporting.vectors import beginning, made_up
 from forestep.files import PathLike, paths_among, staged
 from forestep.loading.opening import RecordingLike
@@ -25,8 +25,7 @@ def export(
     `recording`: its first seconds become the test vectors. Without it they are simulated, and hold nobody's data.
     `options`: for "c", those of a `Controller`, such as `peak_nm`. Without any, the C is a recogniser alone.
     """
-    if format not in _WRITERS:
-        raise ForestepError(f'there is no format "{format}". {did_you_mean(str(format), _WRITERS)}')
+    require_known([format], _WRITERS, "there is no format")
     writer = import_module(_WRITERS[format])  # only the one that is asked for, as each is slow to import
     sources, model = paths_among(model, recording, options.get("law")), as_model(model)
     length_s = writer.VECTORS_S

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from forestep.dataset.dataset import Dataset, Trial
-from forestep.errors import ForestepError, did_you_mean
+from forestep.errors import require_known
 from forestep.intake.checks import channels, copies, inertial, joints, likeness, scales
 from forestep.intake.checks.finding import CHECKS, Finding
 from forestep.intake.checks.reading import Layout, Reading
@@ -99,8 +99,6 @@ def _without_echoes(found: list[Finding]) -> list[Finding]:
 def unaccepted(study: Study, found: Sequence[Finding]) -> list[Finding]:
     """Without what the study accepts; those that stop come first."""
     accepted = study.recordings.accept
-    for check in accepted:
-        if check not in CHECKS:
-            raise ForestepError(f'recordings.accept names no check "{check}". {did_you_mean(check, CHECKS)}')
+    require_known(accepted, CHECKS, "recordings.accept names no check")
     kept = [one for one in found if not matches_any(one.recording or "", accepted.get(one.check, ()))]
     return sorted(kept, key=lambda one: (not one.stops, list(CHECKS).index(one.check), one.recording or ""))

@@ -9,7 +9,7 @@ from types import ModuleType
 import numpy as np
 
 from forestep.dataset.dataset import Dataset
-from forestep.errors import ForestepError, did_you_mean
+from forestep.errors import ForestepError, require_known
 from forestep.plugins import for_task
 from forestep.runtime.model import Model
 from forestep.signals.block import Indices
@@ -32,8 +32,7 @@ def questions(dataset: Dataset, settings: RecipeSettings, seed: int) -> tuple[Tu
 
 def fit(dataset: Dataset, settings: RecipeSettings, seed: int) -> Model:
     features, asked = questions(dataset, settings, seed)
-    for name in settings.features.keys() - asked.keys():
-        raise ForestepError(f'features names no question "{name}". {did_you_mean(name, asked)}')
+    require_known(settings.features, asked, "features names no question")
 
     def boosted(name: str) -> Boosted:
         question, chosen = asked[name], settings.features.get(name)
@@ -63,9 +62,7 @@ def _recipe(dataset: Dataset) -> ModuleType:
 
 def _named(features: FeatureSet, question: Question, names: tuple[str, ...]) -> Indices:
     known = {features.features[column].name: column for column in question.columns}
-    for name in names:
-        if name not in known:
-            raise ForestepError(f'no feature "{name}". {did_you_mean(name, known)}')
+    require_known(names, known, "no feature")
     return np.array([known[name] for name in names])
 
 
