@@ -10,7 +10,7 @@ from forestep import readers
 from forestep.calibration.motion import Motion
 from forestep.calibration.placement import Placement, place
 from forestep.errors import ForestepError, about
-from forestep.loading.binding import find_stream, raw_columns
+from forestep.loading.binding import raw_columns, sensor_stream
 from forestep.recording import Floats, Recording
 from forestep.study.sensors.imu import Imu
 from forestep.study.study import Study
@@ -49,8 +49,7 @@ def turned_to_limbs(
 def _motion(recording: Recording, sensors: Sequence[Imu]) -> Motion:
     signals: dict[str, tuple[Floats, Floats]] = {}
     for sensor in sensors:
-        with about(f"sensor {sensor.name}"):
-            times_s, rows = raw_columns(find_stream(recording, list(sensor.columns()), sensor.stream), sensor.columns())
+        times_s, rows = raw_columns(sensor_stream(recording, sensor), sensor.columns())
         inner = np.asarray(rows, float) * sensor.conversion()[0].diagonal()
         signals |= {f"{sensor.name}.acc": (times_s, inner[:, :3]), f"{sensor.name}.gyro": (times_s, inner[:, 3:])}
     return Motion.of(signals)
@@ -60,7 +59,7 @@ def _turned(recording: Recording, sensors: Sequence[Imu], placements: Mapping[st
     """Still in the files' own units."""
     streams = dict(recording.streams)
     for sensor in sensors:
-        stream = streams[find_stream(recording, list(sensor.columns()), sensor.stream).name]
+        stream = streams[sensor_stream(recording, sensor).name]
         acc, gyro = np.reshape([readers.find_channel(stream.channels, name) or 0 for name in sensor.columns()], (2, 3))
         placement, values = placements[sensor.name], stream.values.astype(float)
         values[:, acc] = values[:, acc] @ placement.rotation.T

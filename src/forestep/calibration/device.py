@@ -8,7 +8,7 @@ import numpy as np
 
 from forestep.calibration.inputs import block_of, watched
 from forestep.errors import ForestepError, about, did_you_mean
-from forestep.loading.binding import clock_of, find_stream, raw_columns
+from forestep.loading.binding import clock_of, find_stream, raw_columns, sensor_stream
 from forestep.recording import Recording, Stream
 from forestep.runtime.model import Model, ModelStream
 from forestep.runtime.recognizer import ModelLike, as_model
@@ -50,7 +50,7 @@ def regrouped(model: Model, study: Study, recording: Recording) -> Recording:
         if any(set(wanted.channels) <= set(stream.channels) for stream in recording.streams.values()):
             sources = [(find_stream(recording, wanted.channels, sensors[0].stream), wanted.channels, wanted.units)]
         else:
-            sources = [(_source(recording, s), tuple(s.columns()), tuple(s.columns().values())) for s in sensors]
+            sources = [(sensor_stream(recording, s), tuple(s.columns()), tuple(s.columns().values())) for s in sensors]
         times_s, rate_hz = clock_of(sources[0][0])
         for stream, columns, units in sources:
             source_s, rows = raw_columns(stream, dict(zip(columns, units, strict=True)))
@@ -61,11 +61,6 @@ def regrouped(model: Model, study: Study, recording: Recording) -> Recording:
             parts.append(rows)
         streams[name] = Stream(name, wanted.channels, np.hstack(parts), wanted.units, times_s, rate_hz)
     return Recording(recording.name, streams)
-
-
-def _source(recording: Recording, sensor: Sensor) -> Stream:
-    with about(f"sensor {sensor.name}"):
-        return find_stream(recording, list(sensor.columns()), sensor.stream)
 
 
 def _sensors(model: Model, stream: ModelStream, study: Study) -> list[Sensor]:

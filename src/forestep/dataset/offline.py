@@ -6,8 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 from scipy.signal import sosfiltfilt
 
-from forestep.errors import about
-from forestep.loading.binding import clock_of, find_stream, raw_columns
+from forestep.loading.binding import clock_of, raw_columns, sensor_stream
 from forestep.recording import Floats, Recording
 from forestep.signals.chain import RunningChain
 from forestep.signals.features.filter import butterworth
@@ -19,9 +18,7 @@ _LONGEST_BRIDGED_S = 0.1
 
 def sensor_signals(recording: Recording, sensor: Sensor) -> tuple[Floats, float, dict[str, Floats]]:
     """A sensor's stamps, its rate, and its signals in the units and frame used inside."""
-    with about(f"sensor {sensor.name}"):
-        stream = find_stream(recording, list(sensor.columns()), sensor.stream)
-        times_s, raw = raw_columns(stream, sensor.columns())
+    times_s, raw = raw_columns(stream := sensor_stream(recording, sensor), sensor.columns())
     rows = RunningChain(conversion_chain([sensor]), raw.shape[1]).run(times_s, np.array(raw, float, order="C"))[1]
     return times_s - sensor.delay_ms / 1000, clock_of(stream)[1], dict(zip(sensor.signals(), rows.T, strict=True))
 

@@ -9,8 +9,8 @@ from scipy.spatial.transform import Rotation
 
 from forestep import readers
 from forestep.dataset.dataset import Dataset, Trial
-from forestep.loading.binding import clock_of, find_stream, raw_columns
-from forestep.recording import Floats, Stream
+from forestep.loading.binding import clock_of, raw_columns, sensor_stream
+from forestep.recording import Floats
 from forestep.study.sensors import Sensor
 
 _Change = Callable[[Trial, Sensor, Floats], None]  # alters the sensor's columns in place
@@ -20,7 +20,9 @@ def spreads(dataset: Dataset) -> dict[str, Floats]:
     """By sensor, each raw column's standard deviation: the root of its mean variance within recordings."""
     found = {}
     for sensor in dataset.model_sensors:
-        tables = (raw_columns(_stream_of(trial, sensor), sensor.columns()).rows for trial in dataset.trials)
+        tables = (
+            raw_columns(sensor_stream(trial.recording, sensor), sensor.columns()).rows for trial in dataset.trials
+        )
         variances = np.ma.stack([np.ma.masked_invalid(rows).var(0) for rows in tables])
         found[sensor.name] = np.sqrt(variances.mean(0).filled(0))
     return found
@@ -42,7 +44,7 @@ def with_losses(dataset: Dataset, share: float, for_s: float, rng: np.random.Gen
     """Each sensor loses this share of its samples, in runs that last `for_s`."""
 
     def lose(trial: Trial, sensor: Sensor, columns: Floats) -> None:
-        run = max(round(for_s * clock_of(_stream_of(trial, sensor))[1]), 1)
+        run = max(round(for_s * clock_of(sensor_stream(trial.recording, sensor))[1]), 1)
         columns[np.repeat(rng.random(len(columns) // run + 1) < share, run)[: len(columns)]] = np.nan
 
     return _changed(dataset, lose)
@@ -64,16 +66,12 @@ def turned(dataset: Dataset, turns: dict[str, Floats]) -> Dataset:
     return _changed(dataset, turn)
 
 
-def _stream_of(trial: Trial, sensor: Sensor) -> Stream:
-    return find_stream(trial.recording, list(sensor.columns()), sensor.stream)
-
-
 def _changed(dataset: Dataset, change: _Change) -> Dataset:
     trials = []
     for trial in dataset.trials:
         streams = dict(trial.recording.streams)
         for sensor in dataset.model_sensors:
-            stream = streams[_stream_of(trial, sensor).name]
+            stream = streams[sensor_stream(trial.recording, sensor).name]
             places = np.array([readers.find_channel(stream.channels, column) for column in sensor.columns()])
             values = stream.values.astype(float)
             change(trial, sensor, columns := values[:, places])

@@ -7,13 +7,14 @@ from typing import cast
 import numpy as np
 
 from forestep import readers
-from forestep.errors import ForestepError, did_you_mean
+from forestep.errors import ForestepError, about, did_you_mean
 from forestep.loading import assembly
 from forestep.recording import Recording, Stream
 from forestep.runtime.model import ModelStream
 from forestep.runtime.pipeline import Raw, RawStream
 from forestep.signals.chain import RunningChain
 from forestep.signals.inputs.clock import SLOWEST_INPUT
+from forestep.study.sensors import Sensor
 from forestep.units import contradicts
 
 RATE_TOLERANCE = 0.05  # a device's clock is never this far from its setting
@@ -46,6 +47,11 @@ def find_stream(recording: Recording, columns: Sequence[str], preferred: str | N
     column = absent(closest)[0]
     unused = [name for name in names(closest) if name not in columns]
     raise ForestepError(f'no column "{column}". {did_you_mean(column, unused)}')
+
+
+def sensor_stream(recording: Recording, sensor: Sensor) -> Stream:
+    with about(f"sensor {sensor.name}"):
+        return find_stream(recording, list(sensor.columns()), sensor.stream)
 
 
 def clock_of(stream: Stream) -> tuple[np.ndarray, float]:

@@ -3,11 +3,12 @@
 from typing import ClassVar, Literal, Self
 
 import numpy as np
-from pydantic import Field, PositiveFloat, StrictBool, model_validator
+from pydantic import AfterValidator, Field, PositiveFloat, StrictBool, model_validator
 
 from forestep.recording import Floats
 from forestep.signals.block import Chain
 from forestep.study.schema import Table
+from forestep.units import factor
 
 NamedAxis = Literal["x", "y", "z", "+x", "+y", "+z", "-x", "-y", "-z"]
 
@@ -71,6 +72,11 @@ class Sensor(Table):
 
     def spelled(self, pattern: str) -> str:
         return pattern.replace("{sensor}", self.id or self.name)
+
+
+def unit_of(quantity: str) -> AfterValidator:
+    """For the annotation of a key that holds a unit."""
+    return AfterValidator(lambda unit: factor(unit, quantity) and unit)
 
 
 def counted_unit(unit: str | None, counts_per_unit: float) -> str | None:

@@ -1,27 +1,21 @@
 """A joint angle, from an encoder or from motion capture."""
 
-from typing import ClassVar, Literal
+from typing import Annotated, ClassVar, Literal
 
 import numpy as np
-from pydantic import PositiveFloat, field_validator
+from pydantic import PositiveFloat
 
 from forestep.recording import Floats
-from forestep.study.sensors import Sensor, counted_unit
+from forestep.study.sensors import Sensor, counted_unit, unit_of
 from forestep.units import factor
 
 
 class Angle(Sensor):
     kind: ClassVar[str] = "angle"
     column: str
-    unit: str
+    unit: Annotated[str, unit_of("angle")]
     counts_per_unit: PositiveFloat = 1.0
     flexion: Literal["positive", "negative"]  # which way the column moves as the joint flexes
-
-    @field_validator("unit")
-    @classmethod
-    def _known(cls, unit: str) -> str:
-        factor(unit, "angle")
-        return unit
 
     def columns(self) -> dict[str, str | None]:
         return {self.spelled(self.column): counted_unit(self.unit, self.counts_per_unit)}

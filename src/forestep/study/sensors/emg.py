@@ -1,29 +1,22 @@
 """One muscle's raw surface EMG."""
 
-from typing import ClassVar
+from typing import Annotated, ClassVar
 
 import numpy as np
-from pydantic import PositiveFloat, field_validator
+from pydantic import PositiveFloat
 
 from forestep.recording import Floats
 from forestep.signals.names import other_side
-from forestep.study.sensors import Sensor
+from forestep.study.sensors import Sensor, unit_of
 from forestep.units import factor
 
 
 class Emg(Sensor):
     kind: ClassVar[str] = "emg"
     column: str = "{sensor}"
-    unit: str | None = None  # without one, the model takes the numbers as they are
+    unit: Annotated[str, unit_of("voltage")] | None = None  # without one, the model takes the numbers as they are
     highpass_hz: PositiveFloat | None = 20.0
     lowpass_hz: PositiveFloat | None = 400.0
-
-    @field_validator("unit")
-    @classmethod
-    def _known(cls, unit: str | None) -> str | None:
-        if unit is not None:
-            factor(unit, "voltage")
-        return unit
 
     def columns(self) -> dict[str, str | None]:
         return {self.spelled(self.column): self.unit}
