@@ -7,6 +7,7 @@ Limits are always fitted on other people (on other trials for the one-person set
 
 import argparse
 import os
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -14,8 +15,10 @@ import numpy as np
 import forestep
 from forestep.runtime.pipeline import RawStream
 from forestep.signals.faults import BRIEF, NO_FAULT, Fault
-from forestep.simulation.faults import SENSOR_FAULTS
 from forestep.training.limits.health import fit_health, health_extremes
+
+sys.path.append(str(Path(__file__).parents[1] / "tests"))
+from control.faults import SENSOR_FAULTS
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 STUDIES = {

@@ -9,15 +9,19 @@ mishaps in mid-gait. A limp leg is a simulated pendulum with the loop closed; it
 """
 
 import re
+import sys
 from collections import Counter
+from pathlib import Path
 
 import numpy as np
 from _assisting import cell, held_out, model_options, print_header, print_row
 from _forwarder import forwarded
 
 from forestep.evaluation.torque_scores import TorqueSums
-from forestep.simulation import faults
-from forestep.simulation.pendulum import Pendulum
+
+sys.path.append(str(Path(__file__).parents[1] / "tests"))
+from control import faults
+from control.pendulum import Pendulum
 
 ENCODERS = ["left_hip_deg", "right_hip_deg"]
 TEN_BITS_DEG = 360 / 1024

@@ -9,6 +9,7 @@ A fault that disarms withholds it for the rest of the recording.
 
 import argparse
 import os
+import sys
 from collections import Counter, defaultdict
 from dataclasses import replace
 from pathlib import Path
@@ -19,9 +20,11 @@ import pandas as pd
 from forestep.intake.load import read_trials
 from forestep.signals.chain import RunningChain
 from forestep.signals.faults import BRIEF, NO_FAULT, Fault
-from forestep.simulation import faults
 from forestep.study.study import read_study
 from forestep.training.limits.watching import watched_inputs
+
+sys.path.append(str(Path(__file__).parents[1] / "tests"))
+from control import faults
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 STUDIES = {"stairs": "stairs-assist", "hip-exo": "hip-exo", "knee-exo": "knee-exo"}

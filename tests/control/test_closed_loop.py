@@ -6,10 +6,10 @@ from functools import cache
 import numpy as np
 import pytest
 from control import rig
+from control.pendulum import Pendulum
 
 import forestep
 from forestep.simulation import walker
-from forestep.simulation.pendulum import Pendulum
 
 
 def swing(controller, speeds_deg_s, damping_ratio, rest_s, duration_s=24, delay_s=0.1):

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from control import rig
+from control.faults import SENSOR_FAULTS
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -11,7 +12,6 @@ import forestep
 from forestep.runtime.pipeline import RawStream
 from forestep.signals.faults import Fault
 from forestep.signals.inputs.health import Health
-from forestep.simulation.faults import SENSOR_FAULTS
 from forestep.study.inputs import model_stream
 from forestep.study.sensors.markers import Markers
 from forestep.study.sensors.plates import Plates

@@ -8,12 +8,12 @@ import time
 import numpy as np
 import pytest
 from control import rig
+from control.faults import SENSOR_FAULTS
 from live import links
 
 from forestep.live.json_lines import JsonLinesSink
 from forestep.live.sink import FunctionSink
 from forestep.live.udp import UdpSink
-from forestep.simulation.faults import SENSOR_FAULTS
 
 FAULT_ROWS, AFTER_ROWS = 80, 40
 SOURCES = ("replay", "udp", "udp from each sensor", "lsl", "im948")

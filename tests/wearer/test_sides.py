@@ -6,6 +6,7 @@ from functools import cache
 import numpy as np
 import pandas as pd
 import pytest
+from control import faults
 from wearer import wearing as w
 
 import forestep
@@ -15,7 +16,6 @@ from forestep.calibration.preparing import bound
 from forestep.control.replay import replay
 from forestep.signals.chain import RunningChain
 from forestep.signals.inputs.sides import Sides
-from forestep.simulation import faults
 
 HIPS = ["left_hip", "right_hip"]
 
