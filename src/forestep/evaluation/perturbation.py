@@ -20,10 +20,8 @@ def spreads(dataset: Dataset) -> dict[str, Floats]:
     """By sensor, each raw column's standard deviation: the root of its mean variance within recordings."""
     found = {}
     for sensor in dataset.model_sensors:
-        tables = (
-            raw_columns(sensor_stream(trial.recording, sensor), sensor.columns()).rows for trial in dataset.trials
-        )
-        variances = np.ma.stack([np.ma.masked_invalid(rows).var(0) for rows in tables])
+        tables = (raw_columns(sensor_stream(trial.recording, sensor), sensor.columns()) for trial in dataset.trials)
+        variances = np.ma.stack([np.ma.masked_invalid(rows).var(0) for _, rows in tables])
         found[sensor.name] = np.sqrt(variances.mean(0).filled(0))
     return found
 
