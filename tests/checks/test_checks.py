@@ -11,6 +11,8 @@ import pytest
 import forestep
 from forestep.cli import main
 from forestep.errors import ForestepError
+from forestep.intake.load import read_trials
+from forestep.report import check_figures
 from forestep.simulation.ladder import STUDY
 from forestep.workflows.check import check
 
@@ -95,6 +97,14 @@ def test_a_cropped_and_rounded_copy_under_another_subject(climbs):
     assert findings(ladder(exclude="s3_9"), data) == findings(ladder(accept={"copy": "s3_*"}), data, True) == set()
     with pytest.raises(ForestepError, match='no check "copies"'):
         check(ladder(accept={"copies": "*"}), data)
+
+
+def test_a_copy_is_drawn_beside_its_twin_and_not_one_whose_name_begins_alike(climbs):
+    data = {name.replace("s1_2", "s1_10"): frame for name, frame in climbs.items()} | {"s3_9": climbs["s1_2"]}
+    (copy,) = check(ladder(), data).faults
+    picture = check_figures.finding(read_trials(forestep.read_study(ladder()), data), copy, [copy])
+    assert "s1_1" in data
+    assert picture.figure.axes[1].get_title("left").startswith("s1_10,")
 
 
 def muscle_study(**emg):

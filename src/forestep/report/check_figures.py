@@ -1,5 +1,6 @@
 """The figures of `check`."""
 
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 
@@ -47,7 +48,7 @@ def finding(dataset: Dataset, found: Finding, others: Sequence[Finding]) -> Pict
     if found.check not in ("gaps", "clipping") and found.recording:
         flagged = {other.recording for other in others if other.check == found.check} | {trial.name}
         sound = [other for other in dataset.trials if other.name not in flagged]
-        twin = [other for other in sound if found.check == "copy" and f"as {other.name}" in found.message]
+        twin = [other for other in sound if re.search(rf"same data as {re.escape(other.name)}(,|\.$)", found.message)]
         shown += (twin or sorted(sound, key=lambda other: other.subject != trial.subject))[:1]
     figure = new_figure(2.1)
     for axes, drawn in zip(figure.subplots(1, len(shown), squeeze=False, sharey=True)[0], shown, strict=True):
