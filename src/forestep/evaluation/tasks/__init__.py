@@ -1,6 +1,7 @@
 """What scoring needs to know of each kind of task. Each module here has:
 
 errors(summary): each measure of error, for each person, from the summary of the task's own view
+trial_figures(dataset, trial, score): one tested trial's row of trial-results.csv
 claims(dataset, trial, model, decisions): by output, the probabilities that were given and whether each came true
 lessons(person, model, amounts), LESSON_UNIT: ways to adapt to a wearer with so much of their data
 split_notes(dataset, split): what a reader should know about the folds
