@@ -15,12 +15,13 @@ from _timing import EXAMPLES, real_data
 from scipy.spatial.transform import Rotation
 
 import forestep
-from forestep.calibration.inputs import block_of, imu_motion, signals
+from forestep.calibration.inputs import imu_motion, signals
 from forestep.calibration.preparing import prepared
 from forestep.calibration.remounting import calibrated
 from forestep.dataset.joint_angles import joint_angles
 from forestep.evaluation import wearer
 from forestep.evaluation.metrics import class_scores, confusion, in_force
+from forestep.runtime.model import block_of
 from forestep.runtime.pipeline import RawStream
 from forestep.runtime.recognizer import as_model
 from forestep.runtime.replay import decide

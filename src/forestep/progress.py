@@ -4,23 +4,24 @@ import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import cache
 from typing import Any, TypeVar
 
 _Item = TypeVar("_Item")
-_bars: ContextVar[Any] = ContextVar("bars", default=None)
+_get_bars: ContextVar[Any] = ContextVar("bars", default=None)
 
 
 @contextmanager
 def showing_progress() -> Iterator[None]:
     """On a terminal. The bars take it over only while something is tracked."""
-    bars = _new_bars() if sys.stderr.isatty() else None
-    token = _bars.set(bars)
+    get_bars = cache(_new_bars)  # made for the first bar, so that a command with none starts sooner
+    token = _get_bars.set(get_bars if sys.stderr.isatty() else None)
     try:
         yield
     finally:
-        _bars.reset(token)
-        if bars is not None:
-            bars.stop()  # an error leaves its loops unfinished
+        _get_bars.reset(token)
+        if get_bars.cache_info().currsize:
+            get_bars().stop()  # an error leaves its loops unfinished
 
 
 def _new_bars() -> Any:
@@ -32,10 +33,10 @@ def _new_bars() -> Any:
 
 
 def tracked(items: Iterable[_Item], description: str, total: int | None = None) -> Iterator[_Item]:
-    if (bars := _bars.get()) is None:
+    if (get_bars := _get_bars.get()) is None:
         yield from items
         return
-    bars.start()
+    (bars := get_bars()).start()
     task = bars.add_task(description, total=len(items) if total is None else total)  # type: ignore[arg-type]
     try:
         for item in items:

@@ -10,10 +10,11 @@ from control import faults
 from wearer import wearing as w
 
 import forestep
-from forestep.calibration.inputs import block_of, just_calibrated
+from forestep.calibration.inputs import just_calibrated
 from forestep.calibration.opening import Opening
 from forestep.calibration.preparing import bound
 from forestep.control.replay import replay
+from forestep.runtime.model import block_of
 from forestep.signals.chain import RunningChain
 from forestep.signals.inputs.sides import Sides
 

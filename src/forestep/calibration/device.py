@@ -2,15 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
-from forestep.calibration.inputs import block_of, watched
+from forestep.calibration.inputs import watched
 from forestep.errors import ForestepError, about, did_you_mean
 from forestep.loading.binding import clock_of, find_stream, raw_columns, sensor_stream
 from forestep.recording import Recording, Stream
-from forestep.runtime.model import Model, ModelStream
+from forestep.runtime.model import Model, ModelStream, block_of
 from forestep.runtime.recognizer import ModelLike, as_model
 from forestep.signals.inputs.health import ANGLE, POSITION, Health
 from forestep.signals.inputs.mounting import Mounting
@@ -35,11 +35,6 @@ def for_device(model: ModelLike, study: StudyLike) -> Model:
         streams = {name: _stream(stream, _sensors(model, stream, study)) for name, stream in model.streams.items()}
     kept = {key: value for key, value in model.about.items() if key != "calibration"}
     return replace(model, streams=streams, about=kept | {"device": study.written})
-
-
-def device_study(model: Model) -> dict[str, Any]:
-    """The tables of the study that describes the columns which the model now takes."""
-    return cast(dict[str, Any], model.about.get("device", model.about.get("study", {})))
 
 
 def regrouped(model: Model, study: Study, recording: Recording) -> Recording:

@@ -2,25 +2,19 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 from forestep.calibration.motion import Motion
 from forestep.recording import Floats
-from forestep.runtime.model import Model, ModelStream
+from forestep.runtime.model import Model, ModelStream, block_of
 from forestep.runtime.pipeline import Raw, RawStream
 from forestep.signals.block import Indices, Rows
 from forestep.signals.chain import RunningChain
 from forestep.signals.inputs.clock import Clock
 from forestep.signals.inputs.mounting import Mounting
 from forestep.signals.inputs.sides import Sides
-
-_Block = TypeVar("_Block")
-
-
-def block_of(stream: ModelStream, kind: type[_Block]) -> _Block | None:
-    return next((block for block in stream.inputs if isinstance(block, kind)), None)
 
 
 def with_block(stream: ModelStream, block: Any) -> ModelStream:

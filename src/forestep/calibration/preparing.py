@@ -6,14 +6,14 @@ from pathlib import Path
 
 import numpy as np
 
-from forestep.calibration.device import device_study, for_device, regrouped
+from forestep.calibration.device import for_device, regrouped
 from forestep.errors import ForestepError, about
 from forestep.files import paths_among
 from forestep.loading.binding import bind, check_stated_rate, unit_contradictions
 from forestep.loading.corrections import corrected
 from forestep.loading.locating import input_files
 from forestep.loading.opening import RecordingLike, as_recording
-from forestep.runtime.model import Model
+from forestep.runtime.model import Model, device_study
 from forestep.runtime.pipeline import Raw
 from forestep.runtime.recognizer import ModelLike, as_model
 from forestep.study.study import Study, StudyLike, read_study

@@ -7,11 +7,11 @@ from typing import Any, cast
 
 import numpy as np
 
-from forestep.calibration.inputs import block_of, imu_motion, signal_columns, watched, with_block
+from forestep.calibration.inputs import imu_motion, signal_columns, watched, with_block
 from forestep.calibration.placement import Placement, angle_deg, place
 from forestep.errors import ForestepError
 from forestep.recording import Floats
-from forestep.runtime.model import Model, ModelStream
+from forestep.runtime.model import Model, ModelStream, block_of
 from forestep.runtime.pipeline import Raw
 from forestep.signals.inputs.affine import Affine
 from forestep.signals.inputs.mounting import ACC, ANGLE, GYRO, MASK, TERMS, Mounting

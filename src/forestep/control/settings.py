@@ -146,8 +146,13 @@ def as_law(law: LawLike) -> str | Profile | LawFunction:
     raise ForestepError(f'law must be "follow", "switch", the path of a profile or a function, not {law!r}.')
 
 
+def nearest_horizon_ms(outputs: Iterable[Output], delay_s: float) -> int | None:
+    """Of the joints' phases and strides; None if the model has none."""
+    horizons_ms = [output.horizon_ms for output in outputs if output.joint and output.quantity != "rate"]
+    return min(horizons_ms, key=lambda horizon_ms: abs(horizon_ms - 1000 * delay_s), default=None)
+
+
 def covering_horizon_ms(outputs: Iterable[Output], delay_s: float) -> int | None:
     """The horizon that drives the torque of a motor with this delay; None if the model has none near enough."""
-    horizons_ms = [output.horizon_ms for output in outputs if output.joint and output.quantity != "rate"]
-    nearest_ms = min(horizons_ms, key=lambda horizon_ms: abs(horizon_ms - 1000 * delay_s), default=None)
+    nearest_ms = nearest_horizon_ms(outputs, delay_s)
     return None if nearest_ms is None or abs(nearest_ms - 1000 * delay_s) > HORIZON_SLACK_MS else nearest_ms

@@ -1,6 +1,5 @@
 """Recordings as a worse sensor would have made them. The labels stay as they were."""
 
-import zlib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
@@ -12,6 +11,7 @@ from forestep.dataset.dataset import Dataset, Trial
 from forestep.loading.binding import clock_of, raw_columns, sensor_stream
 from forestep.recording import Floats
 from forestep.study.sensors import Sensor
+from forestep.training.state.sampling import trial_rng
 
 _Change = Callable[[Trial, Sensor, Floats], None]  # alters the sensor's columns in place
 
@@ -28,7 +28,7 @@ def spreads(dataset: Dataset) -> dict[str, Floats]:
 
 def with_sensor_error(dataset: Dataset, sizes: Mapping[str, Floats], bias: bool, seed: int) -> Dataset:
     """White noise with these standard deviations, or a bias of these sizes and either sign. `sizes` are by sensor."""
-    rngs = {trial: np.random.default_rng([seed, zlib.crc32(trial.name.encode())]) for trial in dataset.trials}
+    rngs = {trial: trial_rng(trial, seed) for trial in dataset.trials}
 
     def add(trial: Trial, sensor: Sensor, columns: Floats) -> None:
         if (size := sizes.get(sensor.name)) is not None:

@@ -274,19 +274,16 @@ def _completed(frame: Frame, device: Device | None, steps: list[tuple[float, Com
 
 
 def _strides(intent: Intent, keys: list[str]) -> list[float | None]:
-    return [intent[key] if (intent[f"{key}_confidence"] or 0) >= _SURE_OF_STRIDE else None for key in keys]
+    return [intent[key] if (intent.confidence(key) or 0) >= _SURE_OF_STRIDE else None for key in keys]
 
 
 def _decision(intent: Intent, output: Output) -> Decision:
     key = output.key
     if (value := intent[key]) is None:
         return Decision(None, None, None)
-    if output.classes:
-        return Decision(value, intent[f"p_{key}_{value}"], None)
-    if output.kind == "cycle":
-        return Decision(value, intent[f"{key}_confidence"], None)
-    low = intent.get(f"{key}_low") if output.kind == "number" else None
-    return Decision(value, None, None if low is None else (low, intent[f"{key}_high"]))
+    if output.classes or output.kind == "cycle":
+        return Decision(value, intent.confidence(key), None)
+    return Decision(value, None, intent.interval(key) if output.interval_columns else None)
 
 
 def _tuning(controller: Controller) -> Tuning:

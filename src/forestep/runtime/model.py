@@ -1,7 +1,7 @@
 """Everything needed to go from a user's raw columns to decisions."""
 
 from dataclasses import dataclass, field
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal, TypeVar, cast
 
 from forestep.errors import ForestepError
 from forestep.files import PathLike
@@ -42,9 +42,8 @@ class ModelStream:
         return self._input_of(Affine)
 
     def _input_of(self, kind: type[_Block]) -> _Block:
-        for block in self.inputs:
-            if isinstance(block, kind):
-                return block
+        if (block := block_of(self, kind)) is not None:
+            return block
         raise ForestepError(f"this model lacks the {kind.__name__} block that checks or scales its input. Retrain it.")
 
 
@@ -100,3 +99,12 @@ class Model:
 
     def save(self, path: PathLike) -> None:
         save_model(self, path)
+
+
+def block_of(stream: ModelStream, kind: type[_Block]) -> _Block | None:
+    return next((block for block in stream.inputs if isinstance(block, kind)), None)
+
+
+def device_study(model: Model) -> dict[str, Any]:
+    """The tables of the study that describes the columns which the model now takes."""
+    return cast(dict[str, Any], model.about.get("device", model.about.get("study", {})))

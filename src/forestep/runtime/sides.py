@@ -1,6 +1,6 @@
 """Whether a model can tell its wearer's left from right by itself."""
 
-from forestep.runtime.model import Model
+from forestep.runtime.model import Model, block_of, device_study
 from forestep.signals.inputs.sides import Sides
 from forestep.signals.names import side_pairs
 
@@ -14,16 +14,15 @@ def must_be_told_sides(model: Model) -> bool:
     watched = {
         stream.sensors[mask - len(stream.signals)]
         for stream in model.streams.values()
-        for block in stream.inputs
-        if isinstance(block, Sides)
-        for mask in block.masks
+        if (sides := block_of(stream, Sides))
+        for mask in sides.masks
     }
     return not all(name in watched or _built_in(model, name) for pair in side_pairs(sensors) for name in pair)
 
 
 def _built_in(model: Model, sensor: str) -> bool:
     """By the study of the device that the model now reads."""
-    for table in model.about.get("device", model.about.get("study", {})).values():
+    for table in device_study(model).values():
         if isinstance(table, dict) and (sensor in table or sensor in table.get("sensors", ())):
             keys = table | table[sensor] if isinstance(table.get(sensor), dict) else table
             if keys.get("built_in"):

@@ -11,7 +11,7 @@ from scipy.integrate import cumulative_trapezoid
 from forestep.control.controller import Controller
 from forestep.control.profile import ALL_MODES
 from forestep.control.replay import replay
-from forestep.control.settings import ControlSettings
+from forestep.control.settings import ControlSettings, nearest_horizon_ms
 from forestep.control.sources import MODE_TARGET, is_descent, side_of
 from forestep.dataset.dataset import Dataset, Trial
 from forestep.dataset.state import horizon_s, state_task
@@ -121,8 +121,7 @@ def summarise(dataset: Dataset, scores: dict[str, dict[str, Any] | None]) -> dic
 
 def _controller(dataset: Dataset, model: Model) -> Controller | None:
     """With the defaults, assisting the study's focus, or else every mode that is neither a rest nor a descent."""
-    horizons_ms = [output.horizon_ms for output in model.outputs if output.joint and output.quantity != "rate"]
-    delay_ms = min(horizons_ms, key=lambda ms: abs(ms - 1000 * ControlSettings.motor_delay_s), default=0)
+    delay_ms = nearest_horizon_ms(model.outputs, ControlSettings.motor_delay_s) or 0
     try:
         controller = Controller(
             Recognizer(model), peak_nm=PEAK_NM, slew_nm_per_s=SLEW_NM_PER_S, modes="all", motor_delay_s=delay_ms / 1000

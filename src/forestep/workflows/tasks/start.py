@@ -5,7 +5,6 @@ from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
-from forestep.calibration.device import device_study
 from forestep.dataset import start
 from forestep.dataset.dataset import Dataset, Trial
 from forestep.dataset.start_table import as_csv
@@ -15,7 +14,7 @@ from forestep.intake.load import DataLike, read_trials
 from forestep.loading.opening import RecordingLike
 from forestep.recording import Recording
 from forestep.report.start_labels import labelled_starts
-from forestep.runtime.model import Model
+from forestep.runtime.model import Model, device_study
 from forestep.runtime.pipeline import Raw
 from forestep.study.study import StudyLike, read_study
 from forestep.training.start import personal

@@ -8,7 +8,6 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from forestep import readers
-from forestep.calibration.device import device_study
 from forestep.calibration.inputs import signal_columns, signals
 from forestep.calibration.preparing import recording_name
 from forestep.dataset.dataset import Dataset, Trial
@@ -24,7 +23,7 @@ from forestep.intake.load import load_dataset
 from forestep.loading.opening import RecordingLike, as_recording
 from forestep.recording import Recording
 from forestep.report.style import COLOURS, INK, class_legend, draw_classes, new_strip
-from forestep.runtime.model import Model
+from forestep.runtime.model import Model, device_study
 from forestep.runtime.pipeline import Raw
 from forestep.study.sensors import Sensor
 from forestep.study.sensors.angle import Angle
