@@ -60,6 +60,22 @@ def test_a_leg_that_goes_limp_in_mid_gait_is_left_to_die_out(model, law, damping
     assert speeds[-100:].max() < 10
 
 
+def test_a_limp_leg_that_hardly_swings_loses_its_torque_while_the_other_walks_on():
+    controller, (_, climb, at), rng = rig.controller(modes="all"), rig.bout(), np.random.default_rng(0)
+    for row in climb[: at + 150]:
+        controller.step(row)
+    leg, commands = Pendulum(rig.RATE_HZ, 0.1), []
+    leg.rate_deg_s = 20
+    for row in climb[at + 150 : at + 550].copy():
+        leg.step(controller.command.torques[0] / 10)  # a weak motor, so that the swing stays small
+        angle = np.radians(leg.angle_deg)
+        row[:12] = np.tile([np.sin(angle), np.cos(angle), 0, 0, 0, leg.rate_deg_s], 2)
+        row[:12] += rng.normal(0, 1, 12) * np.tile(np.repeat([0.008, 0.2], 3), 2)
+        commands.append(controller.step(row))
+    assert "limp" in commands[-1].status
+    assert not rig.torques(commands[-50:])[:, :2].any()
+
+
 @cache
 def encoder_model():
     """The plain rule on two hip encoders, and a walk to begin with."""

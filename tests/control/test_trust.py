@@ -113,6 +113,18 @@ def test_a_stumble_ends_the_torque_and_trust_comes_back_by_itself(law, outputs):
     assert played.trust[AT + 220 :].min() == 1
 
 
+def test_torque_against_the_present_motion_waits_for_a_stride_of_trust():
+    """Sitting down can look like a step for a moment, and the model then forecasts a turn that never comes."""
+
+    def most_against_nm(turn_s):
+        def forecast(ahead_s):
+            return 80.0 * (TIMES > 2) * np.where(TIMES + ahead_s > 2 + turn_s, -1, 1)
+
+        return -play(80.0 * (TIMES > 2), decisions(forecast)).hip_nm.min()
+
+    assert most_against_nm(0.3) < 3 < 6 < most_against_nm(1.5)
+
+
 def test_the_error_counts_against_the_models_on_new_people_and_then_against_this_wearers():
     def trust(held_out_rms, error_deg_s):
         outputs = tuple(replace(output, held_out_rms=held_out_rms) for output in OUTPUTS)

@@ -48,7 +48,7 @@ from forestep.control.supervisor import (
     ingest_stamp,
     update_state,
 )
-from forestep.control.trust import ForecastSource, Trust, TrustRule, compare_forecasts, update_trust
+from forestep.control.trust import ForecastSource, Trust, TrustRule, compare_forecasts, trusted_nm, update_trust
 from forestep.control.tuning import Bounds, Gain, Law, Tuning, fade
 from forestep.kernels import bare_kernel
 from forestep.signals.block import Indices, Rows, Times, Vector
@@ -190,6 +190,7 @@ def command(
     transitions: Indices,
     limits: Structs[Limits],
     trust_rule: Structs[TrustRule],
+    joint_axes: Structs[JointAxes],
     pendulums: Structs[Pendulum],
     motion_sources: Structs[MotionSource],
     stride_sources: Structs[StrideSource],
@@ -200,6 +201,7 @@ def command(
     clock: Structs[CommandClock],
     streams: Structs[StreamStatus],
     sensors: Structs[SensorStatus],
+    rates: Structs[AxisRate],
     trunk: Structs[Trunk],
     limp_watches: Structs[LimpWatch],
     trust: Structs[Trust],
@@ -258,7 +260,8 @@ def command(
             wanted_nm += law_shares[_PROFILE] * share * peak_nm
 
         # Trust, and last the guarantees.
-        wanted_nm *= trust[0].share * (extension_shares[joint] if wanted_nm < 0 else 1.0)
+        wanted_nm *= extension_shares[joint] if wanted_nm < 0 else 1.0
+        wanted_nm = trusted_nm(wanted_nm, joint_rate_deg_s(joint_axes[joint], rates), trust[0])
         asked_nm = min(max(function_nm[joint], -tuned.peak_nm), tuned.peak_nm) * gains[joint].share
         wanted_nm += law_shares[_FUNCTION] * asked_nm * gate.blended * trust[0].moving
         torques[joint] = limited(wanted_nm, torques[joint], active, now, limit, joints[joint])

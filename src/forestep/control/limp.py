@@ -13,6 +13,7 @@ from forestep.control.parameters import (
     ALIVE_ABOVE,
     CLEAR_DAMPING,
     FITTED_SLICES,
+    LEAST_SWING_DEG_S,
     LIMP_BELOW,
     MOTORS_PART,
     MUSCLE_DEG_S2,
@@ -147,7 +148,8 @@ def _dot(first: Vector, second: Vector) -> float:
 
 @bare_kernel
 def _fit_pendulum(watch: LimpWatch, sums: Rows) -> None:
-    if sums[_RATE, _RATE] < FITTED_SLICES * MOVING_DEG_S**2:  # too slow to tell
+    # A small swing may show a limp leg, as trust leaves it only brief pushes. Only a large one can clear it.
+    if sums[_RATE, _RATE] < FITTED_SLICES * (MOVING_DEG_S if watch.limp else LEAST_SWING_DEG_S) ** 2:
         return
     variance, without_motor = sums[_ACCELERATION, _ACCELERATION], 0.0
     for pivot in range(_ACCELERATION):  # Gaussian elimination leaves what is unexplained in the last cell

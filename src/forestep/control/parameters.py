@@ -27,6 +27,7 @@ UNKNOWN_ERROR_DEG_S = 25.0  # for a model that does not know its own
 # A limp leg, which is found by fitting a pendulum's equation to each joint's motion.
 SLICE_S = 0.045  # motion is kept in slices of at least this length
 FITTED_SLICES = 26  # about 1.3 s: a whole swing of a pendulum, and more than one leg's lift in a slow climb
+LEAST_SWING_DEG_S = 4.0  # rms. A push of 1 Nm swings a leg faster, and anything slower is lost in a sensor's noise
 LIMP_BELOW, ALIVE_ABOVE = 0.03, 0.08  # of the acceleration's square, left unexplained. Real gait leaves about 0.3
 MUSCLE_DEG_S2 = 70.0  # noise and friction leave less than this unexplained, and real gait three times as much
 SLOWEST_PENDULUM_RAD_S = 2.5  # a leg hangs at about 5 rad/s, and a shank at 7

@@ -29,7 +29,7 @@ from forestep.control.parameters import (
 )
 from forestep.kernels import bare_kernel
 from forestep.signals.block import Rows, Vector
-from forestep.signals.parameters import FASTEST_LIMB_DEG_S, STRIDE_S
+from forestep.signals.parameters import FASTEST_LIMB_DEG_S, MOVING_DEG_S, STRIDE_S
 from forestep.signals.timers import LONG_TIE_S, timed
 from forestep.structs import Struct, Structs
 
@@ -53,6 +53,7 @@ class ForecastSource(Struct):
 class Trust(Struct):
     # Of the newest command.
     share: float
+    proven: float  # the same, but it rises over a whole stride
     moving: float  # the part that needs no forecast, and so binds a user's function too
 
     wanted: float
@@ -134,6 +135,14 @@ def update_trust(elapsed_s: float, active: bool, rule: TrustRule, trust: Trust) 
     moves = active and trust.resting_s < REST_S - LONG_TIE_S
     trust.moving = approach(trust.moving, 1.0, rise) if moves else 0.0
     trust.share = min(trust.share + rise, trust.wanted) if moves else 0.0
+    trust.proven = min(trust.proven + (elapsed_s / STRIDE_S if rule.engage_after_s > 0 else 1.0), trust.share)
+
+
+@bare_kernel
+def trusted_nm(wanted_nm: float, measured_deg_s: float, trust: Trust) -> float:
+    """Torque against the present motion is a bet that the joint will turn, and a moment's agreement is no ground."""
+    against = ramp(-measured_deg_s if wanted_nm > 0 else measured_deg_s, MOVING_DEG_S, FULL_RATE_DEG_S)
+    return wanted_nm * (trust.share + against * (trust.proven - trust.share))
 
 
 @bare_kernel
