@@ -198,24 +198,31 @@ START_PARTS = {
 START_CASES = {
     "back-starts": ("gait-starts-back", "gait-starts", 1, "trees", "trees|^perceptrons|first|other"),
     "emg-starts": ("knee-exercises-emg", "knee-exercises", 2, "trees", "trees|^perceptrons|first|other"),
-    "long-waits": ("stairs-starts", "stairs", 1, "trees", "early|hard|first|paces"),
+    "long-waits": ("stairs-starts", "stairs", 1, "trees", "trees|perceptrons|hard|first|paces"),
+    "arm-starts": ("arm-directions", "arm-directions", 1, "trees", "trees|^perceptrons"),
 }
 
 
+def start_folds(dataset, case):
+    if len(dataset.subjects) == 1:
+        return [dataset.trials[first::3] for first in range(3)]
+    return [[trial for trial in dataset.trials if trial.subject in people] for people in folds_of(dataset, case, 2)]
+
+
 def start_row(case, part, seed, quick):
-    """In two folds, and without the second fit, which only calibrates."""
+    """In two folds of people, or three of one person's trials. The second fit, which only calibrates, is left out."""
     dataset, tallies = dataset_of(*START_CASES[case][:3]), {}
     settings = start_trees.StartTreeSettings(**{"rounds": 3, "examples": 10} if quick else {})
     with START_PARTS.get(part, ExitStack)():
-        for fold in folds_of(dataset, case, 2):
-            testing = dataset.with_trials(trial for trial in dataset.trials if trial.subject in fold)
-            training = dataset.with_trials(trial for trial in dataset.trials if trial.subject not in fold)
+        for fold in start_folds(dataset, case):
+            testing = dataset.with_trials(fold)
+            training = dataset.with_trials(trial for trial in dataset.trials if trial not in fold)
             model = start_trees.fit(training, settings, seed)
             tallies |= {
                 t.name: start_view.score(testing, t, model, decide(model, testing.raw(t))) for t in testing.trials
             }
     summary = start_view.summarise(dataset, tallies)
-    found = {f"{name.replace('_', ' ')}, %": summary["pooled"][name] for name in ("timing_error", "direction_error")}
+    found = {name.replace("_", " "): summary["pooled"][name] for name in ("timing_error", "direction_error")}
     return found | {"false starts": summary["false_starts"]["count"]}
 
 

@@ -30,8 +30,6 @@ def fitted(request):
         dataset = request.getfixturevalue("ladder" if task == "state" else "dash_trials")
         known = learner(task, name).settings.model_fields
         settings = {key: value for key, value in QUICK.items() if key in known}
-        if task == "start" and "steps" in settings:
-            settings["steps"] = 10
         return forestep.train(dataset, model=name, settings=settings), dataset
 
     return fit

@@ -26,7 +26,6 @@ KINDS = {
     "start-trees": TREES | FEW,
     "start-paper-xgboost": TREES,
     "start-impulse": TREES | FEW,
-    "start-stream-net": {"steps": 10, "units": 8, "examples": 30},
 }
 
 

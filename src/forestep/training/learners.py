@@ -3,11 +3,10 @@
 from forestep.errors import ForestepError, did_you_mean
 from forestep.training.learner import Learner
 from forestep.training.papers import classical, paper_xgboost, window_nets
-from forestep.training.start import stream_net as start_stream_net
 from forestep.training.start import trees as start_trees
 from forestep.training.state import stream_net, threshold, trees
 
-_FAMILIES = (classical, paper_xgboost, start_stream_net, start_trees, stream_net, threshold, trees, window_nets)
+_FAMILIES = (classical, paper_xgboost, start_trees, stream_net, threshold, trees, window_nets)
 
 
 def learners(task: str) -> dict[str, Learner]:

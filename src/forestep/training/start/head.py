@@ -1,6 +1,6 @@
-"""What every model of the start task shares: its labels, its rest detector, its trigger and its outputs."""
+"""What every model of the start task shares: its rest detector, its trigger and its outputs."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Annotated, Any
 
 import numpy as np
@@ -20,14 +20,10 @@ from forestep.signals.heads.trigger import Trigger
 from forestep.signals.inputs.affine import Affine
 from forestep.training.boosting import Boosted, boost, to_forest
 from forestep.training.features import FeatureSet
-from forestep.training.start.examples import Example, Examples
+from forestep.training.start.examples import Examples
 from forestep.training.start.features import REST_TICKS, TICK_S, rest_features
 
 DIRECTION_S = 0.8  # from the detected start, how long the direction may still change
-TIMING_UNTIL_S = 0.55  # the timing is trained up to this long after the onset; later, the trigger holds the start
-DIRECTION_FROM_S = -0.1  # the direction is trained from this time, or from `due_s` if that is sooner
-ARMING_TICKS = 3 * REST_TICKS  # after another trial's end, rest is taken as seen by then
-LABEL_BLUR_S = 0.03  # the width of the soft label around an onset, which is not known more exactly
 
 Threshold = Annotated[float, Field(gt=0, lt=1)]  # a start is called when `p_start` passes it
 
@@ -50,19 +46,7 @@ def due_s(dataset: Dataset, step_s: float) -> float:
     return -start_task(dataset.study).lead_ms / 1000 - step_s
 
 
-def labelled_ticks(example: Example) -> int:
-    """How many of its first ticks are used for training."""
-    return int(np.sum(~(example.times_s > min(example.scored_s, DIRECTION_S))))
-
-
-def direction_labels(dataset: Dataset, values: Sequence[Any]) -> Floats:
-    """Encodes angles as their cosine and sine, and classes as one-hot rows."""
-    if start_task(dataset.study).circular:
-        return np.column_stack([np.cos(np.radians(values)), np.sin(np.radians(values))])
-    return np.equal.outer(np.array(values, dtype=object), np.array(directions(dataset), dtype=object)).astype(float)
-
-
-def stream_trigger(dataset: Dataset, threshold: float, evidence_s: float = 0.04, anchor_deg: float = 6.0) -> Trigger:
+def stream_trigger(dataset: Dataset, threshold: float, evidence_s: float, anchor_deg: float) -> Trigger:
     """For ticks of `TICK_S`."""
     circular, anchors_deg = start_task(dataset.study).circular, directions(dataset)
     anchored = circular and anchor_deg > 0 and len(anchors_deg) <= MOST_DISTINCT_ANGLES

@@ -1,6 +1,6 @@
 """The training rows of `trees`, sampled from the augmented examples."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -14,16 +14,13 @@ from forestep.recording import Floats
 from forestep.signals.block import Block, Chain, Indices, Rows, Singles
 from forestep.signals.chain import RunningChain, run_chain
 from forestep.training.start.examples import Example, Examples
-from forestep.training.start.features import TICK_S, StartFeatures
-from forestep.training.start.head import (
-    ARMING_TICKS,
-    DIRECTION_FROM_S,
-    LABEL_BLUR_S,
-    TIMING_UNTIL_S,
-    direction_labels,
-    due_s,
-    labelled_ticks,
-)
+from forestep.training.start.features import REST_TICKS, TICK_S, StartFeatures
+from forestep.training.start.head import DIRECTION_S, due_s
+
+_TIMING_UNTIL_S = 0.55  # the timing is trained up to this long after the onset; later, the trigger holds the start
+_DIRECTION_FROM_S = -0.1  # the direction is trained from this time, or from `due_s` if that is sooner
+_ARMING_TICKS = 3 * REST_TICKS  # after another trial's end, rest is taken as seen by then
+_LABEL_BLUR_S = 0.03  # the width of the soft label around an onset, which is not known more exactly
 
 _NEAR_S, _NEAR_SHARE = 0.25, 0.6  # this near the time at which a start is due, this share of the rows is sampled
 _USUAL_SHARE = 0.25  # elsewhere
@@ -58,23 +55,23 @@ def sample_rows(
     classes = 1 if circular else len(directions(dataset))
     timing, direction = [], []
     for example in examples:
-        if (end := labelled_ticks(example)) <= example.first:
+        if (end := _labelled_ticks(example)) <= example.first:
             continue
         ticks = run_chain((rest,), example.rows[:end])
         rows, times_s = run_chain(features.chain, ticks), example.times_s[:end]
         class_label = np.full((1, classes), 1 / classes)
         if example.direction is not None:
-            label = direction_labels(dataset, [example.direction])
+            label = _direction_labels(dataset, [example.direction])
             sampling_rates = _USUAL_SHARE * np.where(times_s < _DIRECTION_EARLY_S, 4 / 3, 2 / 3)
-            sampled = (times_s > min(due, DIRECTION_FROM_S)) & (rng.random(end) < sampling_rates)
+            sampled = (times_s > min(due, _DIRECTION_FROM_S)) & (rng.random(end) < sampling_rates)
             inputs = rows[sampled][:, features.direction].astype(np.float32)
             direction.append((inputs, label.repeat(len(inputs), 0), np.ones(len(inputs)), times_s[sampled]))
             class_label = class_label if circular else label
         far = times_s < -_FAR_S
         sampling_rates = np.where(abs(times_s - due) < _NEAR_S, _NEAR_SHARE, _USUAL_SHARE)
         sampling_rates[far] = min(_FAR_ROWS / max(far.sum(), 1), _USUAL_SHARE)
-        sampled = _armed(example, ticks[:, -1]) & (times_s < TIMING_UNTIL_S) & (rng.random(end) < sampling_rates)
-        started = expit((times_s[sampled, None] - due) / LABEL_BLUR_S)
+        sampled = _armed(example, ticks[:, -1]) & (times_s < _TIMING_UNTIL_S) & (rng.random(end) < sampling_rates)
+        started = expit((times_s[sampled, None] - due) / _LABEL_BLUR_S)
         inputs, weights = rows[sampled][:, features.timing].astype(np.float32), _NEAR_SHARE / sampling_rates[sampled]
         timing.append(
             (inputs, np.hstack([1 - started, started * class_label]), weights.clip(0, _MAX_WEIGHT), times_s[sampled])
@@ -129,5 +126,17 @@ def _armed(example: Example, at_rest: Floats) -> np.ndarray:
     """After a trial that was cut in mid-movement, nothing can start before rest is seen again."""
     ticks, first = np.arange(len(at_rest)), example.first
     if first and not at_rest[first - 1]:
-        first += min([*np.flatnonzero(at_rest[first:]), ARMING_TICKS])
+        first += min([*np.flatnonzero(at_rest[first:]), _ARMING_TICKS])
     return ticks >= first
+
+
+def _labelled_ticks(example: Example) -> int:
+    """How many of its first ticks are used for training."""
+    return int(np.sum(~(example.times_s > min(example.scored_s, DIRECTION_S))))
+
+
+def _direction_labels(dataset: Dataset, values: Sequence[Any]) -> Floats:
+    """Encodes angles as their cosine and sine, and classes as one-hot rows."""
+    if start_task(dataset.study).circular:
+        return np.column_stack([np.cos(np.radians(values)), np.sin(np.radians(values))])
+    return np.equal.outer(np.array(values, dtype=object), np.array(directions(dataset), dtype=object)).astype(float)

@@ -1,4 +1,4 @@
-"""`stream-net` for the state task: a small LSTM that carries its state from sample to sample.
+"""`stream-net`: a small LSTM that carries its state from sample to sample.
 
 Where the sensors are alike on both legs, it reads the wearer and their mirror image, and averages the two outputs.
 """
@@ -20,6 +20,7 @@ from forestep.signals.chain import run_chain
 from forestep.signals.features.scale import Scale
 from forestep.signals.heads.branches import Branches
 from forestep.signals.heads.recurrent import Recurrent
+from forestep.study.schema import TomlTable
 from forestep.training.features import FeatureRows, FeatureSet, stream_plans
 from forestep.training.learner import Learner
 from forestep.training.networks import require_torch, seeded_device
@@ -32,7 +33,6 @@ from forestep.training.networks.signals import (
     network_signals,
     read_newest,
 )
-from forestep.training.networks.stream_settings import CALIBRATED_AT, VALIDATION_SHARE, StreamSettings, fit_record
 from forestep.training.state.augmentation import HEALTHY, IMPAIRED, Recorded
 from forestep.training.state.batches import Inputs, StateBatches
 from forestep.training.state.features import add_habits, add_levels, add_rises, add_swings, read_levels
@@ -60,12 +60,18 @@ _FEWEST_STEPS, _MOST_STEPS, _TICKS_A_STEP = 400, 6500, 130
 _FOCUS_SHARE = 0.6  # of the jumps, at least
 _STILL_WEIGHT, _STILL_S = 0.3, 2.0  # where no phase changes for this long there is little to learn
 _IMPAIRED_WEIGHT = 0.4  # those copies are longer, and most wearers are not like them
+_VALIDATION_SHARE = 0.15  # of the people, held out to calibrate the temperatures
+_CALIBRATED_AT = 0.6  # of the training. The held-out people then join it, unless a split forbids that
 _CALIBRATION_TICKS = 100_000
 _MOST_CHANGE_GAIN = 50.0
 _LEAST_SHARE = 1e-4  # added to each class's share, as one may be absent
 
 
-class StateNetSettings(StreamSettings):
+class StateNetSettings(TomlTable):
+    steps: int | None = Field(None, ge=1, le=1_000_000)  # of 4096 samples each; by default from the amount of data
+    units: int = Field(96, ge=4, le=512)
+    layers: int = Field(2, ge=1, le=4)
+    mirror: bool = True  # turn off where the legs differ, as with a prosthesis
     # Multiplies the odds of a transition ahead. It is brief, so it is seldom the likeliest class, and it asks for no
     # torque: near ties should go to it.
     caution: float = Field(1.25, ge=1, le=10)
@@ -91,7 +97,7 @@ def fit(dataset: Dataset, settings: StateNetSettings, seed: int) -> Model:
     specs = target_specs(dataset, outputs, True, features)
     classed = tuple(output for output in outputs if output.classes)
 
-    sources, held_out = sources_of(dataset, seed, VALIDATION_SHARE)
+    sources, held_out = sources_of(dataset, seed, _VALIDATION_SHARE)
     ticks = _TickTable(sources, features, columns, specs, seed)
     table, fitted = ticks.table, ~held_out[ticks.sources]
     fitted_ticks = int(fitted.sum())
@@ -117,7 +123,7 @@ def fit(dataset: Dataset, settings: StateNetSettings, seed: int) -> Model:
         net = StreamNet(gain, settings.units, settings.layers, scores + batches.values).to(device)
         trainer = Trainer(net, [output.span for output in classed], steps)
         refits_on_all = held_out.any() and not dataset.validation
-        network, shift = scoring(trainer.run(batches_of(fitted), CALIBRATED_AT if refits_on_all else 1))
+        network, shift = scoring(trainer.run(batches_of(fitted), _CALIBRATED_AT if refits_on_all else 1))
         chosen, rows = ticks.aside(~fitted, every, rng)
         if len(chosen):
             held_out_scores = run_chain((views, network), rows) @ mean.T + shift
@@ -132,7 +138,10 @@ def fit(dataset: Dataset, settings: StateNetSettings, seed: int) -> Model:
         chain, mean = (Branches(((), chain)),), np.pad(mean, ((0, 0), (len(features.features), 0)))
     head = *chain, *decoding(specs, mean, shift, rate_hz)
     outputs = tuple(spec.output for spec in specs)
-    return Model("state", rate_hz, features.streams, head, outputs, fit_record(network, device.type, steps))
+    weights = sum(matrix.size for matrix in (network.first, network.lstms, network.hidden, network.last))
+    cost = {"weights": weights, "operations": 2 * network.views * weights}
+    about = {"training": {"device": device.type, "steps": steps}, "cost": cost}
+    return Model("state", rate_hz, features.streams, head, outputs, about)
 
 
 class _TickTable:
