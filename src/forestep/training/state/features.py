@@ -96,6 +96,7 @@ def read_features(plan: StreamPlan, horizons_s: Sequence[float], networks: Colle
     read["gait"] = read["motion"] | set(plan.features[known:])
     if "activity" in networks:
         _read_statistics(plan, in_plane + rates + tilts, tilts, sideways)
+        _read_sway(plan, sideways)
         _read_trends(plan, [name for name in habits if not name.endswith(("pace_unusual", "spread_unusual"))])
     return read | {"activity": {feature for feature in plan.features if feature.signal not in (*echoes, *swung)}}
 
@@ -140,6 +141,14 @@ def _read_statistics(plan: StreamPlan, in_plane: list[str], tilts: list[str], si
         plan.read(tilts, age_s=age_s)
     for statistic in (Statistic.STD, Statistic.MIN, Statistic.MAX):
         plan.read(tilts, statistic, 2.0, age_s=2.0)
+
+
+def _read_sway(plan: StreamPlan, sideways: list[str]) -> None:
+    """How the trunk rolled and swayed over the last stride. A limb's sideways motion tells more of its strap."""
+    of_limbs = plan.signals_of(filter(_on_limb, plan.sensors))
+    swaying = [name for name in sideways if name not in of_limbs and not name.endswith("gyro_y")]
+    for fifth in range(6):
+        plan.read(swaying, window_s=0.2, age_s=4 * _STEP_S + 0.2 * fifth)
 
 
 def _read_trends(plan: StreamPlan, habits: list[str]) -> None:
