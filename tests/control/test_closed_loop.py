@@ -9,6 +9,7 @@ from control import rig
 from control.pendulum import Pendulum
 
 import forestep
+from forestep.control.parameters import CLEAR_DAMPING
 from forestep.simulation import walker
 
 
@@ -44,7 +45,9 @@ def test_a_nudge_at_rest_dies_out(model, nudges_deg_s, damping_ratio):
     controller = rig.controller(rig.threshold_model(), modes="all") if model == "threshold" else rig.controller()
     speeds, commands = swing(controller, nudges_deg_s, damping_ratio, rest_s=4)
     assert {command.state for command in commands} <= {"active", "waiting"}
-    assert not rig.torques(commands[300:]).any()
+    # A swing with hardly any damping cannot be told from the wearer's own until the motor has pushed it once.
+    assert not rig.torques(commands[300 if damping_ratio > CLEAR_DAMPING else 400 :]).any()
+    assert rig.torques(commands).any(1).sum() < 2.5 * rig.RATE_HZ
     assert speeds[-100:].max() < 5
 
 

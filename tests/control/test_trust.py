@@ -122,7 +122,14 @@ def test_torque_against_the_present_motion_waits_for_a_stride_of_trust():
 
         return -play(80.0 * (TIMES > 2), decisions(forecast)).hip_nm.min()
 
-    assert most_against_nm(0.3) < 3 < 6 < most_against_nm(1.5)
+    assert most_against_nm(0.5) < 1 < 6 < most_against_nm(1.5)
+
+
+def test_a_joint_that_outruns_its_forecast_keeps_the_trust_that_one_which_falls_short_loses():
+    def least_trust(error_deg_s):
+        return play(gait_deg_s() + error_deg_s * np.sign(gait_deg_s()) * (abs(TIMES - 6.2) < 0.2)).trust[AT:].min()
+
+    assert (least_trust(50), least_trust(-50)) == (1, 0)
 
 
 def test_the_error_counts_against_the_models_on_new_people_and_then_against_this_wearers():
@@ -132,7 +139,7 @@ def test_the_error_counts_against_the_models_on_new_people_and_then_against_this
 
     assert trust(8, 40)[40:100].max() == 0 and trust(30, 40)[40:100].min() == 1
     assert trust(8, 40)[-200:].min() == 1
-    assert trust(30, 56)[800:900].min() == 1 and trust(30, np.where(TIMES < 8, 5, 56))[800:900].min() == 0
+    assert trust(20, 56)[800:900].min() == 1 and trust(20, np.where(TIMES < 8, 5, 56))[800:900].min() == 0
 
 
 def test_motion_a_quarter_cycle_off_the_forecast_is_never_trusted_however_small():

@@ -23,6 +23,7 @@ from forestep.control.parameters import (
     MEMORY_S,
     NO_TRUST_ERROR,
     NO_TRUST_MISMATCH,
+    OVERSHOOT_WEIGHT,
     RATE_SMOOTHING_S,
     REST_S,
     USUAL_ERROR_S,
@@ -102,7 +103,10 @@ def compare_forecasts(
         source = sources[i]
         forecasts[trust.newest, i] = forecast_deg_s(scores, source)
         due_deg_s = forecasts[(trust.newest - source.decisions_ahead + len(forecasts)) % len(forecasts), i]
-        error += ((forecast_deg_s(scores, estimates[i]) - due_deg_s) / source.error_deg_s) ** 2 / len(sources)
+        off_deg_s = forecast_deg_s(scores, estimates[i]) - due_deg_s
+        if off_deg_s * due_deg_s > 0:
+            off_deg_s *= OVERSHOOT_WEIGHT
+        error += (off_deg_s / source.error_deg_s) ** 2 / len(sources)
         if joint_axes[i].plus >= 0:
             # The forecast is smoothed as the measured rate is, so that both lag alike.
             expected_deg_s[i] = low_pass(expected_deg_s[i], due_deg_s, step_s, RATE_SMOOTHING_S)
@@ -140,9 +144,9 @@ def update_trust(elapsed_s: float, active: bool, rule: TrustRule, trust: Trust) 
 
 @bare_kernel
 def trusted_nm(wanted_nm: float, measured_deg_s: float, trust: Trust) -> float:
-    """Torque against the present motion is a bet that the joint will turn, and a moment's agreement is no ground."""
+    """Torque against the present motion is a bet that the joint will turn, and one step's agreement is no ground."""
     against = ramp(-measured_deg_s if wanted_nm > 0 else measured_deg_s, MOVING_DEG_S, FULL_RATE_DEG_S)
-    return wanted_nm * (trust.share + against * (trust.proven - trust.share))
+    return wanted_nm * (trust.share + against * (ramp(trust.proven, 0.5, 1.0) - trust.share))
 
 
 @bare_kernel

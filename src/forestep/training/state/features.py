@@ -81,11 +81,11 @@ def read_features(plan: StreamPlan, horizons_s: Sequence[float], networks: Colle
     echoes = _add_echo(plan, rates, horizons_s) if rates and set(networks) != {"number"} else []
     _read_motion(plan, rates, tilts, in_plane, echoes)
     read = {"motion": set(plan.features)}
-    if {"activity", "number"} & set(networks):
+    if set(networks) != {"motion"}:
         _read_stride(plan, in_plane + rates)
     # A number reads the least, as the rest tells more of the person than of a slope.
     read["number"] = {feature for feature in plan.features if feature.signal not in echoes}
-    known, swung = len(plan.features), []
+    swung = []
     if {"gait", "activity"} & set(networks):
         plan.read(swung := add_swings(plan))
         for age_s in _STRIDE_LAGS_S:
@@ -93,7 +93,7 @@ def read_features(plan: StreamPlan, horizons_s: Sequence[float], networks: Colle
         _read_turning(plan, [name for name in sideways if ".gyro" in name])
     if "activity" in networks:  # the habits also tell the gait network of a descent, whose strides are unlike others
         plan.read(habits := add_habits(plan, in_plane + rates + tilts))
-    read["gait"] = read["motion"] | set(plan.features[known:])
+    read["gait"] = set(plan.features)
     if "activity" in networks:
         _read_statistics(plan, in_plane + rates + tilts, tilts, sideways)
         _read_sway(plan, sideways)

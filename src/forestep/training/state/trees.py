@@ -63,7 +63,7 @@ class Recipe:
 # Each reads the features that `read_features` gives under its name.
 RECIPES = {
     "motion": Recipe(Hyperparameters((40, 24), 120, 0.06, 5e-4), {None: 2.5, HEALTHY: 1, IMPAIRED: 0.4}),
-    "gait": Recipe(Hyperparameters((96, 64), 70, 0.2, 2e-3), {None: 2, HEALTHY: 1, IMPAIRED: 1.5}),
+    "gait": Recipe(Hyperparameters((96, 64), 70, 0.2, 2e-3), {None: 2, HEALTHY: 1, IMPAIRED: 0.7}),
     "activity": Recipe(Hyperparameters((128, 48), 90, 0.35, 3e-3), {None: 1, HEALTHY: 0.7, IMPAIRED: 0.15}),
     "number": Recipe(Hyperparameters((48, 32), 25, 0.0, 3e-3, 0.3), {None: 1, REFITTED: 2}),
 }
