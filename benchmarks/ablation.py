@@ -36,24 +36,35 @@ FEATURES = {  # as patterns of their names
     "swings": "_(place|low|high|pace)(?!_unusual)",
     "habits": "unusual",
     "the trunk's rise": r"\.rise",
+    "the trunk's sway": r"^mean\(trunk\.(acc_z|gyro_x)\[-\d+:-",
     "window statistics": r"^(min|max|std)\(",
     "rates out of the plane": r"\.gyro_[xy]",
     "accelerations": r"\.acc_",
 }
 COPIES = {"healthy copies": HEALTHY, "impaired copies": IMPAIRED}
-SETTINGS = {"input noise": {"noise": 0}, "sensor dropout": {"sensor_dropout": 0}}
+SETTINGS = {
+    "input noise": {"noise": 0},
+    "offsets": {"offset_noise": 0},
+    "sensor dropout": {"sensor_dropout": 0},
+}
 VARIATIONS = {  # each needs a table of its own
     "jumps": lambda one: replace(one, pacing=replace(one.pacing, jump_s=0)),
     "turned sensors": lambda one: replace(one, turn_deg=0, slip_deg=0),
 }
 # By case: the study, its folder, every how many recordings, the network, and the parts that it has.
 STATE_CASES = {
-    "hip-mode": ("hip-exo", "hip-exo", 1, "activity", "habits|rise|statistics|healthy|noise|mirror|jumps|turned"),
-    "hip-stride": ("hip-exo", "hip-exo", 1, "gait", "echoes|swings|habits|impaired"),
-    "knee-stride": ("knee-exo", "knee-exo", 1, "gait", "echoes|swings|plane|impaired"),
+    "hip-mode": (
+        "hip-exo",
+        "hip-exo",
+        1,
+        "activity",
+        "habits|trunk|statistics|healthy|noise|offsets|mirror|jumps|turned",
+    ),
+    "hip-stride": ("hip-exo", "hip-exo", 1, "gait", "echoes|swings|habits|impaired|offsets"),
+    "knee-stride": ("knee-exo", "knee-exo", 1, "gait", "echoes|swings|plane|impaired|offsets"),
     "hip-rate": ("hip-exo", "hip-exo", 1, "motion", "echo|healthy"),
     "stairs-phase": ("stairs-phase", "stairs", 1, "motion", "echo|accelerations|healthy|trees"),
-    "ladder-mode": ("ladder", "ladder", 1, "activity", "habits|statistics|healthy|mirror|jumps"),
+    "ladder-mode": ("ladder", "ladder", 1, "activity", "habits|statistics|healthy|offsets|mirror|jumps"),
     "knee-incline": ("knee-exo", "knee-exo", 1, "number", "acc|dropout"),
 }
 FOLDS = {  # else each third of the people in turn

@@ -1,4 +1,4 @@
-"""Fits the small networks of `trees`, for both tasks. It uses NumPy alone, since `trees` must not need PyTorch."""
+"""Fits the small networks of `trees`, for both tasks. It is written out, since `trees` must not need PyTorch."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -6,6 +6,7 @@ from itertools import pairwise
 from typing import Literal, NamedTuple
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from forestep.recording import Floats
 from forestep.signals.block import Indices, Singles
@@ -23,6 +24,7 @@ class Hyperparameters:
     noise: float  # added to each z-score, against overfitting the few people of a study
     decay: float  # of the weights, at each step
     sensor_dropout: float = 0.0  # the chance that a row hides a sensor, so that no one sensor's fit decides
+    offset_noise: float = 0.0  # how far each row is shifted along the `offsets`, in their standard deviations
     batch: int = 512
     learning_rate: float = 0.02
     # Muon (Jordan et al., 2024) makes each update orthogonal, and needs few steps. A few dozen trials it overfits.
@@ -50,6 +52,22 @@ class TrainingSet:
     sensors: Indices | None = None  # a number for each input, which is the same for those of one sensor
     mirror: MirrorImage | None = None
     noise_scales: Singles | float = 1.0  # of each input
+    offsets: Singles | None = None  # as `group_offsets` gives them
+
+
+def group_offsets(inputs: Singles, rows: Indices, groups: Indices, classes: Indices) -> Singles:
+    """How each group's mean inputs in each class differ from everyone's, weighted by its share of these rows.
+
+    Normal noise times this matrix differs from row to row as the groups do, in many inputs at once.
+    """
+    cells, cell_of_row, counts = np.unique(
+        [classes[rows], groups[rows]], axis=1, return_inverse=True, return_counts=True
+    )
+    members = csr_array((np.ones(len(rows), np.float32), (cell_of_row.ravel(), rows)), (len(counts), len(inputs)))
+    means = members @ inputs / counts[:, None]
+    for own in (cells[0] == code for code in np.unique(cells[0])):
+        means[own] -= np.average(means[own], 0, counts[own])
+    return (means * np.sqrt(counts / len(rows))[:, None]).astype(np.float32)
 
 
 def fit_network(
@@ -75,6 +93,9 @@ def _fit(
     mean, spread, *layers = start or _initial(data, batches[:20].ravel(), settings.units, rng)
     shift, gain = mean.astype(np.float32), (1 / spread).astype(np.float32)
     noise = settings.noise * data.noise_scales * rng.standard_normal((_BANK_BATCHES * size, len(mean)), np.float32)
+    if data.offsets is not None:
+        mixes = rng.standard_normal((len(noise), len(data.offsets)), np.float32)
+        noise += mixes @ (settings.offset_noise * data.offsets * gain)
     gains = np.broadcast_to(gain, noise.shape)
     if settings.sensor_dropout and data.sensors is not None and data.sensors.any():
         shown = rng.random((len(noise), data.sensors.max() + 1)) > settings.sensor_dropout

@@ -21,7 +21,7 @@ from forestep.signals.heads.network import Network
 from forestep.training.executor import map_on_threads
 from forestep.training.features import FeatureSet, stream_plans
 from forestep.training.learner import Learner
-from forestep.training.network import Hyperparameters, MirrorImage, TrainingSet, fit_network
+from forestep.training.network import Hyperparameters, MirrorImage, TrainingSet, fit_network, group_offsets
 from forestep.training.state.augmentation import HEALTHY, IMPAIRED, REFITTED, Augmentation
 from forestep.training.state.features import read_features, read_levels
 from forestep.training.state.head import HeadPlan, scores_of
@@ -63,8 +63,10 @@ class Recipe:
 # Each reads the features that `read_features` gives under its name.
 RECIPES = {
     "motion": Recipe(Hyperparameters((40, 24), 120, 0.06, 5e-4), {None: 2.5, HEALTHY: 1, IMPAIRED: 0.4}),
-    "gait": Recipe(Hyperparameters((96, 64), 70, 0.2, 2e-3), {None: 2, HEALTHY: 1, IMPAIRED: 0.7}),
-    "activity": Recipe(Hyperparameters((128, 48), 90, 0.35, 3e-3), {None: 1, HEALTHY: 0.7, IMPAIRED: 0.15}),
+    "gait": Recipe(Hyperparameters((96, 64), 70, 0.2, 2e-3, offset_noise=1.25), {None: 2, HEALTHY: 1, IMPAIRED: 0.7}),
+    "activity": Recipe(
+        Hyperparameters((128, 48), 120, 0.25, 3e-3, offset_noise=1.25), {None: 1, HEALTHY: 0.7, IMPAIRED: 0.15}
+    ),
     "number": Recipe(Hyperparameters((48, 32), 25, 0.0, 3e-3, 0.3), {None: 1, REFITTED: 2}),
 }
 COPY_SHARES = {HEALTHY: 0.7, IMPAIRED: 0.3, REFITTED: 0.5}  # of the copies' rows; only a number needs the last
@@ -184,7 +186,11 @@ class StateFitter:
         more_units = _UNITS_A_JOINT * len({spec.output.joint for spec in specs}) * (name == "motion")
         units, steps = (settings.units[0] + more_units, settings.units[1]), settings.steps * self.settings.rounds
         settings = replace(settings, units=units, steps=round(share * steps))
-        return fit_network(replace(data, draw_weights=draw_weights), self.columns[name], settings, self.seed, start)
+        data = replace(data, draw_weights=draw_weights)
+        if settings.offset_noise and len(recorded := np.flatnonzero(draw_weights * (self.table.augmentations == 0))):
+            classes = data.labels[:, : specs[0].scores].argmax(1) * isinstance(specs[0], ClassTarget)
+            data = replace(data, offsets=group_offsets(data.inputs, recorded, self.table.sources, classes))
+        return fit_network(data, self.columns[name], settings, self.seed, start)
 
     def training_set(self, name: str) -> TrainingSet:
         table, specs, columns = self.table, self.learned[name], self.columns[name]
