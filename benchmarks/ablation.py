@@ -36,9 +36,8 @@ FEATURES = {  # as patterns of their names
     "swings": "_(place|low|high|pace)(?!_unusual)",
     "habits": "unusual",
     "the trunk's rise": r"\.rise",
-    "the trunk's sway": r"^mean\(trunk\.(acc_z|gyro_x)\[-\d+:-",
     "window statistics": r"^(min|max|std)\(",
-    "rates out of the plane": r"\.gyro_[xy]",
+    "the last stride": r"^mean\(.*\[-\d+:-(3[6-9]|[4-9]\d|1\d\d)\]",
     "accelerations": r"\.acc_",
 }
 COPIES = {"healthy copies": HEALTHY, "impaired copies": IMPAIRED}
@@ -58,12 +57,12 @@ STATE_CASES = {
         "hip-exo",
         1,
         "activity",
-        "habits|trunk|statistics|healthy|noise|offsets|mirror|jumps|turned",
+        "habits|rise|statistics|healthy|noise|offsets|mirror|jumps|turned",
     ),
     "hip-stride": ("hip-exo", "hip-exo", 1, "gait", "echoes|swings|habits|impaired|offsets"),
-    "knee-stride": ("knee-exo", "knee-exo", 1, "gait", "echoes|swings|plane|impaired|offsets"),
+    "knee-stride": ("knee-exo", "knee-exo", 1, "gait", "echoes|swings|last stride|impaired|offsets"),
     "hip-rate": ("hip-exo", "hip-exo", 1, "motion", "echo|healthy"),
-    "stairs-phase": ("stairs-phase", "stairs", 1, "motion", "echo|accelerations|healthy|trees"),
+    "stairs-phase": ("stairs-phase", "stairs", 1, "motion", "echo|accelerations|copies|trees"),
     "ladder-mode": ("ladder", "ladder", 1, "activity", "habits|statistics|healthy|offsets|mirror|jumps"),
     "knee-incline": ("knee-exo", "knee-exo", 1, "number", "acc|dropout"),
 }

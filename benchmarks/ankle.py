@@ -2,7 +2,7 @@
 
     FORESTEP_DATA=... python benchmarks/ankle.py [--quick] [--model MODEL...]
 
-Each person of `ankle` is left out in turn, and each model is also scored on the patient of `ankle-impaired`. The slow
+Each person of `ankle` is left out in turn, and a model of them all is scored on the patient of `ankle-impaired`. The slow
 walker is simulated: that patient's walks, stretched to strides of 2.2 s. Exits with 1 if a floor is missed.
 """
 
@@ -107,7 +107,7 @@ def calibration_outcome(model, walk):
 
 def held_out_models(quick):
     dataset = forestep.load_dataset(EXAMPLES / "ankle.toml", real_data() / "ankle")
-    for person in dataset.subjects[: 1 if quick else None]:
+    for person in dataset.subjects[:1] if quick else [*dataset.subjects, None]:
         yield forestep.train(dataset.with_trials(trial for trial in dataset.trials if trial.subject != person))
 
 
@@ -124,10 +124,12 @@ def main():
     for model in (
         [forestep.load(path).model for path in options.model] if options.model else held_out_models(options.quick)
     ):
-        for person in sorted(set(people) - set(model.about["subjects"])):
+        for person in (unseen := sorted(set(people) - set(model.about["subjects"]))):
             add_scores(model, "unimpaired", walks("ankle", person)[::every], found, reasons)
             errors = found["unimpaired: stride 100 ms ahead, RMS error"][-len(walks("ankle", person)[::every]) :]
             print(f"{person}: stride 100 ms ahead, RMS error {np.sqrt(np.mean(np.concatenate(errors) ** 2)):.2f}")
+        if unseen and not (options.quick or options.model):
+            continue
         for group, change in (("patient", lambda walk: walk), ("slow walker", slowed)):
             to_adapt, to_score = ([change(walk) for walk in part] for part in (first, later))
             add_scores(model, group, to_score, found, reasons)

@@ -90,13 +90,11 @@ def read_features(plan: StreamPlan, horizons_s: Sequence[float], networks: Colle
         plan.read(swung := add_swings(plan))
         for age_s in _STRIDE_LAGS_S:
             plan.read(_swinging(plan) or rates or in_plane, age_s=age_s)
-        _read_turning(plan, [name for name in sideways if ".gyro" in name])
     if "activity" in networks:  # the habits also tell the gait network of a descent, whose strides are unlike others
         plan.read(habits := add_habits(plan, in_plane + rates + tilts))
     read["gait"] = set(plan.features)
     if "activity" in networks:
         _read_statistics(plan, in_plane + rates + tilts, tilts, sideways)
-        _read_sway(plan, sideways)
         _read_trends(plan, [name for name in habits if not name.endswith(("pace_unusual", "spread_unusual"))])
     return read | {"activity": {feature for feature in plan.features if feature.signal not in (*echoes, *swung)}}
 
@@ -113,12 +111,6 @@ def _read_motion(plan: StreamPlan, rates: list[str], tilts: list[str], in_plane:
     plan.read(in_plane + rates, window_s=8 * _STEP_S, age_s=4 * _STEP_S)
     plan.read(in_plane + rates, window_s=8 * _STEP_S, age_s=12 * _STEP_S)
     plan.read(rates + tilts or in_plane, window_s=24 * _STEP_S, age_s=32 * _STEP_S)
-
-
-def _read_turning(plan: StreamPlan, rates: list[str]) -> None:
-    """A limb's rates out of its plane, which mark a heel strike more alike in all people than its swing does."""
-    plan.read(rates, window_s=4 * _STEP_S)
-    plan.read(rates, window_s=8 * _STEP_S, age_s=4 * _STEP_S)
 
 
 def _read_stride(plan: StreamPlan, signals: list[str]) -> None:
@@ -141,14 +133,6 @@ def _read_statistics(plan: StreamPlan, in_plane: list[str], tilts: list[str], si
         plan.read(tilts, age_s=age_s)
     for statistic in (Statistic.STD, Statistic.MIN, Statistic.MAX):
         plan.read(tilts, statistic, 2.0, age_s=2.0)
-
-
-def _read_sway(plan: StreamPlan, sideways: list[str]) -> None:
-    """How the trunk rolled and swayed over the last stride. A limb's sideways motion tells more of its strap."""
-    of_limbs = plan.signals_of(filter(_on_limb, plan.sensors))
-    swaying = [name for name in sideways if name not in of_limbs and not name.endswith("gyro_y")]
-    for fifth in range(6):
-        plan.read(swaying, window_s=0.2, age_s=4 * _STEP_S + 0.2 * fifth)
 
 
 def _read_trends(plan: StreamPlan, habits: list[str]) -> None:

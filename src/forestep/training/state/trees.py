@@ -118,8 +118,6 @@ class StateFitter:
             self.learned.setdefault(_network_of(spec.output), []).append(spec)
 
         wanted = {augmentation for name in self.learned for augmentation in RECIPES[name].mix}
-        if not any(isinstance(spec, CyclicTarget) and spec.is_stride for spec in specs):
-            wanted.discard(IMPAIRED)
         if all(sensor.built_in for sensor in dataset.model_sensors):  # they sit alike on every wearer
             wanted.discard(REFITTED)
         self.shares = {augmentation: share for augmentation, share in COPY_SHARES.items() if augmentation in wanted}
