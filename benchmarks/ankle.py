@@ -2,8 +2,8 @@
 
     FORESTEP_DATA=... python benchmarks/ankle.py [--quick] [--model MODEL...]
 
-Each person of `ankle` is left out in turn, and a model of them all is scored on the patient of `ankle-impaired`. The slow
-walker is simulated: that patient's walks, stretched to strides of 2.2 s. Exits with 1 if a floor is missed.
+Each person of `ankle` is left out in turn, and a model of them all is scored on the patient of `ankle-impaired`. The
+slow walker is simulated: that patient's walks, stretched to strides of 2.2 s. Exits with 1 if a floor is missed.
 """
 
 import argparse
