@@ -22,7 +22,7 @@ OVERSHOOT_WEIGHT = 0.5  # of the error of a joint that outruns its forecast, sin
 LARGEST_ERROR = 6.0  # times the usual; no more is remembered, so trust returns 0.7 s after the worst stumble
 USUAL_ERROR_S = 8.0  # the usual error begins as the model's on new people, and follows this wearer's over this long
 LEAST_USUAL_ERROR = 0.65  # of the model's, or a very steady gait would make any change look like a stumble
-FULL_TRUST_MISMATCH, NO_TRUST_MISMATCH = 0.4, 0.5  # squared error over squared motion. Gait has 0.05, a soft strap 1
+FULL_TRUST_MISMATCH, NO_TRUST_MISMATCH = 0.3, 0.5  # squared error over squared motion. Gait has 0.05, a soft strap 1
 UNKNOWN_ERROR_DEG_S = 25.0  # for a model that does not know its own
 
 # A limp leg, which is found by fitting a pendulum's equation to each joint's motion.
