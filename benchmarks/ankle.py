@@ -132,7 +132,8 @@ def main():
             continue
         for group, change in (("patient", lambda walk: walk), ("slow walker", slowed)):
             to_adapt, to_score = ([change(walk) for walk in part] for part in (first, later))
-            add_scores(model, group, to_score, found, reasons)
+            add_scores(model, group, to_adapt + to_score, found, reasons)
+            add_scores(model, f"{group}, later walks", to_score, found, reasons)
             add_scores(personalised(model, to_adapt), f"{group}, personalised", to_score, found, reasons)
             reasons[group].update(calibration_outcome(model, walk) for walk in to_adapt)
     missed = []
