@@ -9,7 +9,6 @@ from control import rig
 from control.pendulum import Pendulum
 
 import forestep
-from forestep.control.parameters import CLEAR_DAMPING
 from forestep.simulation import walker
 
 
@@ -38,16 +37,15 @@ def swing(controller, speeds_deg_s, damping_ratio, rest_s, duration_s=26, delay_
 
 
 @pytest.mark.parametrize(
-    ("nudges_deg_s", "damping_ratio"), [((40, 0), 0.3), ((100, 0), 0.1), ((-250, 0), 0.04), ((150, 150), 0.1)]
+    ("nudges_deg_s", "damping_ratio"),
+    [((40, 0), 0.3), ((100, 0), 0.1), ((-250, 0), 0.04), ((-300, 0), 0.02), ((150, 150), 0.1)],
 )
 @pytest.mark.parametrize("model", ["threshold", "trees"])
 def test_a_nudge_at_rest_dies_out(model, nudges_deg_s, damping_ratio):
     controller = rig.controller(rig.threshold_model(), modes="all") if model == "threshold" else rig.controller()
     speeds, commands = swing(controller, nudges_deg_s, damping_ratio, rest_s=4)
     assert {command.state for command in commands} <= {"active", "waiting"}
-    # A swing with hardly any damping cannot be told from the wearer's own until the motor has pushed it once.
-    assert not rig.torques(commands[300 if damping_ratio > CLEAR_DAMPING else 400 :]).any()
-    assert rig.torques(commands).any(1).sum() < 2.5 * rig.RATE_HZ
+    assert not rig.torques(commands[300:]).any()
     assert speeds[-100:].max() < 5
 
 
@@ -76,7 +74,7 @@ def test_a_limp_leg_that_hardly_swings_loses_its_torque_while_the_other_walks_on
         row[:12] += rng.normal(0, 1, 12) * np.tile(np.repeat([0.008, 0.2], 3), 2)
         commands.append(controller.step(row))
     assert "limp" in commands[-1].status
-    assert not rig.torques(commands[-50:])[:, :2].any()
+    assert not rig.torques(commands[-50:]).any()
 
 
 @cache

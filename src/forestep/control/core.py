@@ -228,7 +228,8 @@ def command(
     update_state(now.time_s, has_fallen(trunk[0]), rules[0], timings, transitions, status, streams, sensors)
     active = status.state == _ACTIVE
     announce(active, start[0])
-    update_trust(now.elapsed_s, active, trust_rule[0], trust[0])
+    # A limp leg's swing would pass for the wearer's movement, and bring torque to the leg that stands.
+    update_trust(now.elapsed_s, active and not _any_is_limp(limp_watches), trust_rule[0], trust[0])
     fade(now.elapsed_s, bounds[0], tuned, gains, law_shares)
     blend_modes(now.elapsed_s, gate, modes)
 
@@ -275,6 +276,14 @@ def command(
 def _ramp_s(peak_nm: float, limits: Limits) -> float:
     """How long the slew needs for this torque. A start model may have neither."""
     return peak_nm / limits.slew_nm_per_s if limits.slew_nm_per_s > 0 else 0.0
+
+
+@bare_kernel
+def _any_is_limp(limp_watches: Structs[LimpWatch]) -> bool:
+    is_limp = False
+    for joint in range(len(limp_watches)):
+        is_limp = is_limp or limp_watches[joint].limp
+    return is_limp
 
 
 @bare_kernel

@@ -2,8 +2,8 @@
 
 A limp leg is a damped pendulum: its acceleration follows from its angle, its rate and the motor's torque. A wearer's
 muscles and the ground add much that these three cannot explain. So that equation is fitted to the last 1.3 s of each
-joint's motion, by least squares. Where it fits, at a leg's natural frequency, the leg loses its torque
-until it moves in a way that no pendulum does, or keeps swinging unaided.
+joint's motion, by least squares. Where it fits, at a leg's natural frequency, the wearer gets no torque
+until that leg moves in a way that no pendulum does, or keeps swinging unaided.
 """
 
 import math

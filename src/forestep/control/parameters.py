@@ -32,7 +32,7 @@ LEAST_SWING_DEG_S = 4.0  # rms. A push of 1 Nm swings a leg faster, and anything
 LIMP_BELOW, ALIVE_ABOVE = 0.03, 0.08  # of the acceleration's square, left unexplained. Real gait leaves about 0.3
 MUSCLE_DEG_S2 = 70.0  # noise and friction leave less than this unexplained, and real gait three times as much
 SLOWEST_PENDULUM_RAD_S = 2.5  # a leg hangs at about 5 rad/s, and a shank at 7
-CLEAR_DAMPING, NO_DAMPING = 0.07, 0.008  # as ratios. A swing that the wearer keeps up fits too, but with no damping
+CLEAR_DAMPING, NO_DAMPING = 0.016, 0.008  # as ratios. A swing that the wearer keeps up fits too, but with no damping
 MOTORS_PART = 0.6  # of what the other terms leave unexplained. In a swing that the wearer keeps up, the motor has none
 SAME_FITS, SAME_PENDULUM = 8, 0.08  # slices, and drift as a share. No stride looks like one pendulum for 0.4 s
 
