@@ -43,7 +43,8 @@ def swing(controller, speeds_deg_s, damping_ratio, rest_s, duration_s=26, delay_
 @pytest.mark.parametrize("model", ["threshold", "trees"])
 def test_a_nudge_at_rest_dies_out(model, nudges_deg_s, damping_ratio):
     controller = rig.controller(rig.threshold_model(), modes="all") if model == "threshold" else rig.controller()
-    speeds, commands = swing(controller, nudges_deg_s, damping_ratio, rest_s=4)
+    duration_s = max(26, round(1.2 / damping_ratio))  # a lightly damped leg swings on for long with no torque
+    speeds, commands = swing(controller, nudges_deg_s, damping_ratio, rest_s=4, duration_s=duration_s)
     assert {command.state for command in commands} <= {"active", "waiting"}
     assert not rig.torques(commands[300:]).any()
     assert speeds[-100:].max() < 5
