@@ -106,6 +106,22 @@ def test_a_noisy_encoder_does_not_hide_a_limp_leg(noise_deg, damping_ratio):
     assert not rig.torques(limp[400:]).any()
 
 
+def test_a_small_swing_is_mostly_found_in_2_s_through_heavy_noise():
+    (model, walk), found = encoder_model(), 0
+    for seed in range(12):
+        controller, rng = rig.controller(model, modes="all", law="follow"), np.random.default_rng(seed)
+        for row in walk[:800]:
+            controller.step(row + rng.normal(0, 0.2, 2))
+        legs = [Pendulum(walker.RATE_HZ, 0.1) for _ in walker.SIDES]
+        legs[0].rate_deg_s, legs[1].rate_deg_s = 60, -60
+        for _ in range(round(2 * walker.RATE_HZ)):
+            for leg, torque_nm in zip(legs, controller.command.torques[::2], strict=True):
+                leg.step(torque_nm / 5)  # a weak motor, so that the swing stays small
+            controller.step(walk[799] + [leg.angle_deg for leg in legs] + rng.normal(0, 0.2, 2))
+        found += "limp" in controller.command.status
+    assert found >= 10
+
+
 @pytest.mark.parametrize("rest_s", [0, 4])
 def test_without_the_guards_it_would_grow(rest_s):
     controller = rig.controller(rig.threshold_model(), modes="all", engage_after_s=0)

@@ -133,6 +133,7 @@ def _sum_products(
         for term in range(TERMS, 2 * TERMS):
             for age in range(FITTED_SLICES - 1):
                 sums[term, age] = (sums[term, age] + sums[term, age + 1]) / 2
+            sums[term, FITTED_SLICES - 1] = 0.0  # the oldest has no neighbour, and would bring all of its noise
     for i in range(TERMS):
         for j in range(i, TERMS):
             sums[i, j] = _dot(sums[TERMS + i], sums[TERMS + j])
