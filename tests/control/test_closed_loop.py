@@ -89,6 +89,17 @@ def encoder_model():
     return forestep.train(study, walks, model="threshold"), walks["p0_1"][["left_hip_deg", "right_hip_deg"]].to_numpy()
 
 
+def hang(controller, from_deg, speed_deg_s, damping_ratio, noise_deg, rng, rows, motor_share=1):
+    """The commands while both legs swing against each other, as noisy encoders read them."""
+    legs, commands = [Pendulum(walker.RATE_HZ, damping_ratio) for _ in walker.SIDES], []
+    legs[0].rate_deg_s, legs[1].rate_deg_s = speed_deg_s, -speed_deg_s
+    for _ in range(rows):
+        for leg, torque_nm in zip(legs, controller.command.torques[::2], strict=True):
+            leg.step(torque_nm * motor_share)
+        commands.append(controller.step(from_deg + [leg.angle_deg for leg in legs] + rng.normal(0, noise_deg, 2)))
+    return commands
+
+
 @pytest.mark.parametrize("noise_deg", [0.03, 0.1])
 @pytest.mark.parametrize("damping_ratio", [0.1, 0.2])
 def test_a_noisy_encoder_does_not_hide_a_limp_leg(noise_deg, damping_ratio):
@@ -96,12 +107,7 @@ def test_a_noisy_encoder_does_not_hide_a_limp_leg(noise_deg, damping_ratio):
     controller = rig.controller(model, modes="all", law="follow")
     walked = [controller.step(row + rng.normal(0, noise_deg, 2)) for row in walk]
     assert rig.torques(walked[-100:]).any() and not any("limp" in command.status for command in walked)
-    legs, limp = [Pendulum(walker.RATE_HZ, damping_ratio) for _ in walker.SIDES], []
-    legs[0].rate_deg_s, legs[1].rate_deg_s = 100, -100
-    for _ in range(1000):
-        for leg, torque_nm in zip(legs, controller.command.torques[::2], strict=True):
-            leg.step(torque_nm)
-        limp.append(controller.step(walk[-1] + [leg.angle_deg for leg in legs] + rng.normal(0, noise_deg, 2)))
+    limp = hang(controller, walk[-1], 100, damping_ratio, noise_deg, rng, rows=1000)
     assert {command.state for command in limp} <= {"active", "waiting"}
     assert not rig.torques(limp[400:]).any()
 
@@ -112,12 +118,8 @@ def test_a_small_swing_is_mostly_found_in_2_s_through_heavy_noise():
         controller, rng = rig.controller(model, modes="all", law="follow"), np.random.default_rng(seed)
         for row in walk[:800]:
             controller.step(row + rng.normal(0, 0.2, 2))
-        legs = [Pendulum(walker.RATE_HZ, 0.1) for _ in walker.SIDES]
-        legs[0].rate_deg_s, legs[1].rate_deg_s = 60, -60
-        for _ in range(round(2 * walker.RATE_HZ)):
-            for leg, torque_nm in zip(legs, controller.command.torques[::2], strict=True):
-                leg.step(torque_nm / 5)  # a weak motor, so that the swing stays small
-            controller.step(walk[799] + [leg.angle_deg for leg in legs] + rng.normal(0, 0.2, 2))
+        # A weak motor, so that the swing stays small.
+        hang(controller, walk[799], 60, 0.1, 0.2, rng, rows=round(2 * walker.RATE_HZ), motor_share=0.2)
         found += "limp" in controller.command.status
     assert found >= 10
 

@@ -229,14 +229,15 @@ def command(
     active = status.state == _ACTIVE
     announce(active, start[0])
     # A limp leg's swing would pass for the wearer's movement, and bring torque to the leg that stands.
-    update_trust(now.elapsed_s, active and not _any_is_limp(limp_watches), trust_rule[0], trust[0])
+    limp_legs = _limp_legs(pendulums, limp_watches)
+    update_trust(now.elapsed_s, active and limp_legs == 0, trust_rule[0], trust[0])
     fade(now.elapsed_s, bounds[0], tuned, gains, law_shares)
     blend_modes(now.elapsed_s, gate, modes)
 
     for joint in range(len(joints)):
         limit, motion, first_row = limits[joint], motions[joint], joint * len(modes)
         withheld = _NO_ANGLE if lacks_angle(rules[0].stale_after_s, now, limit, joints[joint]) else 0
-        if active and _leg_is_limp(pendulums[joint].leg, pendulums, limp_watches):
+        if active and limp_legs & (1 << pendulums[joint].leg):
             withheld |= _LIMP
         if active and tuned.law == _PROFILE and works[first_row + gate.likeliest].resists:
             withheld |= _RESISTS
@@ -279,16 +280,10 @@ def _ramp_s(peak_nm: float, limits: Limits) -> float:
 
 
 @bare_kernel
-def _any_is_limp(limp_watches: Structs[LimpWatch]) -> bool:
-    is_limp = False
-    for joint in range(len(limp_watches)):
-        is_limp = is_limp or limp_watches[joint].limp
-    return is_limp
-
-
-@bare_kernel
-def _leg_is_limp(leg: int, pendulums: Structs[Pendulum], limp_watches: Structs[LimpWatch]) -> bool:
-    is_limp = False
+def _limp_legs(pendulums: Structs[Pendulum], limp_watches: Structs[LimpWatch]) -> int:
+    """A bit for each leg that has a limp joint."""
+    legs = 0
     for joint in range(len(pendulums)):
-        is_limp = is_limp or (limp_watches[joint].limp and pendulums[joint].leg == leg)
-    return is_limp
+        if limp_watches[joint].limp:
+            legs |= 1 << pendulums[joint].leg
+    return legs
