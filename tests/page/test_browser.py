@@ -166,10 +166,11 @@ def test_no_stray_touch_changes_the_torque_by_much(driver, new_controller, sampl
         swipe(driver, (x + 23, y), (0, -200))
         until(lambda: driver.execute_script("return scrollY") > scrolled_px)
         select(4)
-        swipe(driver, point(driver, 4), (0, -200))
+        swipe(driver, place := point(driver, 4), (0, -200))
         shows(driver, "up to 3.8 Nm", ".question")
         assert controller.settings.law == profile
-        swipe(driver, point(driver, 4), (0, -20))
+        until(lambda: point(driver, 4) == place)  # the question can come before the point is drawn back
+        swipe(driver, place, (0, -20))
         until(lambda: curve()["torque"][4] == pytest.approx(-0.7, abs=0.03))
 
         select(1)
